@@ -1,4 +1,4 @@
-"""`omp acp`, driven as an editor drives it. Starting it is slow, so most tests share one process."""
+"""`omp acp`, driven as an editor drives it."""
 
 import base64
 import io
@@ -12,8 +12,8 @@ from PIL import Image
 from omp.base import diffs
 from tests.support import mcp_server
 from tests.support.acp_client import AcpClient, Refused
-from tests.support.scripted_model import MODEL, Reply, ScriptedModel, call, say, sse
-from tests.support.user import User, eventually, is_running
+from tests.support.scripted_model import MODEL, Reply, call, say, sse
+from tests.support.user import eventually, is_running
 
 SLEEPER = "echo partial; sleep 300 & echo $! > pid.tmp; mv pid.tmp pid; wait"
 ODD = "a\u2028b\u0085c"
@@ -21,33 +21,10 @@ ODD = "a\u2028b\u0085c"
 HOOKS = "extensions: [.omp/extensions/loud.py]\nhooks: [{event: tool_call, command: touch by-hook}]\n"
 
 
-@pytest.fixture(scope="module")
-def _shared(tmp_path_factory):
-    with ScriptedModel() as model:
-        person = User(tmp_path_factory.mktemp("acp").resolve(), model)
-        try:
-            with AcpClient(person, cwd="/") as client:
-                yield client
-        finally:
-            person.leave()
-
-
 @pytest.fixture
-def user(_shared, tmp_path):
-    """The shared process's user, in a new project and with the first settings."""
-    person = _shared.user
-    person.project = tmp_path.resolve() / "app"
-    person.git("init", "-q", str(person.project), cwd=tmp_path)
-    person.configure({})
-    person.declare_model()
-    return person
-
-
-@pytest.fixture
-def editor(_shared, user):
-    _shared.start_afresh()
-    yield _shared
-    _shared.close_sessions()
+def editor(user):
+    with AcpClient(user, cwd="/") as client:
+        yield client
 
 
 def refusal(action, *arguments, **more):
@@ -104,15 +81,15 @@ def test_a_turn_shows_text_calls_diffs_plan_and_usage_and_a_load_replays_it(user
 
     user.model.play([say("Again.")])
     session, shown = editor.session, editor.calls()
-    editor.close_sessions()
-    editor.start_afresh()
+    editor.close()
+    editor.messages.clear()
     (listed,) = editor.request("session/list", cwd=str(user.project))["sessions"]
     assert (listed["sessionId"], listed["title"]) == (session, "Change it.")
     editor.load(session)
     assert (editor.text("user_message_chunk"), editor.text()) == ("Change it.", "All done.")
     assert [each["content"] for each in editor.calls()] == [each["content"] for each in shown]
     assert "another omp" in user.run("chat", "-c", "-p", "Hi.", code=1).stderr
-    editor.close_sessions()
+    editor.close()
     editor.load(session, "session/resume")
     editor.prompt("More.")
     assert editor.text() == "All done.Again." and "All done." in user.model.requests[0].text
@@ -159,6 +136,30 @@ def test_cancel_stops_a_stream_a_command_a_question_and_a_menu(user, editor):
     editor.wait_for("Old")
     assert editor.prompt("Two.") == "end_turn" and editor.result(old) == {"stopReason": "cancelled"}
     assert not is_running(int((user.project / "pid").read_text())) and not (user.project / "marker").exists()
+
+
+def test_either_side_can_withdraw_a_request(user, editor):
+    user.model.play([call("bash", command="touch marker", unconfined=True), say("Next.")])
+    editor.new()
+    turn = editor.begin_prompt("Go.")
+    (question,) = editor.wait_until(editor.asked)
+    editor.send(method="$/cancel_request", params={"requestId": turn})
+    assert refusal(editor.result, turn)[0] == -32800
+    (withdrawal,) = editor.wait_until(lambda: editor.asked("$/cancel_request"))
+    assert withdrawal["params"] == {"requestId": question["id"]}
+    editor.send(id=question["id"], result={"outcome": {"outcome": "selected", "optionId": "once"}})
+    assert editor.prompt("Go on.") == "end_turn" and not (user.project / "marker").exists()
+
+
+def test_unknown_fields_null_lists_and_malformed_capabilities_are_let_pass(user, editor):
+    user.write("a.txt", "on disk\n")
+    user.model.play([call("read", path="a.txt"), say("Done.")])
+    editor.request("initialize", protocolVersion="0.1", clientCapabilities={"fs": 7, "new": {}})
+    editor.session = editor.request("session/new", cwd=str(user.project), mcpServers=None, _meta={})[
+        "sessionId"
+    ]
+    assert editor.prompt({"type": "text", "text": "Go.", "annotations": None}) == "end_turn"
+    assert user.model.requests[-1].results == ["1\ton disk"] and not editor.asked("fs/read_text_file")
 
 
 def test_modes_models_and_slash_commands(user, editor):
@@ -281,7 +282,7 @@ def test_an_idle_session_starts_a_turn_of_its_own_only_if_allowed(user, editor, 
     assert user.model.requests[2].text.count("): finished.") == 1
 
 
-@pytest.mark.parametrize("how", ["hang up", pytest.param("kill", marks=pytest.mark.live)])
+@pytest.mark.parametrize("how", ["hang up", "kill"])
 def test_after_an_editor_disconnects_in_mid_turn_the_session_resumes_whole(user, editor, how):
     user.model.play([Reply(["First words."], [("bash", {"command": SLEEPER})]), say("Back.")])
     with AcpClient(user, "--approval-mode", "yolo") as first:
@@ -397,7 +398,6 @@ def test_the_editor_s_mcp_servers_are_used(user, editor):
     assert "from the editor" in user.model.requests[-1].results[0] and len(editor.asked()) == 1
 
 
-@pytest.mark.live  # it loads the SDK for one request
 def test_piped_requests_are_answered_and_a_missing_model_is_explained(user):
     (user.state / "models.yml").unlink()
     request = {

@@ -13,6 +13,18 @@ SHAPES = {
     "session/request_permission": "RequestPermissionRequest",
     "fs/read_text_file": "ReadTextFileRequest",
     "elicitation/create": "CreateFormSessionElicitationRequest",
+    "$/cancel_request": "CancelRequestNotification",
+}
+RESULTS = {
+    "initialize": "InitializeResponse",
+    "session/new": "NewSessionResponse",
+    "session/load": "LoadSessionResponse",
+    "session/resume": "ResumeSessionResponse",
+    "session/list": "ListSessionsResponse",
+    "session/close": "CloseSessionResponse",
+    "session/prompt": "PromptResponse",
+    "session/set_mode": "SetSessionModeResponse",
+    "session/set_config_option": "SetSessionConfigOptionResponse",
 }
 
 
@@ -27,7 +39,7 @@ class AcpClient:
 
     def __init__(self, user, *flags, capabilities=None, checked=True, **options):
         self.user, self._checked = user, checked
-        self._responses = {}
+        self._responses, self._methods = {}, {}
         pipes = {"stdin": subprocess.PIPE, "encoding": None}
         self.process = user.start("acp", *flags, **pipes, **options)
         self.messages = []
@@ -38,20 +50,13 @@ class AcpClient:
         self.session = None
         self._ids, self._lines = count(1), queue.SimpleQueue()
         threading.Thread(target=self._read, daemon=True).start()
-        self._open = set()
         self.greeting = self.initialize(capabilities)
 
     def initialize(self, capabilities=None):
         return self.request("initialize", protocolVersion=1, clientCapabilities=capabilities or {})
 
-    def start_afresh(self):
-        self.initialize()
-        self.messages, self.choices, self.buffers = [], [], {}
-
-    def close_sessions(self):
-        while self._open:
-            self.request("session/close", sessionId=self._open.pop())
-        assert "Internal error" not in json.dumps(self.messages)
+    def close(self):
+        self.request("session/close", sessionId=self.session)
 
     def __enter__(self):
         return self
@@ -77,6 +82,7 @@ class AcpClient:
     def begin(self, method, **params):
         """Send a request, and return its id for `result`."""
         self.send(id=(number := next(self._ids)), method=method, params=params)
+        self._methods[number] = method
         return number
 
     def result(self, number):
@@ -91,14 +97,11 @@ class AcpClient:
         """Open a session, which becomes the one that the other methods mean."""
         opened = self.request("session/new", cwd=str(cwd or self.user.project), mcpServers=list(servers))
         self.session = opened["sessionId"]
-        self._open.add(self.session)
         return opened
 
     def load(self, session, method="session/load"):
         self.session = session
-        opened = self.request(method, sessionId=session, cwd=str(self.user.project), mcpServers=[])
-        self._open.add(session)
-        return opened
+        return self.request(method, sessionId=session, cwd=str(self.user.project), mcpServers=[])
 
     def begin_prompt(self, *blocks):
         blocks = [{"type": "text", "text": block} if isinstance(block, str) else block for block in blocks]
@@ -150,10 +153,8 @@ class AcpClient:
         method = message.get("method")
         if method is None:
             self._responses[message["id"]] = message
-        elif method in SHAPES and self._checked:
-            from acp import schema
-
-            getattr(schema, SHAPES[method]).model_validate(message["params"])
+        if self._checked:
+            self._check(message)
         if method == "session/request_permission" and self.choices:
             self.send(
                 id=message["id"], result={"outcome": {"outcome": "selected", "optionId": self.choices.pop(0)}}
@@ -162,6 +163,16 @@ class AcpClient:
             self.send(id=message["id"], result={"content": self.buffers[path]})
         elif method == "fs/read_text_file":
             self.send(id=message["id"], error={"code": -32002, "message": "Not open"})
+
+    def _check(self, message):
+        from acp import schema
+
+        if "method" in message:
+            getattr(schema, SHAPES[message["method"]]).model_validate(message["params"])
+        elif "error" in message:
+            schema.Error.model_validate(message["error"])
+        elif method := self._methods.get(message["id"]):
+            getattr(schema, RESULTS[method]).model_validate(message["result"])
 
     def _read(self):
         try:

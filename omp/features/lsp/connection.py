@@ -6,35 +6,37 @@ import re
 import signal
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import count
 from pathlib import Path
 from subprocess import PIPE
 from typing import Any
 
 import msgspec
 
-from omp.base import jsonio, process
+from omp.base import jsonio, jsonrpc, process
 from omp.base.errors import OmpError
 from omp.base.text import one_line
 
 REQUEST_SECONDS = 30
 EXIT_SECONDS = 0.3
 MAX_MESSAGE_BYTES = 128 << 20
-METHOD_NOT_FOUND = -32601
 TRY_AGAIN = (-32801, -32802)  # the content was modified; the server cancelled the request
 
 
 class Connection:
     def __init__(self, name: str, on_message: Callable[[str, Any], Any]) -> None:
         """`on_message` gets the server's notifications and requests. `NotImplemented` declines one."""
-        self.ended = ""
-        """Why the server is gone."""
         self._name, self._on_message = name, on_message
         self._child: asyncio.subprocess.Process | None = None
         self._readers: list[asyncio.Task[None]] = []
-        self._waiting: dict[int, asyncio.Future[dict[str, Any]]] = {}
-        self._ids = count(1)
+        self._caller = jsonrpc.Caller(
+            self._send, lambda number: self.notify("$/cancelRequest", {"id": number})
+        )
         self._last_words = b""
+
+    @property
+    def ended(self) -> str:
+        """Why the server is gone."""
+        return self._caller.ended
 
     async def open(self, argv: list[str], cwd: Path) -> None:
         self._child = child = await asyncio.create_subprocess_exec(
@@ -46,12 +48,12 @@ class Connection:
         self._readers += [asyncio.create_task(self._read(child.stdout))]
 
     def notify(self, method: str, params: Any = None) -> None:
-        self._send({"method": method} if params is None else {"method": method, "params": params})
+        self._send(jsonrpc.message(method, params))
 
     async def request(self, method: str, params: Any = None) -> Any:
         try:
             async with asyncio.timeout(REQUEST_SECONDS):
-                while (error := (reply := await self._ask(method, params)).get("error")) is not None:
+                while (error := (reply := await self._caller.ask(method, params)).get("error")) is not None:
                     if error.get("code") not in TRY_AGAIN:
                         raise OmpError(f"{self._name} says: {one_line(str(error.get('message')), 400)}")
                     await asyncio.sleep(0.1)
@@ -80,20 +82,6 @@ class Connection:
             await asyncio.wait(self._readers)
             with suppress(TimeoutError):
                 await asyncio.wait_for(child.communicate(b""), EXIT_SECONDS)  # reaps it and closes its pipes
-
-    async def _ask(self, method: str, params: Any) -> dict[str, Any]:
-        if self.ended:
-            raise OmpError(self.ended)
-        number = next(self._ids)
-        answer: asyncio.Future[dict[str, Any]] = asyncio.Future()
-        self._waiting[number] = answer
-        self._send({"id": number, "method": method} | ({} if params is None else {"params": params}))
-        try:
-            return await answer
-        finally:
-            del self._waiting[number]
-            if answer.cancelled():
-                self.notify("$/cancelRequest", {"id": number})
 
     def _send(self, message: dict[str, Any]) -> None:
         """Never waits, so a server that has stopped reading holds nobody up."""
@@ -128,19 +116,14 @@ class Connection:
 
     def _dispatch(self, message: dict[str, Any]) -> None:
         if "method" not in message:
-            if (answer := self._waiting.get(message.get("id", 0))) and not answer.done():
-                answer.set_result(message)
+            self._caller.receive(message)
             return
         result = self._on_message(message["method"], message.get("params"))
-        if "id" in message:
-            declined = {"error": {"code": METHOD_NOT_FOUND, "message": "Not supported"}}
-            self._send(
-                {"id": message["id"], **(declined if result is NotImplemented else {"result": result})}
-            )
+        if "id" in message and result is NotImplemented:
+            self._send(jsonrpc.failure(message["id"], jsonrpc.METHOD_NOT_FOUND, "Not supported"))
+        elif "id" in message:
+            self._send({"id": message["id"], "result": result})
 
     def _end(self, how: str) -> None:
-        self.ended = self.ended or f"The language server {self._name} {how.rstrip('.')}."
-        for answer in self._waiting.values():
-            if not answer.done():
-                answer.set_exception(OmpError(self.ended))
+        self._caller.end(f"The language server {self._name} {how.rstrip('.')}.")
         self._on_message("$/ended", None)

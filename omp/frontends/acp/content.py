@@ -6,35 +6,34 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from acp import schema
-
 from omp.base import paths
 from omp.base.errors import OmpError
+from omp.base.jsonrpc import Json
 from omp.base.text import clean, printable
-from omp.frontends.acp.wire import Json
+from omp.frontends.acp import requests
 from omp.llm.messages import Content, Image, Text, View
 
 HUNK_HEADER = r"@@ -(\d+),(\d+) \+(\d+),(\d+) @@"
 MARKS = (" ", "+", "-")
 
 
-def read_prompt(blocks: Sequence[object], cwd: Path) -> tuple[str, Content]:
+def read_prompt(blocks: Sequence[requests.Block], cwd: Path) -> tuple[str, Content]:
     """What the user typed, and what came with it. A link to a file becomes a mention, as in the terminal."""
     typed = ""
     attached: list[Text | Image] = []
     for block in blocks:
         match block:
-            case schema.TextContentBlock(text=text):
+            case requests.TextBlock(text):
                 piece = text
-            case schema.ResourceContentBlock(uri=uri):
+            case requests.LinkBlock(uri):
                 piece = f'@"{_name(uri, cwd)}"' if uri.startswith("file:") else uri
-            case schema.EmbeddedResourceContentBlock(resource=resource):
+            case requests.ResourceBlock(resource):
                 piece = _name(resource.uri, cwd)
                 attached.append(_embedded(resource, piece))
-            case schema.ImageContentBlock(data=data):
+            case requests.ImageBlock(data):
                 piece = ""
                 attached.append(_image(data, "The attachment"))
-            case _:
+            case requests.AudioBlock():
                 raise OmpError("A prompt can hold text, files and images, but no audio.")
         words_would_touch = typed[-1:].strip() and piece[:1].strip()
         typed += f" {piece}" if words_would_touch else piece
@@ -53,8 +52,8 @@ def _name(uri: str, cwd: Path) -> str:
     return f"{name}:{lines}" if lines else name
 
 
-def _embedded(resource: schema.TextResourceContents | schema.BlobResourceContents, name: str) -> Text | Image:
-    if isinstance(resource, schema.TextResourceContents):
+def _embedded(resource: requests.Resource, name: str) -> Text | Image:
+    if resource.text is not None:
         return Text(f"{name}, as it is in the editor:\n{fenced(resource.text)}")
     if (resource.mime_type or "").startswith("image/"):
         return _image(resource.blob, name)

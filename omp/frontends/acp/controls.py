@@ -11,11 +11,11 @@ from omp.agent.log import store
 from omp.agent.session import SHELL_ESCAPE, Session
 from omp.agent.usage import context_tokens, total_cost
 from omp.base.errors import OmpError, did_you_mean
+from omp.base.jsonrpc import Json
 from omp.base.settings.schema.models import THINKING
 from omp.base.settings.schema.tools import APPROVAL_MODE
 from omp.base.text import columns, one_line
 from omp.frontends.acp.editor import Editor
-from omp.frontends.acp.wire import Json
 from omp.llm.messages import View
 
 MODES = {"default": "Read, edit and run commands", "plan": "Change nothing until a plan is approved"}

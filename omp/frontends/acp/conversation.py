@@ -12,21 +12,20 @@ from omp.agent.options import Options
 from omp.agent.session import SHELL_ESCAPE, Session
 from omp.app import open_session
 from omp.base.errors import OmpError
+from omp.base.jsonrpc import INTERNAL_ERROR
 from omp.base.settings.schema.chat import HIDE_THINKING
 from omp.base.settings.schema.shell import ACP_AGENT_TURNS
 from omp.base.text import clean
 from omp.frontends.acp import content
+from omp.frontends.acp.connection import RequestError
 from omp.frontends.acp.controls import Controls
 from omp.frontends.acp.editor import Editor
 from omp.frontends.acp.questions import Questions
+from omp.frontends.acp.requests import Block
 from omp.frontends.acp.transcript import Transcript
 from omp.llm.messages import AssistantMessage, Content
 
 BUFFER_SECONDS = 5
-
-
-class RunFailed(OmpError):
-    """The request was in order, and the work on it failed."""
 
 
 class Conversation(Frontend):
@@ -64,7 +63,7 @@ class Conversation(Frontend):
             self._transcript.on_event(event)
         host.background(self._complete_controls())
 
-    async def prompt(self, blocks: Sequence[object]) -> str:
+    async def prompt(self, blocks: Sequence[Block]) -> str:
         """Run a turn, and say why it stopped. A new prompt takes the place of one that is running."""
         text, attached = content.read_prompt(blocks, self._cwd)
         if self._prompting.locked():
@@ -76,7 +75,7 @@ class Conversation(Frontend):
             if cancellations != self._cancellations:
                 return "cancelled"
             if self._error and not self._cut_off:
-                raise RunFailed(self._error)
+                raise RequestError(INTERNAL_ERROR, self._error)
             return "max_tokens" if self._error else "end_turn"
 
     def cancel(self) -> None:

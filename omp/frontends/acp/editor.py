@@ -2,18 +2,22 @@
 
 from typing import Any
 
-from acp import RequestError, schema
-from acp.connection import Connection
-
-from omp.frontends.acp.wire import Json, Wire
+from omp.base.errors import OmpError
+from omp.base.jsonrpc import Json
+from omp.frontends.acp.connection import Connection
 
 
 class Editor:
-    def __init__(self, wire: Wire, connection: Connection, capabilities: schema.ClientCapabilities) -> None:
+    def __init__(self, connection: Connection, capabilities: Any) -> None:
         self.session_id = ""
-        self.has_buffers = bool(capabilities.fs and capabilities.fs.read_text_file)
-        self.has_forms = bool(capabilities.elicitation and capabilities.elicitation.form)
-        self._wire, self._connection = wire, connection
+        self.has_buffers = self.has_forms = False
+        match capabilities:
+            case {"fs": {"readTextFile": True}}:
+                self.has_buffers = True
+        match capabilities:
+            case {"elicitation": {"form": {}}}:
+                self.has_forms = True
+        self._connection = connection
         self._held: list[Json] | None = []
 
     def update(self, kind: str, /, **fields: Any) -> None:
@@ -30,15 +34,13 @@ class Editor:
         if self._held is not None:
             return {}
         try:
-            result = await self._connection.send_request(method, {"sessionId": self.session_id, **parameters})
-        except (RequestError, ConnectionError):
+            response = await self._connection.caller.ask(method, {"sessionId": self.session_id, **parameters})
+        except OmpError:
             return {}
-        return result if isinstance(result, dict) else {}
+        return result if isinstance(result := response.get("result"), dict) else {}
 
     def _post(self, update: Json) -> None:
         if self._held is None:
-            self._wire.post(
-                {"method": "session/update", "params": {"sessionId": self.session_id, "update": update}}
-            )
+            self._connection.notify("session/update", {"sessionId": self.session_id, "update": update})
         else:
             self._held.append(update)

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from omp.agent.frontend import Answer, Option, Question
 from omp.base.ids import short_id
+from omp.base.jsonrpc import Json
 from omp.base.text import printable
 from omp.frontends.acp import content
 from omp.frontends.acp.editor import Editor
 from omp.frontends.acp.transcript import Transcript
-from omp.frontends.acp.wire import Json
 from omp.llm.messages import View
 
 SKIP = "omp:skip"

@@ -16,10 +16,10 @@ from omp.agent.events import (
     ToolStarted,
 )
 from omp.base.ids import short_id
+from omp.base.jsonrpc import Json
 from omp.base.text import clean, one_line, printable
 from omp.frontends.acp import content
 from omp.frontends.acp.editor import Editor
-from omp.frontends.acp.wire import Json
 from omp.llm.messages import (
     AssistantMessage,
     Image,

@@ -1,38 +1,15 @@
-"""The transport under the SDK's connection: a JSON-RPC message a line, and nothing else on stdout.
-
-The SDK's own has no size limit, and can only be written to from a coroutine. Here `post` queues a
-message at once, so updates, questions and responses reach the editor in the order of their causes.
-"""
+"""Standard input and output as lines. Nothing else in the process can reach them."""
 
 import asyncio
 import os
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
-from typing import Any
 
-import msgspec
-from acp import RequestError
-
-from omp.base import jsonio, storage
+from omp.base import storage
 
 MAX_MESSAGE_BYTES = 32 << 20
 FLUSH_SECONDS = 2
-Json = dict[str, Any]
-
-
-class Result(Json):
-    """A result, and what to do once it is on its way."""
-
-    then: Callable[[], None]
-
-
-class _Shape(msgspec.Struct):
-    id: str | int | None = None
-    method: str = ""
-    params: Json | list[Any] | None = None
-    error: Json | None = None
 
 
 class Wire:
@@ -42,10 +19,6 @@ class Wire:
         self._loop = asyncio.get_running_loop()
         self._incoming: asyncio.Queue[bytes] = asyncio.Queue()
         self._outgoing: SimpleQueue[bytes] = SimpleQueue()
-        self._unanswered = 0
-        self.settled = asyncio.Event()
-        """Set while every request has its response."""
-        self.settled.set()
         source, sink = os.dup(0), os.dup(1)
         for descriptor in (source, sink):
             os.set_blocking(descriptor, True)
@@ -56,52 +29,17 @@ class Wire:
         self._writer.start()
         threading.Thread(target=self._read, args=[source], daemon=True).start()
 
-    def post(self, message: Json) -> None:
-        self._outgoing.put(jsonio.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+    def write(self, line: bytes) -> None:
+        """It never waits, so all messages reach the editor in the order of their causes."""
+        self._outgoing.put(line + b"\n")
 
-    async def send(self, message: Json) -> None:
-        self.post(message)
-        if "method" not in message:
-            self._count(-1)
-        if isinstance(result := message.get("result"), Result):
-            result.then()
-
-    async def receive(self) -> Json | None:
-        while line := await self._incoming.get():
-            if line.strip() and (message := self._parse(line)):
-                self._count("method" in message and "id" in message)
-                return message
-        return None
+    async def read(self) -> bytes:
+        """The next line, cut just past the limit; empty once the editor has hung up."""
+        return await self._incoming.get()
 
     async def close(self) -> None:
         self._outgoing.put(b"")
         await asyncio.to_thread(self._writer.join, FLUSH_SECONDS)
-
-    def _parse(self, line: bytes) -> Json | None:
-        """A line that is no message gets its error here."""
-        message: Any = None
-        try:
-            if len(line) > MAX_MESSAGE_BYTES:
-                raise msgspec.ValidationError(f"it is larger than {MAX_MESSAGE_BYTES >> 20} MB")
-            message = jsonio.loads(line.removeprefix(b"\xef\xbb\xbf"))
-            if not msgspec.convert(message, _Shape).method and not {"result", "error"} & message.keys():
-                raise msgspec.ValidationError("it has no method")
-            return dict(message)
-        except msgspec.ValidationError as cause:
-            error = RequestError(RequestError.invalid_request().code, f"Invalid request: {cause}.")
-        except msgspec.DecodeError:
-            error = RequestError.parse_error()
-        is_request = isinstance(message, dict) and not {"result", "error"} & message.keys()
-        number = message.get("id") if is_request else None
-        self.post({"id": number if type(number) in (str, int) else None, "error": error.to_error_obj()})
-        return None
-
-    def _count(self, change: int) -> None:
-        self._unanswered += change
-        if self._unanswered:
-            self.settled.clear()
-        else:
-            self.settled.set()
 
     def _read(self, source: int) -> None:
         with suppress(OSError), open(source, "rb") as file:

@@ -1,0 +1,57 @@
+"""JSON-RPC 2.0, apart from its framing: error codes, and matching responses to requests."""
+
+import asyncio
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+from omp.base.errors import OmpError
+
+Json = dict[str, Any]
+PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND = -32700, -32600, -32601
+INVALID_PARAMS, INTERNAL_ERROR = -32602, -32603
+
+
+def message(method: str, params: Any = None) -> Json:
+    return {"method": method} if params is None else {"method": method, "params": params}
+
+
+def failure(number: object, code: int, reason: str) -> Json:
+    return {"id": number, "error": {"code": code, "message": reason}}
+
+
+class Caller:
+    """The side of a connection that asks."""
+
+    def __init__(self, send: Callable[[Json], None], withdraw: Callable[[int], None]) -> None:
+        """`withdraw` tells the peer of a request that is no longer wanted; protocols differ in how."""
+        self.ended = ""
+        """Why no more responses will come."""
+        self._send, self._withdraw = send, withdraw
+        self._waiting: dict[int, asyncio.Future[Json]] = {}
+        self._ids = count(1)
+
+    async def ask(self, method: str, params: Any = None) -> Json:
+        """The whole response, with its result or its error."""
+        if self.ended:
+            raise OmpError(self.ended)
+        number = next(self._ids)
+        response: asyncio.Future[Json] = asyncio.Future()
+        self._waiting[number] = response
+        self._send({"id": number, **message(method, params)})
+        try:
+            return await response
+        finally:
+            del self._waiting[number]
+            if response.cancelled():
+                self._withdraw(number)
+
+    def receive(self, response: Json) -> None:
+        if (waiting := self._waiting.get(response.get("id", 0))) and not waiting.done():
+            waiting.set_result(response)
+
+    def end(self, reason: str) -> None:
+        self.ended = self.ended or reason
+        for waiting in self._waiting.values():
+            if not waiting.done():
+                waiting.set_exception(OmpError(self.ended))
