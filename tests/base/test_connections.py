@@ -59,3 +59,33 @@ def test_a_silent_server_times_out():
     with socket.create_server(("127.0.0.1", 0)) as listener, pytest.raises(httpx.ReadTimeout):
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         asyncio.run(new_client().get(url, timeout=httpx.Timeout(30, read=0.01)))
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        b"HTTP/1.1 200 OK\nContent-Length: 2\n\nok",
+        b"HTTP/1.1 200 OK\r\nUpgrade: h2\r\nConnection: Upgrade\r\nContent-Length: 2\r\n\r\nok",
+        b"HTTP/1.1 103 Early Hints\r\nContent-Encoding: gzip\r\n\r\n" + OK,
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2 \r\nok\r\n0\r\nTrailer: x\r\n\r\n",
+        OK + OK,
+        OK + b"rubbish",
+    ],
+)
+def test_the_quirks_of_servers_do_not_change_the_body(reply):
+    url, _ = serve([reply])
+    assert asyncio.run(new_client().get(url)).text == "ok"
+
+
+def test_endless_headers_are_refused():
+    url, _ = serve([b"HTTP/1.1 200 OK\r\nName: " + b"x" * (1 << 20)])
+    with pytest.raises(httpx.RemoteProtocolError, match="1 MB of headers"):
+        asyncio.run(new_client().get(url))
+
+
+@pytest.mark.parametrize("header", [{"Name": "a\r\nOther: b"}, {"Na: me": "a"}, {"": "a"}])
+def test_a_header_cannot_smuggle_another(header):
+    listener = socket.create_server(("127.0.0.1", 0))
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    with listener, pytest.raises(httpx.LocalProtocolError):
+        asyncio.run(new_client().get(url, headers=header))
