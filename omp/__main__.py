@@ -1,18 +1,15 @@
 """The entry point: start fast, and let no traceback out."""
 
-import gc
 import os
 import sys
 from contextlib import suppress
 from io import TextIOWrapper
 
-# httpx imports its own command line, and httpcore imports trio, whenever they can. omp uses neither.
-UNUSED_IMPORTS = ("httpx._main", "trio")
+from omp import startup
 
 
 def main() -> None:
-    gc.set_threshold(100_000, 10, 10)  # collecting during imports frees nothing
-    sys.modules.update(dict.fromkeys(UNUSED_IMPORTS))  # type: ignore[arg-type]
+    startup.lighten_imports()
     streams = [stream for stream in (sys.stdout, sys.stderr) if isinstance(stream, TextIOWrapper)]
     for stream in streams:
         stream.reconfigure(errors="replace")

@@ -4,7 +4,7 @@ from importlib import import_module
 
 import click
 
-from omp import __version__
+from omp import __version__, startup
 
 COMMANDS = ("chat", "config", "memory", "models", "sessions", "mcp", "acp", "trust", "doctor")
 
@@ -16,6 +16,7 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        startup.import_msgspec()
         command: click.Command = getattr(import_module(f"omp.cli.{cmd_name}"), cmd_name)
         return command
 

@@ -1,6 +1,8 @@
 """Print mode: one prompt, the answer on stdout, everything else on stderr."""
 
 import sys
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from omp.agent.events import Event, MessageAdded, Notice, RunEnded, Shown
 from omp.agent.frontend import Frontend
@@ -9,9 +11,11 @@ from omp.agent.session import Session
 from omp.app import open_session
 from omp.base import jsonio
 from omp.base.text import clean, printable
-from omp.frontends.render.renderer import Renderer
 from omp.frontends.signals import INTERRUPTED, run_until_signal
 from omp.llm.messages import AssistantMessage, Text, ToolResult, text_of
+
+if TYPE_CHECKING:
+    from omp.frontends.render.renderer import Renderer
 
 EXIT_CODES = {"done": 0, "failed": 1, "aborted": INTERRUPTED}
 HELP_COLUMNS = 100
@@ -42,7 +46,12 @@ class Printer(Frontend):
         self.session: Session | None = None
         self.pipe_closed = False
         self._as_json = as_json
-        self._aside = Renderer.for_stream(sys.stderr, brief=True)
+
+    @cached_property
+    def _aside(self) -> "Renderer":
+        from omp.frontends.render.renderer import Renderer
+
+        return Renderer.for_stream(sys.stderr, brief=True)
 
     def on_event(self, event: Event) -> None:
         if self.pipe_closed:
@@ -58,7 +67,7 @@ class Printer(Frontend):
         if self._as_json:
             print(jsonio.dumps(event), flush=True)
         match event:
-            case Notice() | RunEnded():
+            case Notice() | RunEnded("failed" | "aborted"):
                 self._aside.on_event(event)
             case _ if self._as_json:
                 pass
