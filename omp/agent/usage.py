@@ -6,7 +6,14 @@ from typing import Any
 from msgspec.structs import astuple, replace
 
 from omp.agent.log.entries import Entry, MessageEntry, ModelUsage
-from omp.llm.messages import AssistantMessage, Cost, CustomMessage, Message, Usage
+from omp.llm.messages import (
+    SUMMARY,
+    AssistantMessage,
+    Cost,
+    Message,
+    Usage,
+    is_note,
+)
 
 
 def spending(entries: Iterable[Entry]) -> Iterator[tuple[str, Usage]]:
@@ -40,7 +47,7 @@ def context_tokens(messages: Sequence[Message]) -> int:
     for message in reversed(messages):
         if isinstance(message, AssistantMessage) and message.usage.total_tokens:
             return message.usage.total_tokens
-        if isinstance(message, CustomMessage) and message.custom_type == "compaction":
+        if is_note(message, SUMMARY):
             return int(message.details.get("tokens", 0))
     return 0
 

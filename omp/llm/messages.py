@@ -1,6 +1,7 @@
 """The conversation as values. Their JSON is also the session file's, in oh-my-pi's shapes."""
 
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Any, Literal, TypeGuard
 
 from msgspec import Struct, field
 
@@ -129,6 +130,9 @@ class ToolResult(Record, frozen=True, tag_field="role", tag="toolResult"):
 
 Message = UserMessage | CustomMessage | AssistantMessage | ToolResult
 
+SUMMARY = "compaction"
+"""The type of the note that stands for compacted messages."""
+
 
 def text_of(blocks: tuple[Block | Image, ...]) -> str:
     return "\n\n".join(block.text for block in blocks if isinstance(block, Text) and block.text)
@@ -136,3 +140,11 @@ def text_of(blocks: tuple[Block | Image, ...]) -> str:
 
 def note(custom_type: str, text: str, view: View | None = None, **details: Any) -> CustomMessage:
     return CustomMessage(custom_type, (Text(text),), view, details)
+
+
+def is_note(message: Message, custom_type: str) -> TypeGuard[CustomMessage]:
+    return isinstance(message, CustomMessage) and message.custom_type == custom_type
+
+
+def latest_note(messages: Sequence[Message], custom_type: str) -> CustomMessage | None:
+    return next((message for message in reversed(messages) if is_note(message, custom_type)), None)

@@ -14,7 +14,14 @@ from omp.agent.log.entries import (
     Reduction,
     message_in,
 )
-from omp.llm.messages import AssistantMessage, CustomMessage, Message, Usage, note
+from omp.llm.messages import (
+    SUMMARY,
+    AssistantMessage,
+    CustomMessage,
+    Message,
+    Usage,
+    note,
+)
 
 
 def last_compaction(entries: Sequence[Entry]) -> CompactionEntry | None:
@@ -71,7 +78,7 @@ def summary_message(compaction: CompactionEntry) -> CustomMessage:
         compaction.warning and f"Warning: {compaction.warning}",
     ]
     text = "\n\n".join(filter(None, parts))
-    message = note("compaction", f"<summary>\n{text}\n</summary>", tokens=compaction.tokens_after or 0)
+    message = note(SUMMARY, f"<summary>\n{text}\n</summary>", tokens=compaction.tokens_after or 0)
     return replace(message, timestamp=0)
 
 

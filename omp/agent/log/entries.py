@@ -1,5 +1,6 @@
 """The lines of a session file."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -131,7 +132,11 @@ def message_in(entry: Entry) -> Message | None:
     return entry.message if isinstance(entry, MessageEntry) else None
 
 
-def latest_data(entries: list[Entry], custom_type: str) -> Any:
+def records(entries: Iterable[Entry], custom_type: str) -> list[CustomEntry]:
+    return [entry for entry in entries if isinstance(entry, CustomEntry) and entry.custom_type == custom_type]
+
+
+def latest_data(entries: Iterable[Entry], custom_type: str) -> Any:
     """The data of the latest `CustomEntry` of a type, or `None`."""
-    records = (entry for entry in reversed(entries) if isinstance(entry, CustomEntry))
-    return next((record.data for record in records if record.custom_type == custom_type), None)
+    found = records(entries, custom_type)
+    return found[-1].data if found else None

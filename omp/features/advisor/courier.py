@@ -6,7 +6,7 @@ from omp.agent.log.entries import CustomEntry
 from omp.base.settings.schema.teamwork import IMMUNE_TURNS, MAX_NOTES
 from omp.features.advisor.routing import Note, Phase, Route, Severity, Situation, route
 from omp.llm import messages
-from omp.llm.messages import AssistantMessage, CustomMessage, View
+from omp.llm.messages import AssistantMessage, CustomMessage, View, is_note
 
 CUSTOM_TYPE = "advisor"
 REMEMBERED_NOTES = 4096
@@ -54,7 +54,7 @@ class Courier:
         """No request is coming. Move what waits in the inbox to the log, where it is shown and saved."""
         host = self._host
         for item in list(host.inbox.items):
-            if isinstance(item.message, CustomMessage) and item.message.custom_type == CUSTOM_TYPE:
+            if is_note(item.message, CUSTOM_TYPE):
                 host.record(item.message)
                 host.inbox.remove(item)
 

@@ -10,7 +10,17 @@ from msgspec.structs import replace
 from omp.agent.host import Host
 from omp.base.settings.schema.sessions import KEEP_RECENT_TOKENS, THRESHOLD_TOKENS
 from omp.llm.failures import ModelError
-from omp.llm.messages import AssistantMessage, Block, CustomMessage, Image, Message, Text, Thinking, ToolCall
+from omp.llm.messages import (
+    SUMMARY,
+    AssistantMessage,
+    Block,
+    Image,
+    Message,
+    Text,
+    Thinking,
+    ToolCall,
+    is_note,
+)
 
 BYTES_PER_TOKEN = 4
 IMAGE_TOKENS = 1200
@@ -149,8 +159,7 @@ class Meter:
 
     @property
     def _follows_pass(self) -> bool:
-        first = self._messages[0]
-        return isinstance(first, CustomMessage) and first.custom_type == "compaction"
+        return is_note(self._messages[0], SUMMARY)
 
     def _catch_up(self) -> None:
         """Count only what is new, so that a round costs the same however long the context is."""

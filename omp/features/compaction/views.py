@@ -10,7 +10,15 @@ from omp.base.settings.schema.sessions import COMPACTION
 from omp.base.text import columns
 from omp.features.compaction import tokens
 from omp.features.compaction.tokens import Meter
-from omp.llm.messages import AssistantMessage, CustomMessage, Image, Message, ToolResult, View
+from omp.llm.messages import (
+    SUMMARY,
+    AssistantMessage,
+    CustomMessage,
+    Image,
+    Message,
+    ToolResult,
+    View,
+)
 
 BAR_WIDTH = 60
 MARKS = {
@@ -52,7 +60,7 @@ def context_view(host: Host, meter: Meter) -> View:
 
 def _category(message: Message) -> str:
     if isinstance(message, CustomMessage):
-        return "Summary" if message.custom_type == "compaction" else "Notes from omp"
+        return "Summary" if message.custom_type == SUMMARY else "Notes from omp"
     if isinstance(message, ToolResult):
         return "Tool results"
     return "Replies" if isinstance(message, AssistantMessage) else "Your messages"

@@ -6,7 +6,7 @@ from datetime import date
 from omp.agent.extension import Extension
 from omp.base import guidance
 from omp.base.text import clean, prompt_beside
-from omp.llm.messages import CustomMessage, UserMessage, note, text_of
+from omp.llm.messages import SUMMARY, CustomMessage, UserMessage, is_note, latest_note, note, text_of
 
 FILE_NAMES = ("AGENTS.md", "CLAUDE.md")
 
@@ -25,8 +25,8 @@ class Instructions(Extension):
     def on_prompt(self, message: UserMessage) -> UserMessage:
         """Log the date and place when they change; in the system prompt they would spoil its cache."""
         facts = self._environment()
-        earlier = (m for m in reversed(self.host.log.messages) if isinstance(m, CustomMessage))
-        if facts != next((text_of(m.content) for m in earlier if m.custom_type == "environment"), None):
+        earlier = latest_note(self.host.log.messages, "environment")
+        if earlier is None or text_of(earlier.content) != facts:
             self.host.record(note("environment", facts))
         return message
 

@@ -14,7 +14,7 @@ from omp.base.errors import OmpError
 from omp.base.text import prompt_beside
 from omp.features.plan import STATE
 from omp.features.plan.proposal import PLAN, ProposePlan
-from omp.llm.messages import AssistantMessage, CustomMessage, note, text_of
+from omp.llm.messages import AssistantMessage, latest_note, note, text_of
 
 BRIEFING = "plan-mode"
 OVER = "Plan mode is over: you may change things again."
@@ -77,9 +77,8 @@ class Planner:
     def brief(self) -> None:
         """Tell the model the mode, whenever its context says otherwise: also after a cut or a rewind."""
         host, planning = self._host, self._state.planning
-        notes = (m for m in reversed(host.log.messages) if isinstance(m, CustomMessage))
-        told = next((m.details.get("planning") for m in notes if m.custom_type == BRIEFING), False)
-        if told != planning:
+        told = latest_note(host.log.messages, BRIEFING)
+        if bool(told and told.details.get("planning")) != planning:
             host.record(note(BRIEFING, self._rules() if planning else OVER, planning=planning))
 
     def reminder(self) -> str:

@@ -9,7 +9,7 @@ from omp.agent.inbox import Timing
 from omp.agent.tool import Arguments, Output, Tool, ToolContext, doc
 from omp.base.errors import OmpError
 from omp.base.text import clean, one_line
-from omp.llm.messages import CustomMessage, View, note
+from omp.llm.messages import View, is_note, note
 
 if TYPE_CHECKING:
     from omp.features.subagents.subagent import Subagent
@@ -74,8 +74,7 @@ class SendMessage(Tool[MessageArguments]):
 
 
 def _unread(host: Host) -> int:
-    waiting = (item.message for item in host.inbox.items)
-    return sum(isinstance(message, CustomMessage) and message.custom_type == INCOMING for message in waiting)
+    return sum(is_note(item.message, INCOMING) for item in host.inbox.items)
 
 
 def _require_room(host: Host | None, name: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from omp.agent import overflow
 from omp.agent.host import Host
-from omp.agent.log.entries import CustomEntry
+from omp.agent.log.entries import records
 from omp.agent.tool import Output, ToolContext
 from omp.base.settings.schema.teamwork import MAX_CONCURRENCY
 from omp.base.text import one_line
@@ -54,8 +54,7 @@ class Team:
         )
 
     def _records(self) -> dict[str, dict[str, Any]]:
-        entries = self.root.log.entries
-        return {e.key: e.data for e in entries if isinstance(e, CustomEntry) and e.custom_type == ENTRY_TYPE}
+        return {record.key: record.data for record in records(self.root.log.entries, ENTRY_TYPE)}
 
 
 def _reports(agents: list[Subagent], parent: Host) -> str:

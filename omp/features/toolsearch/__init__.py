@@ -8,11 +8,12 @@ from typing import Any
 
 from omp.agent.extension import Extension
 from omp.agent.host import Host
-from omp.agent.log.entries import CustomEntry
+from omp.agent.log.entries import CustomEntry, records
 from omp.agent.tool import Arguments, Output, Tool, ToolContext, ToolUse
 from omp.base.text import one_line
 from omp.llm.request import ToolSpec
 
+LOADED = "tool_loaded"
 MAX_MATCHES = 5
 MAX_INDEX_CHARS = 1200
 
@@ -57,10 +58,7 @@ class ToolSearch(Extension):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self._find = FindTools(host)
-        loaded = (
-            e.data for e in host.log.entries if isinstance(e, CustomEntry) and e.custom_type == "tool_loaded"
-        )
-        host.loaded_tools += loaded
+        host.loaded_tools += (record.data for record in records(host.log.entries, LOADED))
         if host.options.tools and self._find.name not in host.options.tools:  # it cannot search for them
             host.loaded_tools += sorted(host.options.tools.difference(host.loaded_tools))
 
@@ -76,7 +74,7 @@ class ToolSearch(Extension):
 
 def load(host: Host, name: str) -> None:
     if name not in host.loaded_tools:
-        host.record(CustomEntry("tool_loaded", name, key=name))
+        host.record(CustomEntry(LOADED, name, key=name))
         host.loaded_tools.append(name)
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from omp.agent.events import InputRestored, Rewound
 from omp.agent.frontend import Option, Question
 from omp.agent.host import Host
-from omp.agent.log.entries import CustomEntry, Entry, message_in
+from omp.agent.log.entries import CustomEntry, Entry, message_in, records
 from omp.base import diffs, secrets
 from omp.base.errors import OmpError, did_you_mean
 from omp.base.text import count, one_line
@@ -71,10 +71,10 @@ class Commands:
             self._host.emit(InputRestored(typed))
 
     async def redo(self, _: str) -> None:
-        records = _records(self._since_last_prompt(), "undone")
-        if not records:
+        undos = records(self._since_last_prompt(), "undone")
+        if not undos:
             raise OmpError("There is nothing to redo.")
-        undone = msgspec.convert(records[-1].data, Undone)
+        undone = msgspec.convert(undos[-1].data, Undone)
         steps = await self._load([undone.step] if undone.step else [])
         if restored := await restore(self._host, self._recorder, combined(steps)):
             self._move_to(undone.leaf)
@@ -134,7 +134,7 @@ class Commands:
         self._host.emit(Rewound())
 
     async def _steps_in(self, entries: Sequence[Entry]) -> list[Step]:
-        return await self._load([str(record.data) for record in _records(entries, STEP_RECORD)])
+        return await self._load([str(record.data) for record in records(entries, STEP_RECORD)])
 
     async def _load(self, ids: Sequence[str]) -> list[Step]:
         """A step that is no longer stored comes without an id."""
@@ -176,7 +176,3 @@ class Commands:
         self._host.inform(f"{headline}; {outcome}.{ending}")
         if lost := list(dict.fromkeys(restored.lost + lost)):
             self._host.warn(f"Not restored: {names(lost, '; ')}.")
-
-
-def _records(entries: Sequence[Entry], custom_type: str) -> list[CustomEntry]:
-    return [entry for entry in entries if isinstance(entry, CustomEntry) and entry.custom_type == custom_type]
