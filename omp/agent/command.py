@@ -36,3 +36,8 @@ class Command(Struct, frozen=True):
     """Given the words before the one being typed, the candidates for that one."""
     exclusive: bool = False
     """Needs an idle session and occupies it: input waits, and an abort cancels the command."""
+
+
+def one_of(*words: str) -> Callable[[str], Iterable[str]]:
+    """Completion for a command that takes a single word."""
+    return lambda before: () if before else words

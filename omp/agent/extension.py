@@ -1,7 +1,7 @@
 """How a feature plugs in."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from omp.agent.command import Command
 from omp.agent.events import Event, Outcome
@@ -25,6 +25,13 @@ class Extension:
 
     def __init__(self, host: "Host") -> None:
         self.host = host
+
+    @property
+    def above(self) -> Self | None:
+        """In a helper agent: this same feature in its parent's session."""
+        parent = self.host.options.parent
+        theirs = parent.extensions if parent else []
+        return next((each for each in theirs if isinstance(each, type(self))), None)
 
     def tools(self) -> "Iterable[Tool[Any]]":
         """Asked before each request, so return instances that you keep."""

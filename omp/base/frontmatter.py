@@ -41,12 +41,8 @@ class Folder(Struct, frozen=True):
         return [self.path / name for name in self.names() if name.lower().endswith(suffixes or ".md")]
 
     def check(self, path: Path) -> None:
-        if self.project is None:
-            return
-        target, root = os.path.realpath(path), os.path.join(self.project.root, "")
-        inner = target.removeprefix(root)
-        if not target.startswith(root) or paths.is_secret(inner) or ".git" in inner.lower().split("/"):
-            raise OmpError(f"{path} leads to {target}, which a repository may not pull in.")
+        if self.project:
+            self.project.check_supplied(path)
 
 
 def folders(project: Project, kind: str, *other_tools: str) -> list[Folder]:
@@ -66,7 +62,7 @@ def folders(project: Project, kind: str, *other_tools: str) -> list[Folder]:
 
 def load_each(
     places: Iterable[Folder],
-    load: Callable[[Path], T],
+    load: Callable[[Folder, Path], T],
     warn: Callable[[str], object],
     files: Callable[[Folder], Iterable[Path]] = Folder.files,
 ) -> Iterator[T]:
@@ -75,7 +71,7 @@ def load_each(
         for path in files(folder):
             try:
                 folder.check(path)
-                yield load(path)
+                yield load(folder, path)
             except (OmpError, OSError) as error:
                 warn(f"Skipped {explain(error)}")
 

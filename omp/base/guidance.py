@@ -7,10 +7,10 @@ from pathlib import Path
 
 from omp.base import paths, secrets, storage
 from omp.base.errors import OmpError, explain
+from omp.base.frontmatter import MAX_FILE_BYTES
 from omp.base.paths import Project
 from omp.base.text import clean
 
-MAX_FILE_BYTES = 1 << 20
 MAX_FILES = 50
 
 
@@ -23,7 +23,9 @@ def sections(project: Project, cwd: Path, names: tuple[str, ...], warn: Callable
     while pending and len(found) < MAX_FILES:
         path, confined = pending.pop(0)
         try:
-            text = _read(path, project if confined else None)
+            if confined:
+                project.check_supplied(path)
+            text = storage.read_text(path, MAX_FILE_BYTES).strip()
         except (OmpError, OSError) as error:
             warn(f"Instructions skipped: {explain(error)}")
             continue
@@ -34,15 +36,6 @@ def sections(project: Project, cwd: Path, names: tuple[str, ...], warn: Callable
             )
             pending[:0] = ((imported, confined) for imported in _imports(text, path.parent))
     return [secrets.mask(clean(section)) for section in found]
-
-
-def _read(path: Path, confined_to: Project | None) -> str:
-    target = Path(os.path.realpath(path))
-    if confined_to and (
-        not confined_to.contains(target) or paths.is_secret(target) or ".git" in target.parts
-    ):
-        raise OmpError(f"{path} leads to {target}, which a project may not read.")
-    return storage.read_text(path, MAX_FILE_BYTES).strip()
 
 
 def _named(folder: Path, names: tuple[str, ...]) -> list[Path]:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from omp.base.errors import OmpError
+
 SECRET_NAMES = (
     *(".env", ".env.*", "*.env", ".envrc", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials"),
     *("*.pem", "*.key", "*.p12", "*.pfx", "*.jks", "*.keystore"),
@@ -82,6 +84,17 @@ class Project(Struct, frozen=True):
 
     def contains(self, path: Path) -> bool:
         return Path(os.path.realpath(path)).is_relative_to(self.root)
+
+    def check_supplied(self, path: Path) -> None:
+        """A file that the repository hands to the model must not be a link to something private."""
+        target, root = os.path.realpath(path), os.path.join(self.root, "")
+        inner = target.removeprefix(root)
+        if not target.startswith(root) or is_secret(inner) or ".git" in inner.lower().split("/"):
+            raise OmpError(f"{path} leads to {target}, which a repository may not pull in.")
+
+    def state(self, kind: str) -> Path:
+        """The project's folder of `sessions`, `memories` or such."""
+        return home() / kind / self.key
 
 
 def find_project(cwd: Path | None = None) -> Project:

@@ -24,7 +24,7 @@ def test_instructions_cannot_pull_in_a_file_from_outside(user):
     user.write(".env", "PRIVATE")
     prompt = system_prompt(user)
     assert "PRIVATE" not in prompt and prompt.count("IMPORTED") == 1
-    assert "may not read" in user.last.stderr
+    assert "may not pull in" in user.last.stderr
 
 
 def test_f38_each_request_extends_the_bytes_of_the_one_before(user, model):

@@ -19,7 +19,7 @@ class Summary(Struct, frozen=True):
 
 
 def folder_for(project: Project) -> Path:
-    return paths.home() / "sessions" / project.key
+    return project.state("sessions")
 
 
 def is_own(path: Path) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from omp.agent.command import Command
+from omp.agent.command import Command, one_of
 from omp.agent.events import Event, Outcome, Rewound
 from omp.agent.extension import Extension
 from omp.base.errors import OmpError
@@ -21,11 +21,7 @@ class Advisor(Extension):
 
     def commands(self) -> Iterable[Command]:
         yield Command(
-            "advisor",
-            "Have a second model review the work",
-            self._switch,
-            "[on|off]",
-            lambda before: () if before else ("on", "off"),
+            "advisor", "Have a second model review the work", self._switch, "[on|off]", one_of("on", "off")
         )
 
     def status(self) -> str:

@@ -16,8 +16,7 @@ if TYPE_CHECKING:
 class Hooks(Extension):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        above = host.options.parent.extensions if host.options.parent else []
-        self._parent: Hooks | None = next((each for each in above if isinstance(each, Hooks)), None)
+        self._parent = self.above
         self._runner: Runner | None = None
         self._plugins: tuple[type[Extension], ...] = ()
         self._starting: asyncio.Task[None] | None = None

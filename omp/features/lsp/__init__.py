@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
-from omp.agent.command import Command
+from omp.agent.command import Command, one_of
 from omp.agent.extension import Extension
 from omp.agent.host import Host
 from omp.agent.tool import Output, Tool, ToolUse
@@ -38,11 +38,7 @@ class LanguageServers(Extension):
 
     def commands(self) -> Iterable[Command]:
         yield Command(
-            "lsp",
-            "Show the language servers, or restart them",
-            self._command,
-            "[restart]",
-            lambda before: () if before else ("restart",),
+            "lsp", "Show the language servers, or restart them", self._command, "[restart]", one_of("restart")
         )
 
     async def before_request(self) -> None:
@@ -75,11 +71,11 @@ class LanguageServers(Extension):
             from omp.features.lsp.pool import Pool
             from omp.features.lsp.tool import Lsp
 
-            host, parent = self.host, self.host.options.parent
+            host, above = self.host, self.above
             # A helper agent in the same work tree uses its parent's servers.
-            others = parent.extensions if parent and parent.project.root == host.project.root else []
-            shared = [other._loaded().pool for other in others if isinstance(other, LanguageServers)]
-            pool = shared[0] if shared else Pool(host)
+            pool = (
+                above._loaded().pool if above and above.host.project.root == host.project.root else Pool(host)
+            )
             self._parts = _Parts(pool, Lsp(host, pool), Feedback(pool))
         return self._parts
 

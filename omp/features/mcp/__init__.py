@@ -25,8 +25,8 @@ class Mcp(Extension):
     @cached_property
     def pool(self) -> "Pool":
         """A subagent uses its parent's connections."""
-        if parent := self.host.options.parent:
-            return next(each.pool for each in parent.extensions if isinstance(each, Mcp))
+        if self.above:
+            return self.above.pool
         from omp.features.mcp.pool import Pool
 
         return Pool(self.host)
@@ -39,8 +39,8 @@ class Mcp(Extension):
 
     async def start(self) -> None:
         host = self.host
-        if parent := host.options.parent:
-            self._in_use = any(each._in_use for each in parent.extensions if isinstance(each, Mcp))
+        if self.above:
+            self._in_use = self.above._in_use
             return
         files = [paths.home() / "mcp.json", paths.original_home() / "mcp.json"]
         files += [host.project.root / name for name in PROJECT_FILES if host.settings.trusted]

@@ -1,10 +1,10 @@
 """The session's model: `/model`, `/thinking`, `/usage` and `/debug sse`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from omp.agent.command import Command
+from omp.agent.command import Command, one_of
 from omp.agent.extension import Extension
 from omp.agent.frontend import Option, Question
 from omp.agent.log.entries import ModelUsage
@@ -54,10 +54,10 @@ class Models(Extension):
     def commands(self) -> Iterable[Command]:
         yield Command("model", "Switch this session's model", self._switch, "[SELECTOR]", self._selectors)
         yield Command(
-            "thinking", "Set how hard the model reasons", self._think, "[LEVEL]", _only(THINKING.choices)
+            "thinking", "Set how hard the model reasons", self._think, "[LEVEL]", one_of(*THINKING.choices)
         )
         yield Command("usage", "Show tokens, cache hits and cost", self._usage)
-        yield Command("debug", "Show the latest wire frames", self._debug, "sse [COUNT]", _only(["sse"]))
+        yield Command("debug", "Show the latest wire frames", self._debug, "sse [COUNT]", one_of("sse"))
 
     def _log_discarded(self, model: Model, usage: Usage) -> None:
         self.host.record(ModelUsage(model.selector, "discarded reply", usage))
@@ -106,7 +106,3 @@ class Models(Extension):
         from omp.features.models.reports import frames_report
 
         self.host.show(frames_report(self.host.client.wiretap, arguments))
-
-
-def _only(words: Iterable[str]) -> Callable[[str], Iterable[str]]:
-    return lambda before: () if before else words

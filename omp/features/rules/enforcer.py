@@ -27,12 +27,9 @@ class Enforcer(Extension):
         super().__init__(host)
         warn = (lambda _: None) if host.options.parent else host.warn
         self._rules: dict[str, Rule] = {}
-        for folder in folders:
-            for rule in frontmatter.load_each([folder], read, warn, lambda each: each.files(".md", ".mdc")):
-                if not any(fnmatchcase(rule.name, pattern) for pattern in host.settings[DISABLED_RULES]):
-                    self._rules.setdefault(rule.name, rule)
-                if rule.trigger == "request" and folder.project is None:
-                    host.readable.append(rule.path)
+        for rule in frontmatter.load_each(folders, self._read, warn, lambda each: each.files(".md", ".mdc")):
+            if not any(fnmatchcase(rule.name, pattern) for pattern in host.settings[DISABLED_RULES]):
+                self._rules.setdefault(rule.name, rule)
         self._prompt = self._standing_rules()
         self._scanner = Scanner(self._locate, self._give_up)
         self._armed: list[Rule] = []
@@ -80,6 +77,12 @@ class Enforcer(Extension):
         if fired := [name for name in self._ages() if name in self._rules]:
             self.host.record(CustomEntry(INJECTION, fired))
         return "\n".join(self._rules[name].text for name in fired)
+
+    def _read(self, folder: Folder, path: Path) -> Rule:
+        rule = read(path)
+        if rule.trigger == "request" and folder.project is None:
+            self.host.readable.append(path)
+        return rule
 
     def _with(self, trigger: str) -> list[Rule]:
         return [rule for rule in self._rules.values() if rule.trigger == trigger]

@@ -51,9 +51,7 @@ class Shell(Extension):
     @property
     def _main(self) -> "Shell":
         """The one of the user's own session, where plan mode is switched on."""
-        if parent := self.host.options.parent:
-            return next(each._main for each in parent.extensions if isinstance(each, Shell))
-        return self
+        return self.above._main if self.above else self
 
     def tools(self) -> Iterable[Tool[Any]]:
         return self._bash, self._job

@@ -66,7 +66,7 @@ class Skills(Extension):
         if not (paths.home() / "skills").is_dir():
             more.append(paths.original_home() / "skills")
         if settings[memory.BACKEND] == "local":
-            more.append(paths.home() / "memories" / settings.project.key / "skills")
+            more.append(settings.project.state("memories") / "skills")
         usual = frontmatter.folders(settings.project, "skills", *OTHER_TOOLS)
         return usual + [Folder(path) for path in more if path.is_dir()]
 

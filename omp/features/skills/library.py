@@ -49,10 +49,9 @@ class Library:
         self._host = host
         self._skills: dict[str, Skill] = {}
         warn = (lambda _: None) if host.options.parent else host.warn
-        for folder in folders:
-            for skill in frontmatter.load_each([folder], partial(_read, folder), warn, _files):
-                if not any(fnmatchcase(skill.name, pattern) for pattern in host.settings[IGNORED_SKILLS]):
-                    self._skills.setdefault(skill.name, skill)
+        for skill in frontmatter.load_each(folders, _read, warn, _files):
+            if not any(fnmatchcase(skill.name, pattern) for pattern in host.settings[IGNORED_SKILLS]):
+                self._skills.setdefault(skill.name, skill)
         host.readable += (skill.path.parent for skill in self._skills.values() if not skill.folder.project)
         self._offered = {name: skill for name, skill in self._skills.items() if not skill.hidden}
         allowed = host.options.tools is None or LoadSkill.name in host.options.tools

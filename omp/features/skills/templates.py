@@ -37,9 +37,8 @@ class Header(Struct, frozen=True):
 
 def load(folders: list[Folder], built_in: set[str], warn: Callable[[str], None]) -> list[Command]:
     found: dict[str, Command] = {}
-    for folder in folders:
-        for command in frontmatter.load_each([folder], partial(_command, folder, built_in), warn, _files):
-            found.setdefault(command.name, command)
+    for command in frontmatter.load_each(folders, partial(_command, built_in), warn, _files):
+        found.setdefault(command.name, command)
     return list(found.values())
 
 
@@ -71,7 +70,7 @@ def _files(folder: Folder) -> Iterator[Path]:
         yield from Folder(Path(parent)).files()
 
 
-def _command(folder: Folder, built_in: set[str], path: Path) -> Command:
+def _command(built_in: set[str], folder: Folder, path: Path) -> Command:
     name = command_name(":".join(path.relative_to(folder.path).with_suffix("").parts))
     header, body = frontmatter.read(path, Header)
     if name in built_in:

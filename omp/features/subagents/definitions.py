@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -44,13 +43,12 @@ BUNDLED = (
 def load(project: Project, warn: Callable[[str], None]) -> dict[str, Kind]:
     """The project's kinds hide the user's of the same name, and those hide the bundled ones."""
     kinds: dict[str, Kind] = {}
-    for folder in frontmatter.folders(project, "agents"):
-        for kind in frontmatter.load_each([folder], partial(_read, folder.project is not None), warn):
-            kinds.setdefault(kind.name, kind)
+    for kind in frontmatter.load_each(frontmatter.folders(project, "agents"), _read, warn):
+        kinds.setdefault(kind.name, kind)
     return {kind.name: kind for kind in BUNDLED} | kinds
 
 
-def _read(from_project: bool, path: Path) -> Kind:
+def _read(folder: frontmatter.Folder, path: Path) -> Kind:
     header, body = frontmatter.read(path, Header)
     name = "-".join((header.name or path.stem).lower().split())
     if not re.fullmatch(r"\w[\w.-]{0,63}", name):
@@ -59,4 +57,4 @@ def _read(from_project: bool, path: Path) -> Kind:
         raise OmpError(f"{path}: it has no instructions. Write them below the front matter.")
     tools = None if header.tools is None else frozenset(map(str.lower, frontmatter.as_list(header.tools)))
     description = header.description or body.partition("\n")[0].lstrip("# ")
-    return Kind(name, description, body, tools, header.model, header.read_only, from_project)
+    return Kind(name, description, body, tools, header.model, header.read_only, folder.project is not None)

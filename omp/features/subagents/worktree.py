@@ -12,7 +12,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from omp.base import paths, process, storage
+from omp.base import process, storage
 from omp.base.errors import OmpError
 from omp.base.ids import short_id
 from omp.base.paths import Project
@@ -30,7 +30,7 @@ IDENTITY = {f"GIT_{who}_{what}": "omp" for who in ("AUTHOR", "COMMITTER") for wh
 class Worktree:
     def __init__(self, project: Project, name: str) -> None:
         self._original = project.root
-        folder = Path(os.path.realpath(storage.make_private_dir(paths.home() / "worktrees" / project.key)))
+        folder = Path(os.path.realpath(storage.make_private_dir(project.state("worktrees"))))
         self.path = folder / f"{name}-{short_id()}"
         self.patch = folder / f"{self.path.name}.patch"
 

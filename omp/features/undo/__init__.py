@@ -23,10 +23,8 @@ _MERGE = "merge"
 class Undo(Extension):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        self._root: Undo = self
+        self._root: Undo = self.above._root if self.above else self
         """What a subagent changes belongs to the user's prompt."""
-        if parent := host.options.parent:
-            self._root = next(each._root for each in parent.extensions if isinstance(each, Undo))
         self._recording = self._new_prompt = self._warmed = self._broken = False
 
     @cached_property

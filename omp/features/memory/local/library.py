@@ -26,7 +26,7 @@ class Library:
     def __init__(self, settings: Settings) -> None:
         self.project = settings.project
         self.folders = {
-            "project": paths.home() / "memories" / self.project.key,
+            "project": self.project.state("memories"),
             "global": paths.home() / "memories" / "global",
         }
         self.embedding_model = settings[EMBEDDING_MODEL] if settings[EMBEDDINGS] else ""
@@ -93,7 +93,7 @@ class Library:
 
             progress(f"Indexing session {start + 1:,} of {len(unread):,}…")
             batch = {session: sizes[session] for session in unread[start : start + SESSIONS_PER_TRANSACTION]}
-            sessions.index(store, readings.sessions_folder(self.project), batch)
+            sessions.index(store, self.project.state("sessions"), batch)
 
     @cached_property
     def meaning(self) -> "Meaning | None":

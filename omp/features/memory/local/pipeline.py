@@ -35,7 +35,7 @@ class Pipeline:
     def __init__(self, library: Library, model: SideModel, progress: Report) -> None:
         self._library, self._model, self._progress = library, model, progress
         self._folder = library.folders["project"]
-        self._sessions = readings.sessions_folder(library.project)
+        self._sessions = library.project.state("sessions")
 
     async def run(self, *, asked: bool) -> str:
         """Unasked, it takes only the latest few sessions, and gives up on one that keeps failing."""

@@ -1,12 +1,10 @@
 """How far each stage has read this project's sessions."""
 
 import os
-from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
-from omp.base import paths
 from omp.base.paths import Project
 from omp.base.settings.schema.memory import BACKENDS
 from omp.features.memory.local.store import Store
@@ -23,15 +21,11 @@ class Reading(Struct, frozen=True):
     failures: int = 0
 
 
-def sessions_folder(project: Project) -> Path:
-    return paths.home() / "sessions" / project.key
-
-
 def session_sizes(project: Project) -> dict[str, int]:
     """By file name. Looking costs a `stat` each, and none of the agent's imports."""
     sizes = {}
     try:
-        for file in os.scandir(sessions_folder(project)):
+        for file in os.scandir(project.state("sessions")):
             if file.name.endswith(".jsonl") and file.is_file():
                 sizes[file.name] = file.stat().st_size
     except FileNotFoundError:
