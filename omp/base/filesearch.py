@@ -25,10 +25,8 @@ _RIPGREP_LINES = (
     *("--with-filename", "--no-heading", "--crlf", "--engine=auto"),
     *(f"--max-columns={MAX_LINE_BYTES}", "--max-columns-preview"),
 )
-# A bare repository inside a clone could name a program for git to run.
-_GIT = ("git", "-c", "safe.bareRepository=explicit", "-c", "core.fsmonitor=false")
 _GIT_GREP = (
-    *(*_GIT, "-c", "grep.fullName=false", "--literal-pathspecs"),
+    *(*helpers.GIT, "-c", "grep.fullName=false", "--literal-pathspecs"),
     *("grep", "--null", "--no-color", "--no-recurse-submodules"),
 )
 _REPOSITORY = ("--untracked", "--exclude-standard")
@@ -49,7 +47,7 @@ async def list_files(folder: Path, glob: str = "") -> list[str]:
     if ripgrep := helpers.find("rg"):
         argv = [*_RIPGREP, "--files"]
     elif (scope := await _git_scope(folder)) == _REPOSITORY:
-        argv = [*_GIT, "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+        argv = [*helpers.GIT, "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     else:  # no line can match this pattern, so git lists every file
         argv = [*_GIT_GREP, *scope, "-L", "-E", "-e", "a^"]
     wanted = globs.matcher(glob) if glob not in _ANY_FILE else None
@@ -130,7 +128,7 @@ async def _git_scope(folder: Path) -> tuple[str, ...]:
     """Which files git is to search. An ignored folder that is asked for by name is searched whole."""
     if not helpers.find("git") or not find_project(folder).git_dir:
         return "--no-index", "--exclude-standard"
-    ignored = (await process.run([*_GIT, "check-ignore", "--quiet", str(folder)], folder)).code == 0
+    ignored = (await process.run([*helpers.GIT, "check-ignore", "--quiet", str(folder)], folder)).code == 0
     return _EVERYTHING if ignored else _REPOSITORY
 
 

@@ -10,6 +10,17 @@ from pathlib import Path
 NAMES = ("git", "rg", "sh")
 """`process` takes these from `find` wherever they are run."""
 
+GIT = (
+    "git",
+    "-c",
+    "safe.bareRepository=explicit",
+    "-c",
+    "core.fsmonitor=false",
+    "-c",
+    "core.hooksPath=/dev/null",
+)
+"""So that no repository, not even a bare one inside a clone, can name a program for git to run."""
+
 _projects: set[Path] = set()
 
 

@@ -25,6 +25,16 @@ def new_client() -> httpx.AsyncClient:
     )
 
 
+async def read_past(response: httpx.Response, limit: int) -> bytes:
+    """The whole body, or just enough to show that it is longer than the limit."""
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > limit:
+            break
+    return bytes(body)
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback

@@ -1,5 +1,7 @@
 """JSON from outside, and omp's small versioned state files."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,6 +12,7 @@ from omp.base.errors import OmpError
 from omp.base.text import clean
 
 T = TypeVar("T")
+S = TypeVar("S", bound=msgspec.Struct)
 
 
 def decode(data: str | bytes, decoder: "msgspec.json.Decoder[T]") -> T:
@@ -59,3 +62,11 @@ def read_state(path: Path, kind: type[T], version: int = 1) -> T:
 def write_state(path: Path, state: msgspec.Struct, version: int = 1) -> None:
     data = msgspec.json.encode({"version": version, **msgspec.to_builtins(state)})
     storage.write_private(path, msgspec.json.format(data) + b"\n")
+
+
+@contextmanager
+def changing_state(path: Path, kind: type[S]) -> Iterator[S]:
+    """Read a state file and write it back, with no other process in between."""
+    with storage.locked(path):
+        yield (state := read_state(path, kind))
+        write_state(path, state)

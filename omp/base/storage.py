@@ -10,6 +10,7 @@ from pathlib import Path
 from omp.base.errors import OmpError
 
 MAX_SETTINGS_FILE_BYTES = 4 << 20
+MAX_LOG_BYTES = 1 << 20
 
 
 def make_private_dir(folder: Path) -> Path:
@@ -90,6 +91,15 @@ def write_private(path: Path, data: bytes) -> None:
     """Replace one of omp's own files: 0600, in 0700 folders."""
     make_private_dir(path.parent)
     replace_file(path, data, 0o600)
+
+
+def append_to_log(path: Path, text: str) -> None:
+    """Add a line to a private log. One that is full becomes the `.old` one."""
+    make_private_dir(path.parent)
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab") as file:
+        file.write(f"{text}\n".encode())
+        if file.tell() > MAX_LOG_BYTES:
+            path.replace(path.with_suffix(".log.old"))
 
 
 @contextmanager

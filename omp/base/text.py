@@ -4,6 +4,8 @@ import re
 from functools import cache
 from pathlib import Path
 
+BYTES_PER_TOKEN = 4  # in UTF-8 this is about right for any script
+
 _BIDI_CONTROLS = (*range(0x202A, 0x202F), *range(0x2066, 0x206A))
 _VISIBLE = {
     **{code: chr(0x2400 + code) for code in range(0x20) if chr(code) not in "\n\t"},
@@ -32,6 +34,29 @@ def one_line(text: str, width: int = 100) -> str:
     """A printable preview on a single line."""
     line = printable(" ".join(text[: width * 8].split()))
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def cut_off(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[:limit] + "…"
+
+
+def shorten(text: str, limit: int | None) -> str:
+    """Keep the head and the tail."""
+    if limit is None or len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters …]\n{text[len(text) - half :]}"
+
+
+def fair_share(texts: list[str], room: int) -> int:
+    """The length at which texts fit one allowance: short ones stay whole, and long ones share the rest."""
+    share = room
+    for position, size in enumerate(sorted(map(len, texts))):
+        share = room // (len(texts) - position)
+        if size > share:
+            break
+        room -= size
+    return share
 
 
 def count(number: int, noun: str, plural: str = "") -> str:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from omp.base import entrypoints, jsonio, paths, storage
+from omp.base import entrypoints, jsonio, paths
+from omp.base.errors import OmpError
 from omp.base.paths import Project
 
 GUARDED = (
@@ -43,19 +44,31 @@ def ignored_names(project: Project, withheld_settings: list[str]) -> list[str]:
     return withheld_settings + [name for name in files if name != ".omp/config.yml"]
 
 
+def ignored_notice(names: list[str]) -> str:
+    return f"Ignored until you run `omp trust` in this project: {', '.join(names)}."
+
+
 def is_trusted(project: Project) -> bool:
     stored = jsonio.read_state(_store(), _Trusted).projects.get(str(project.root))
     return stored is not None and stored == _digest(project)
 
 
 def set_trusted(project: Project, trusted: bool) -> None:
-    with storage.locked(_store()):
-        state = jsonio.read_state(_store(), _Trusted)
+    with jsonio.changing_state(_store(), _Trusted) as state:
         if trusted:
             state.projects[str(project.root)] = _digest(project)
         else:
             state.projects.pop(str(project.root), None)
-        jsonio.write_state(_store(), state)
+
+
+def check_own_change(project: Project, path: Path) -> bool:
+    """Before the user changes a project's file through omp: whether trust may then cover the result.
+
+    Their own change needs no new approval, but must not approve other people's lines.
+    """
+    if not project.contains(path):
+        raise OmpError(f"{path} leads outside the project. Remove the link first.")
+    return is_trusted(project) or not guarded_files(project)
 
 
 def _store() -> Path:

@@ -1,11 +1,10 @@
 """`--max-cost`: what a process may spend, over its session, subagents and background calls."""
 
 from omp.base.errors import OmpError
+from omp.base.text import BYTES_PER_TOKEN
 from omp.llm.messages import Usage
 from omp.llm.reply import Reply
 from omp.llm.request import Model
-
-BYTES_A_TOKEN = 4
 
 
 class Budget:
@@ -30,6 +29,6 @@ class Budget:
         usage = reply.usage
         if reply.parts and not usage.total_tokens:
             written = sum(len(piece) for part in reply.parts for piece in part.pieces)
-            usage = reply.model.usage(request_bytes // BYTES_A_TOKEN, written // BYTES_A_TOKEN)
+            usage = reply.model.usage(request_bytes // BYTES_PER_TOKEN, written // BYTES_PER_TOKEN)
         self.spent += usage.cost.total
         return usage

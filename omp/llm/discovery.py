@@ -56,17 +56,15 @@ class Link:
 
     async def ask(self, path: str, body: dict[str, Any] | None = None) -> Any:
         url = path if "://" in path else self._root + path
-        content = bytearray()
         async with self._client.stream(
             "POST" if body else "GET", url, json=body, headers=self._headers
         ) as reply:
-            async for chunk in reply.aiter_bytes():
-                content += chunk
-                if len(content) > MAX_LISTING_BYTES:
-                    raise ModelError(f"The answer from {url} is too large.", "fatal")
+            content = await http.read_past(reply, MAX_LISTING_BYTES)
+        if len(content) > MAX_LISTING_BYTES:
+            raise ModelError(f"The answer from {url} is too large.", "fatal")
         if reply.status_code != 200:
             raise classify(content[:65536].decode(errors="replace"), reply.status_code, reply.headers)
-        return jsonio.loads(bytes(content))
+        return jsonio.loads(content)
 
     async def entries(self, path: str = "") -> list[_Entry]:
         listing = await self.ask(path or self._dialect.listing_url())

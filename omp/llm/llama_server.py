@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from omp.base import jsonio, paths, storage
+from omp.base import jsonio, locks, paths, storage
 from omp.base.errors import OmpError
 from omp.llm.providers import OWN_SERVER, Provider
 
@@ -32,15 +32,10 @@ class _Registration(Struct, rename="camel"):
 
 def running() -> Provider | None:
     """The provider `served`. Its registration counts only while the process that made it holds a lock."""
-    if not _registration().exists():
+    if not locks.is_held(_registration()):
         return None
-    with _registration().open("rb") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            url = jsonio.read_state(_registration(), _Registration).base_url
-            return Provider(OWN_SERVER, base_url=url, server="llama.cpp", key_variables=("LLAMA_API_KEY",))
-    return None
+    url = jsonio.read_state(_registration(), _Registration).base_url
+    return Provider(OWN_SERVER, base_url=url, server="llama.cpp", key_variables=("LLAMA_API_KEY",))
 
 
 def recommended() -> tuple[str, str]:

@@ -135,9 +135,5 @@ async def _check(response: httpx.Response) -> None:
     content_type = response.headers.get("content-type", "")
     if response.status_code == 200 and "/json" not in content_type and "html" not in content_type:
         return
-    body = b""
-    async for chunk in response.aiter_bytes():
-        body += chunk
-        if len(body) > MAX_ERROR_BYTES:
-            break
+    body = await http.read_past(response, MAX_ERROR_BYTES)
     raise classify(body[:MAX_ERROR_BYTES].decode(errors="replace"), response.status_code, response.headers)

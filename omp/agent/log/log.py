@@ -23,7 +23,7 @@ from omp.agent.log.entries import (
     entry_for,
     message_in,
 )
-from omp.base import paths, secrets, storage
+from omp.base import locks, paths, secrets, storage
 from omp.base.errors import OmpError
 from omp.base.ids import now_iso, short_id, uuid7
 from omp.llm.messages import Message
@@ -184,13 +184,9 @@ def open_exclusively(path: Path) -> int:
             f"{path} belongs to oh-my-pi, so omp leaves it alone. `omp sessions import` copies it."
         )
     file = os.open(path, os.O_RDWR | os.O_APPEND)
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
+    if not locks.try_take(file):
         os.close(file)
-        raise OmpError(
-            f"Session {path.stem.rpartition('_')[2]} is open in another omp. Close that first."
-        ) from None
+        raise OmpError(f"Session {path.stem.rpartition('_')[2]} is open in another omp. Close that first.")
     return file
 
 

@@ -3,6 +3,7 @@
 import re
 
 from omp.base import jsonio
+from omp.base.text import shorten
 from omp.llm.messages import AssistantMessage, Image, Message, ToolResult, UserMessage, text_of
 
 
@@ -29,11 +30,3 @@ def section(message: Message, tool_chars: int | None = None) -> str:
 def fenced(text: str) -> str:
     fence = "`" * max([2, *map(len, re.findall("``+", text))]) + "`"
     return f"{fence}\n{text}\n{fence}" if text else ""
-
-
-def shorten(text: str, limit: int | None) -> str:
-    """Keep the head and the tail."""
-    if limit is None or len(text) <= limit:
-        return text
-    half = limit // 2
-    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters …]\n{text[len(text) - half :]}"

@@ -10,8 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from omp.base import paths, process
+from omp.base.helpers import GIT
 from omp.base.sandbox import mounts
-from omp.base.sandbox.project import GIT, identity
+from omp.base.sandbox.project import identity
 
 
 class Index:

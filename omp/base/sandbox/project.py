@@ -14,12 +14,12 @@ from msgspec import Struct
 
 from omp.base import paths, process
 from omp.base.errors import OmpError
+from omp.base.helpers import GIT
 
 if TYPE_CHECKING:
     from omp.base.sandbox.watcher import Watcher
 
 CONTROLS = (".git", ".omp")
-GIT = ("git", "-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null")
 DEPENDENCIES = frozenset({"node_modules", "site-packages", "__pycache__"})
 FIXTURE_FOLDERS = frozenset({"test", "tests", "testdata", "fixtures", "__fixtures__", "__tests__", "spec"})
 MAX_FOLDERS = 200_000

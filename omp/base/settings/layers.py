@@ -93,16 +93,21 @@ class Settings:
         """Write a value to a file, or remove it with `None`."""
         from omp.base import yamledit
 
-        # The user's own change needs no new approval, but must not approve other people's lines.
-        vouched = in_project and (trust.is_trusted(self.project) or not trust.guarded_files(self.project))
         path = config_file(self.project if in_project else None)
-        if in_project and not self.project.contains(path):
-            raise OmpError(f"{path} leads outside the project. Remove the link first.")
+        vouched = in_project and trust.check_own_change(self.project, path)
         change = {tuple(setting.key.split(".")): msgspec.to_builtins(value)}
         yamledit.update(path, change, 0o666 if in_project and not setting.secret else 0o600)
         if vouched and (self.trusted or not setting.shareable):
             trust.set_trusted(self.project, True)
         self.reload()
+
+    def choose(self, setting: Setting[T], value: T) -> str:
+        """Save a value for the user and put it in force now. Returns the source that wins in later chats."""
+        self.flags.pop(setting.key, None)
+        self.save(setting, value)
+        if (source := self.source(setting)) != "user":
+            self.override(setting, value)
+        return source
 
     def validate(self) -> None:
         for setting in SETTINGS.values():

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from omp.base import jsonio
+from omp.base.text import fair_share, shorten
 from omp.features.advisor.courier import CUSTOM_TYPE
 from omp.llm.messages import AssistantMessage, CustomMessage, Message, ToolResult, UserMessage, text_of
 
@@ -21,15 +22,9 @@ def update(earlier: Sequence[Message], batch: Sequence[Message], room: int, *, u
 
 
 def _render(messages: Sequence[Message], room: int) -> str:
-    """Short messages stay whole; the long ones share the room that is left."""
     texts = list(filter(None, map(_describe, messages)))
-    left, share = room, room
-    for done, size in enumerate(sorted(map(len, texts))):
-        share = left // (len(texts) - done)
-        if size > share:
-            break
-        left -= size
-    return _excerpt("\n\n".join(_excerpt(text, max(share, SHORTEST_EXCERPT)) for text in texts), 2 * room)
+    share = max(fair_share(texts, room), SHORTEST_EXCERPT)
+    return shorten("\n\n".join(shorten(text, share) for text in texts), 2 * room)
 
 
 def _describe(message: Message) -> str:
@@ -43,9 +38,3 @@ def _describe(message: Message) -> str:
         case CustomMessage():
             return "" if message.custom_type == CUSTOM_TYPE else f"[{message.custom_type}] {text}"
     return f"[user] {text}"
-
-
-def _excerpt(text: str, size: int) -> str:
-    if len(text) <= size:
-        return text
-    return f"{text[: size // 2]}\n[{len(text) - size:,} characters left out]\n{text[-size // 2 :]}"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from omp.base import jsonio, paths, storage
+from omp.base import jsonio, paths
 from omp.base.paths import Project
 
 Grant = tuple[str, str]
@@ -20,8 +20,8 @@ def load(project: Project) -> list[Grant]:
 
 
 def add(project: Project, new: tuple[Grant, ...]) -> None:
-    with storage.locked(_file(project)):
-        jsonio.write_state(_file(project), _Grants(sorted({*load(project), *new})))
+    with jsonio.changing_state(_file(project), _Grants) as grants:
+        grants.allowed = sorted({*grants.allowed, *new})
 
 
 def _file(project: Project) -> Path:

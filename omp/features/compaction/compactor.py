@@ -10,14 +10,14 @@ from omp.agent.events import Progress
 from omp.agent.host import Host
 from omp.agent.log import context
 from omp.agent.log.entries import Carried, CompactionEntry, Entry, MessageEntry, TouchedFiles
-from omp.agent.log.markdown import section, shorten
+from omp.agent.log.markdown import section
 from omp.base import paths, storage
 from omp.base.errors import OmpError, explain
 from omp.base.ids import now_ms
-from omp.base.text import compact_number
+from omp.base.text import BYTES_PER_TOKEN, compact_number, fair_share, shorten
 from omp.features.compaction import cut, rescue, tokens
 from omp.features.compaction.summarise import Summariser
-from omp.features.compaction.tokens import BYTES_PER_TOKEN, Meter
+from omp.features.compaction.tokens import Meter
 from omp.llm.messages import Message, ToolResult, UserMessage
 
 Occasion = Literal["request", "answer", "overflow", "command"]
@@ -66,8 +66,9 @@ class Pass:
         summary, method = await summariser.update(self._previous.summary, chosen.older, focus)
         room = self._meter.budget(self._ratio).summary * BYTES_PER_TOKEN
         files = _touched(self._previous.details, chosen.older, host, room // 4)
+        share = fair_share(reminders, room)
         briefing = [
-            *_sharing(reminders, room),
+            *(shorten(text, share) for text in reminders),
             f"Files changed: {', '.join(files.modified_files)}" if files.modified_files else "",
             f"Files read: {', '.join(files.read_files)}" if files.read_files else "",
             self._save(chosen.older),
@@ -152,17 +153,6 @@ class Pass:
             cause = "the latest request is too large. Send a shorter one"
         sizes = f"{compact_number(self._size())} tokens remain in a window of {compact_number(budget.window)}"
         return f"Compaction cannot free enough ({sizes}): {cause}, or choose a model with a larger window."
-
-
-def _sharing(texts: list[str], room: int) -> list[str]:
-    """Fit texts into one allowance. Short ones stay whole, and long ones share what is left."""
-    limit = room
-    for position, size in enumerate(sorted(map(len, texts))):
-        limit = room // (len(texts) - position)
-        if size > limit:
-            break
-        room -= size
-    return [shorten(text, limit) for text in texts]
 
 
 def _touched(earlier: TouchedFiles, messages: Sequence[Message], host: Host, room: int) -> TouchedFiles:

@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from omp.agent.events import Progress
 from omp.agent.host import Host
-from omp.agent.log.markdown import section, shorten
+from omp.agent.log.markdown import section
 from omp.base.errors import OmpError
-from omp.base.text import one_line, prompt_beside
+from omp.base.text import BYTES_PER_TOKEN, one_line, prompt_beside, shorten
 from omp.features.compaction import tokens
-from omp.features.compaction.tokens import BYTES_PER_TOKEN, Meter
+from omp.features.compaction.tokens import Meter
 from omp.llm.failures import ModelError
 from omp.llm.messages import AssistantMessage, Message, Text, ToolResult, UserMessage, text_of
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from omp.agent.host import Host
 from omp.base.settings.schema.sessions import KEEP_RECENT_TOKENS, THRESHOLD_TOKENS
+from omp.base.text import BYTES_PER_TOKEN
 from omp.llm.failures import ModelError
 from omp.llm.messages import (
     SUMMARY,
@@ -22,7 +23,6 @@ from omp.llm.messages import (
     is_note,
 )
 
-BYTES_PER_TOKEN = 4
 IMAGE_TOKENS = 1200
 MESSAGE_TOKENS = 8  # the role and other framing
 MAX_RATIO = 2.5  # by which a real tokenizer exceeds the estimate on more than a few messages

@@ -21,7 +21,7 @@ class Configuration(Extension):
         for warning in host.settings.unknown_keys():
             host.warn(warning)
         if names := trust.ignored_names(host.project, host.settings.withheld):
-            host.warn(f"Ignored until you run `omp trust` in this project: {', '.join(names)}.")
+            host.warn(trust.ignored_notice(names))
 
     def on_prompt(self, message: UserMessage) -> UserMessage:
         self._refresh()
@@ -83,13 +83,8 @@ class Configuration(Extension):
 
     def _save(self, setting: Setting[Any], text: str) -> None:
         settings = self.host.settings
-        value = setting.convert(text)
-        settings.flags.pop(setting.key, None)
-        settings.save(setting, value)
-        caveat = ""
-        if (source := settings.source(setting)) != "user":
-            settings.override(setting, value)
-            caveat = f" In later chats, the {source}'s value wins again."
+        source = settings.choose(setting, setting.convert(text))
+        caveat = "" if source == "user" else f" In later chats, the {source}'s value wins again."
         self.host.inform(f"{setting.key} is now {settings.shown(setting)}.{caveat}")
 
 

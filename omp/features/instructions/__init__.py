@@ -6,7 +6,7 @@ from datetime import date
 from omp.agent.extension import Extension
 from omp.base import guidance
 from omp.base.text import clean, prompt_beside
-from omp.llm.messages import SUMMARY, CustomMessage, UserMessage, is_note, latest_note, note, text_of
+from omp.llm.messages import UserMessage, latest_note, note, text_of
 
 FILE_NAMES = ("AGENTS.md", "CLAUDE.md")
 

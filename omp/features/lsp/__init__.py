@@ -73,9 +73,8 @@ class LanguageServers(Extension):
 
             host, above = self.host, self.above
             # A helper agent in the same work tree uses its parent's servers.
-            pool = (
-                above._loaded().pool if above and above.host.project.root == host.project.root else Pool(host)
-            )
+            same_tree = above and above.host.project.root == host.project.root
+            pool = above._loaded().pool if above and same_tree else Pool(host)
             self._parts = _Parts(pool, Lsp(host, pool), Feedback(pool))
         return self._parts
 

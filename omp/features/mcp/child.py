@@ -16,7 +16,6 @@ from omp.features.mcp.variables import as_strings
 INHERITED = ("HOME", "LANG", "LC_ALL", "LC_CTYPE", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
 MAX_MESSAGE_BYTES = 32 << 20
 TOO_LARGE = f"it sent more than the limit of {MAX_MESSAGE_BYTES >> 20} MB at once."
-MAX_LOG_BYTES = 1 << 20
 MAX_LOG_LINE_BYTES = 1 << 16
 MAX_STRAY_LINES = 50_000  # since omp last sent something
 EXIT_SECONDS = 0.3  # for a server to leave by itself once its input ends
@@ -94,11 +93,11 @@ class Child:
             self._abandon(f"it floods stdout with text that is not MCP. See {paths.display(self._log)}.")
 
     def _write_log(self, lines: list[bytes]) -> None:
-        text = secrets.mask(b"\n".join(lines)[:MAX_LOG_BYTES].decode(errors="replace"))
+        text = secrets.mask(b"\n".join(lines)[: storage.MAX_LOG_BYTES].decode(errors="replace"))
         if text := printable(strip_colours(text)).strip():
             self._last_words = text.rpartition("\n")[2]
             with suppress(OSError):  # a full disk must not stop the server
-                _append(self._log, f"{text}\n".encode())
+                storage.append_to_log(self._log, text)
 
     async def _run(self, definition: Definition, root: Path, stdin: int) -> None:
         argv = [os.path.expanduser(definition.command), *map(str, definition.args)]
@@ -148,11 +147,3 @@ class Child:
     def _end(self, reason: str) -> None:
         self.ending = self.ending or reason
         self._messages.put_nowait(None)
-
-
-def _append(path: Path, data: bytes) -> None:
-    storage.make_private_dir(path.parent)
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab") as file:
-        file.write(data)
-        if file.tell() > MAX_LOG_BYTES:
-            path.replace(path.with_suffix(".log.old"))

@@ -36,10 +36,7 @@ def remove(name: str, project: Project | None) -> None:
 def _servers(project: Project | None) -> Iterator[dict[str, Any]]:
     """The file's servers, which are written back with all else that the file holds."""
     path = config.own_file(project)
-    if project and not project.contains(path):
-        raise OmpError(f"{path} leads outside the project. Remove the link first.")
-    # The user's own change needs no new approval, but must not approve other people's lines.
-    vouched = project and (trust.is_trusted(project) or not trust.guarded_files(project))
+    vouched = project and trust.check_own_change(project, path)
     with storage.locked(path):
         # A new file hides oh-my-pi's, so it starts as a copy of that.
         document = _read(path if project else config.user_file(), path)

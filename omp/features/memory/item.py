@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from omp.base.text import cut_off
+
 Scope = Literal["project", "global"]
 Kind = Literal["note", "fact", "summary", "user", "assistant"]
 """Retained or imported; extracted from a session; a session's summary; a turn of a session."""
@@ -49,11 +51,8 @@ def is_timestamp(text: str) -> bool:
 
 def listing(items: list[Item], characters: int) -> str:
     """Items as a model reads them, each cut to a length."""
-    lines = []
-    for number, item in enumerate(items, start=1):
-        text = item.text if len(item.text) <= characters else item.text[:characters] + "…"
-        lines.append(f"[{number}] ({item.origin}) {text}")
-    return "\n".join(lines)
+    numbered = enumerate(items, start=1)
+    return "\n".join(f"[{n}] ({item.origin}) {cut_off(item.text, characters)}" for n, item in numbered)
 
 
 def framed(text: str) -> str:

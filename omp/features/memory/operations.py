@@ -5,7 +5,7 @@ from pathlib import Path
 
 from omp.base import jsonio, storage
 from omp.base.errors import OmpError
-from omp.base.text import columns, count, one_line
+from omp.base.text import columns, count, cut_off, one_line
 from omp.features.memory.backend import Backend
 from omp.features.memory.item import BY_USER, Item, Scope
 
@@ -132,6 +132,5 @@ class Operations:
 
 
 def _shown(item: Item) -> str:
-    text = item.text.strip()
-    text = text if len(text) <= SHOWN_CHARACTERS else text[:SHOWN_CHARACTERS] + "…"
+    text = cut_off(item.text.strip(), SHOWN_CHARACTERS)
     return f"{item.id}  {one_line(item.origin)}\n  " + text.replace("\n", "\n  ")

@@ -51,7 +51,7 @@ async def run(memory: Memory, line: str) -> None:
         raise OmpError(f"There is no /memory {verb}.{hint}")
     host.settings.refresh()
     if verb == "backend" and operand:
-        _choose_backend(host, operand)
+        host.settings.choose(BACKEND, BACKEND.convert(operand))
     await memory.follow_settings()
     if verb == "backend":
         host.inform(f"Memory is {'now ' * bool(operand)}{host.settings[BACKEND]}.")
@@ -89,14 +89,6 @@ async def _dispatch(operations: Operations, host: Host, verb: str, operand: str,
             await getattr(operations, verb)(operand)
         case _:
             await getattr(operations, verb)()
-
-
-def _choose_backend(host: Host, text: str) -> None:
-    name = BACKEND.convert(text)
-    host.settings.flags.pop(BACKEND.key, None)
-    host.settings.save(BACKEND, name)
-    if host.settings[BACKEND] != name:  # the project or the environment says otherwise
-        host.settings.override(BACKEND, name)
 
 
 def _split_options(text: str) -> tuple[dict[str, str], str]:

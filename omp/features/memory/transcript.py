@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from omp.agent.log.entries import CustomEntry, Entry, message_in
 from omp.base import jsonio
+from omp.base.text import shorten
 from omp.features.memory.extension import BACKEND_MARK, BRIEFING_MARK
 from omp.features.memory.item import is_timestamp
 from omp.features.memory.scrub import scrub
@@ -55,7 +56,9 @@ def turns(
         elif isinstance(message, AssistantMessage):
             said.append(("assistant", without_echoes(scrub(text_of(message.content)), recalled)))
         if with_tools:
-            said += (("tool", _excerpt(scrub(text))) for text in _tool_activity(message))
+            said += (
+                ("tool", shorten(scrub(text), TOOL_EXCERPT_CHARACTERS)) for text in _tool_activity(message)
+            )
         yield from (Turn(entry.id, entry.timestamp, role, text) for role, text in said if has_words(text))
 
 
@@ -98,8 +101,3 @@ def _tool_activity(message: Message | None) -> Iterator[str]:
         yield from (f"{call.name} {jsonio.dumps(call.arguments)}" for call in message.calls)
     elif isinstance(message, ToolResult) and RECALLED not in message.details:
         yield f"{message.tool_name} {'failed' if message.is_error else 'gave'}: {text_of(message.content)}"
-
-
-def _excerpt(text: str) -> str:
-    half = TOOL_EXCERPT_CHARACTERS // 2
-    return text if len(text) <= TOOL_EXCERPT_CHARACTERS else f"{text[:half]}\n…\n{text[-half:]}"

@@ -6,7 +6,7 @@ from omp.agent.host import Host
 from omp.agent.log.entries import ModelUsage
 from omp.agent.usage import totals
 from omp.base.errors import OmpError
-from omp.base.text import columns, count
+from omp.base.text import columns, count, cut_off
 from omp.llm.messages import View
 from omp.llm.sse import Wiretap
 
@@ -55,5 +55,5 @@ def frames_report(wiretap: Wiretap, arguments: str) -> View:
         raise OmpError("Use /debug sse, or /debug sse COUNT.")
     frames = wiretap.latest()[-int(asked[1] or SHOWN_FRAMES) :]
     lines = (line for frame in frames for line in frame.raw)
-    body = "\n".join(line[:SHOWN_LINE_CHARS] + "…" * (len(line) > SHOWN_LINE_CHARS) for line in lines)
+    body = "\n".join(cut_off(line, SHOWN_LINE_CHARS) for line in lines)
     return View(f"The latest {count(len(frames), 'frame')}", body) if frames else View(body="No frames yet.")

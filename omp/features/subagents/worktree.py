@@ -12,16 +12,15 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from omp.base import process, storage
+from omp.base import helpers, process, storage
 from omp.base.errors import OmpError
 from omp.base.ids import short_id
 from omp.base.paths import Project
 from omp.base.text import clean, one_line
 
-# No hook runs, and no preference of the user's changes what a patch says.
+# No preference of the user's changes what a patch says.
 GIT = (
-    *("git", "--literal-pathspecs"),
-    *("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "core.safecrlf=false"),
+    *(*helpers.GIT, "--literal-pathspecs", "-c", "core.safecrlf=false"),
     *("-c", "core.splitIndex=false", "-c", "apply.whitespace=nowarn", "-c", "apply.ignoreWhitespace=no"),
 )
 IDENTITY = {f"GIT_{who}_{what}": "omp" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}

@@ -1,7 +1,6 @@
 """A git repository of omp's own, which holds the contents of a work tree. The user's is never opened."""
 
 import asyncio
-import fcntl
 import os
 import stat
 from collections.abc import AsyncIterator, Iterable, Sequence
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from omp.base import paths, process, storage
+from omp.base import locks, paths, process, storage
 from omp.base.errors import OmpError
 from omp.base.paths import Project
 from omp.base.text import one_line
@@ -72,10 +71,7 @@ class Shadow:
     @asynccontextmanager
     async def locked(self) -> AsyncIterator[None]:
         """Other sessions in the same work tree share the index."""
-        descriptor = os.open(storage.make_private_dir(self.folder), os.O_RDONLY)
-        try:
-            while not _try_lock(descriptor):
-                await asyncio.sleep(0.02)
+        async with locks.lease(storage.make_private_dir(self.folder)):
             if not (self.folder / "HEAD").exists():
                 self._initialise()
             if not self._knows_ignored:
@@ -83,8 +79,6 @@ class Shadow:
             (self.folder / "index.lock").unlink(missing_ok=True)  # left by a git that was killed
             os.utime(self.folder)
             yield
-        finally:
-            os.close(descriptor)
 
     async def git(self, *arguments: str, stdin: bytes | None = None, allowed: Sequence[int] = (0,)) -> bytes:
         done = await process.run(["git", *arguments], self.root, env=self._env, stdin=stdin)
@@ -274,11 +268,3 @@ def _names(listing: bytes) -> list[bytes]:
 
 def _listing(names: Iterable[bytes]) -> bytes:
     return b"".join(name + b"\0" for name in names)
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -66,9 +66,6 @@ async def body_of(response: httpx.Response) -> bytes:
     encoding = response.headers.get("content-encoding", "").lower()
     if encoding not in ("", "identity", "gzip", "deflate"):
         raise OmpError(f"The server used the encoding `{one_line(encoding, 40)}`, which was not asked for.")
-    body = bytearray()
-    async for chunk in response.aiter_bytes():
-        if len(body) + len(chunk) > MAX_BYTES:
-            raise too_large
-        body += chunk
-    return bytes(body)
+    if len(body := await http.read_past(response, MAX_BYTES)) > MAX_BYTES:
+        raise too_large
+    return body

@@ -1,7 +1,6 @@
 """Requests to a Hindsight server, and its failures in words."""
 
 import asyncio
-import os
 import time
 from collections.abc import AsyncIterator
 from hashlib import sha256
@@ -27,7 +26,6 @@ T = TypeVar("T")
 
 PAGE_SIZE = 500
 MAX_ANSWER_BYTES = 64 << 20
-MAX_DEBUG_LOG_BYTES = 4 << 20
 
 
 class Unavailable(OmpError):
@@ -79,7 +77,9 @@ class Api:
             outcome = str(response.status_code)
         finally:
             if self._debug:
-                _log(f"{method} {self.url}{route}: {outcome} after {time.monotonic() - started:.3f} s")
+                seconds = time.monotonic() - started
+                line = f"{now_iso()} {method} {self.url}{route}: {outcome} after {seconds:.3f} s"
+                storage.append_to_log(paths.home() / "hindsight" / "debug.log", line)
         if not response.is_success:
             raise self._failure(response, content)
         try:
@@ -119,7 +119,6 @@ class Api:
 
         self._client = self._client or http.new_client()
         headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
-        content = bytearray()
         try:
             async with (
                 asyncio.timeout(seconds),
@@ -127,10 +126,7 @@ class Api:
                     method, self.url + route, json=body, params=query, headers=headers
                 ) as response,
             ):
-                async for chunk in response.aiter_bytes():
-                    content += chunk
-                    if len(content) > MAX_ANSWER_BYTES:
-                        raise Unavailable(f"Hindsight's answer is over {MAX_ANSWER_BYTES >> 20} MB.")
+                content = await http.read_past(response, MAX_ANSWER_BYTES)
         except TimeoutError:
             raise Unavailable(
                 f"Hindsight at {self.url} did not answer in {seconds:g} s. Check the server."
@@ -143,7 +139,9 @@ class Api:
             raise Unavailable(
                 f"Cannot reach Hindsight at {self.url}. Start it, or set {API_URL.key}."
             ) from None
-        return response, bytes(content)
+        if len(content) > MAX_ANSWER_BYTES:
+            raise Unavailable(f"Hindsight's answer is over {MAX_ANSWER_BYTES >> 20} MB.")
+        return response, content
 
     def _failure(self, response: "httpx.Response", content: bytes) -> OmpError:
         status, detail = response.status_code, _detail(content)
@@ -180,10 +178,3 @@ def _detail(content: bytes) -> str:
         return one_line(scrub(detail if isinstance(detail, str) else str(detail[0]["msg"])), 200)
     except (msgspec.DecodeError, LookupError, TypeError):
         return ""
-
-
-def _log(line: str) -> None:
-    path = storage.make_private_dir(paths.home() / "hindsight") / "debug.log"
-    mode = "w" if path.exists() and path.stat().st_size > MAX_DEBUG_LOG_BYTES else "a"
-    with open(path, mode, encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(f"{now_iso()} {line}\n")

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from omp.base import locks
 from omp.base.errors import OmpError
 from omp.base.ids import now_iso
 from omp.base.settings.schema import memory as schema
 from omp.base.text import count
-from omp.features.memory import locks
 from omp.features.memory.backend import Backend, Reflection, Report, Services, silently
 from omp.features.memory.hindsight import memories
 from omp.features.memory.hindsight.api import Api, Missing, Refused, Unavailable

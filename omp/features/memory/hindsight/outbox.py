@@ -7,10 +7,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from omp.base import jsonio, paths, storage
+from omp.base import jsonio, locks, paths, storage
 from omp.base.errors import OmpError
 from omp.base.ids import uuid7
-from omp.features.memory import locks
 from omp.features.memory.backend import Report
 from omp.features.memory.hindsight.api import Api, Missing, Refused
 
@@ -78,7 +77,7 @@ class Outbox:
                 self.failures[path] = str(error)
                 continue
             if parcel.documents and (
-                with_held or not parcel.held_by or not locks.is_open(Path(parcel.held_by))
+                with_held or not parcel.held_by or not locks.is_held(Path(parcel.held_by))
             ):
                 yield path, parcel
 

@@ -8,7 +8,7 @@ from hashlib import sha256
 
 from msgspec import Struct
 
-from omp.base import paths
+from omp.base import helpers, paths
 from omp.base.errors import OmpError
 from omp.base.ids import uuid7
 from omp.base.paths import Project
@@ -103,10 +103,7 @@ def _address(remote: str, project: Project) -> str:
 
 def _git_email() -> str:
     """From the user's own configuration, on which no repository has a say."""
-    command = ["git", "config", "--global", "--includes", "user.email"]
-    try:
-        return subprocess.run(
-            command, cwd="/", capture_output=True, text=True, errors="replace"
-        ).stdout.strip()
-    except OSError:
+    if (git := helpers.find("git")) is None:
         return ""
+    command = [git, "config", "--global", "--includes", "user.email"]
+    return subprocess.run(command, cwd="/", capture_output=True, text=True, errors="replace").stdout.strip()

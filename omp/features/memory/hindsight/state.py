@@ -1,12 +1,11 @@
 """What this machine remembers about its use of Hindsight."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from msgspec import Struct
 
-from omp.base import jsonio, paths, storage
+from omp.base import jsonio, paths
 
 
 class State(Struct):
@@ -22,12 +21,8 @@ def read_state() -> State:
     return jsonio.read_state(_path(), State)
 
 
-@contextmanager
-def changing_state() -> Iterator[State]:
-    with storage.locked(_path()):
-        state = read_state()
-        yield state
-        jsonio.write_state(_path(), state)
+def changing_state() -> AbstractContextManager[State]:
+    return jsonio.changing_state(_path(), State)
 
 
 def _path() -> Path:

@@ -5,11 +5,10 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from omp.base import paths
+from omp.base import locks, paths
 from omp.base.errors import OmpError
 from omp.base.settings.schema.memory import SUMMARY_TOKENS
-from omp.base.text import prompt_beside
-from omp.features.memory import locks
+from omp.base.text import BYTES_PER_TOKEN, prompt_beside
 from omp.features.memory.backend import Backend, Reflection, Report, Services, silently
 from omp.features.memory.item import Item, Scope, framed, listing
 from omp.features.memory.local import documents
@@ -21,7 +20,6 @@ from omp.features.memory.scrub import scrub
 if TYPE_CHECKING:
     from omp.agent.log.log import Log
 
-BYTES_PER_TOKEN = 4
 BRIEFED_PREFERENCES = 20
 REFLECTED_ITEMS = 20
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from hashlib import sha256
 from typing import TypeVar
 
-from omp.base import jsonio
+from omp.base import jsonio, locks
 from omp.base.text import count, prompt_beside
-from omp.features.memory import intake, locks
+from omp.features.memory import intake
 from omp.features.memory.backend import BadAnswer, Report, SideModel
 from omp.features.memory.item import Item
 from omp.features.memory.local import readings, replies, sessions
@@ -69,7 +69,7 @@ class Pipeline:
         unread = readings.unread(
             readings.load(store, "extract"), readings.session_sizes(self._library.project)
         )
-        return [session for session in unread if not locks.is_open(self._sessions / session)]
+        return [session for session in unread if not locks.is_held(self._sessions / session)]
 
     async def _extract(self, session: str, before: Reading) -> None:
         path = self._sessions / session
