@@ -119,4 +119,5 @@ async def _choose_model(options: Options, client: Client, log: Log) -> Model:
 
 
 def _last_model(log: Log) -> str | None:
-    return next((entry.model for entry in reversed(log.entries) if isinstance(entry, ModelChange)), None)
+    change = log.latest(ModelChange)
+    return change.model if change else None

@@ -10,7 +10,7 @@ from omp.base.errors import OmpError
 from omp.base.paths import find_project
 from omp.base.settings.schema.models import THINKING
 from omp.base.settings.schema.tools import APPROVAL_MODE
-from omp.cli.common import complete_model, complete_session, remark
+from omp.cli.common import complete_model, complete_session, read_input, remark
 
 if TYPE_CHECKING:
     from omp.agent.options import Options
@@ -126,9 +126,5 @@ def _piped_input(has_prompt: bool) -> str:
         return ""
     if has_prompt and not select([sys.stdin], [], [], 3)[0]:
         remark("Waiting for standard input to end. If there is none, add `< /dev/null`.")
-    data = sys.stdin.buffer.read(MAX_STDIN_BYTES + 1)
-    if len(data) > MAX_STDIN_BYTES:
-        raise OmpError(
-            f"Standard input is over {MAX_STDIN_BYTES >> 20} MB. Name the file in the prompt instead."
-        )
+    data = read_input(sys.stdin.buffer, MAX_STDIN_BYTES, "Name the file in the prompt instead.")
     return data.decode("utf-8-sig", "replace").rstrip()

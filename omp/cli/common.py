@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable
+from typing import IO, Any
 
 import click
 
@@ -14,6 +15,10 @@ from omp.base.text import columns, printable
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask for confirmation.")
 Completer = Callable[[click.Context, click.Parameter, str], list[str]]
+
+
+def project_option(help: str) -> Callable[[Any], Any]:
+    return click.option("--project", "in_project", is_flag=True, help=help)
 
 
 def load_settings() -> Settings:
@@ -34,6 +39,12 @@ def print_json(value: object) -> None:
 
 def print_table(rows: list[list[str]]) -> None:
     result(columns([[printable(cell).replace("\n", " ") for cell in row] for row in rows]))
+
+
+def read_input(pipe: IO[bytes], limit: int, advice: str = "") -> bytes:
+    if len(data := pipe.read(limit + 1)) > limit:
+        raise OmpError(f"The input is larger than the limit of {limit >> 20} MB. {advice}".rstrip())
+    return data
 
 
 def confirm(question: str, yes: bool) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import click
 
-from omp.base import secrets, storage
+from omp.base import secrets, storage, trust
 from omp.base.errors import OmpError
 from omp.base.paths import find_project
 from omp.base.settings import schema
@@ -23,9 +23,7 @@ def _complete_value(context: click.Context) -> Iterable[str]:
 
 
 key_argument = click.argument("key", shell_complete=common.completer(lambda _: schema.SETTINGS))
-project_option = click.option(
-    "--project", "in_project", is_flag=True, help="Use the project's .omp/config.yml."
-)
+project_option = common.project_option("Use the project's .omp/config.yml.")
 
 
 @click.group()
@@ -37,7 +35,7 @@ def config() -> None:
 
 
 @config.command("list")
-@click.option("--project", "in_project", is_flag=True, help="Only those that the project sets.")
+@common.project_option("Only those that the project sets.")
 @json_option
 def list_(in_project: bool, as_json: bool) -> None:
     """List each setting with its value and where that comes from."""
@@ -54,7 +52,7 @@ def list_(in_project: bool, as_json: bool) -> None:
 
 @config.command()
 @key_argument
-@click.option("--project", "in_project", is_flag=True, help="Fail unless the project sets it.")
+@common.project_option("Fail unless the project sets it.")
 @json_option
 def get(key: str, in_project: bool, as_json: bool) -> None:
     """Print the value of KEY that is in force."""
@@ -116,4 +114,4 @@ def _report_problems(settings: Settings) -> None:
     for warning in settings.unknown_keys():
         remark(warning)
     if settings.withheld:
-        remark(f"Ignored until you run `omp trust` in this project: {', '.join(settings.withheld)}.")
+        remark(trust.ignored_notice(settings.withheld))

@@ -13,9 +13,7 @@ if TYPE_CHECKING:
     from omp.features.mcp.config import Configured
     from omp.features.mcp.server import Server
 
-project_option = click.option(
-    "--project", "in_project", is_flag=True, help="Use the project's .omp/mcp.json."
-)
+project_option = common.project_option("Use the project's .omp/mcp.json.")
 
 
 @common.completer
@@ -157,8 +155,7 @@ def _configured() -> "Configured":
 
     project = paths.find_project()
     if (files := config.project_files(project)) and not trust.is_trusted(project):
-        names = ", ".join(paths.display(path, project.root) for path in files)
-        common.remark(f"Ignored until you run `omp trust` in this project: {names}.")
+        common.remark(trust.ignored_notice([paths.display(path, project.root) for path in files]))
     found = config.load(project)
     for problem in found.problems:
         common.remark(problem)

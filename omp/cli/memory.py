@@ -177,9 +177,7 @@ def _piped(file: Path) -> str:
     if str(file) == "-" and sys.stdin.isatty():
         raise click.UsageError("Name a FILE, or pipe one in.")
     with click.open_file(str(file), "rb") as pipe:
-        data: bytes = pipe.read(MAX_IMPORT_BYTES + 1)
-    if len(data) > MAX_IMPORT_BYTES:
-        raise OmpError(f"The input is larger than the limit of {MAX_IMPORT_BYTES >> 20} MB.")
+        data = common.read_input(pipe, MAX_IMPORT_BYTES)
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:

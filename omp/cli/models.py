@@ -120,8 +120,8 @@ def _roles(catalog: "Catalog") -> dict[str, list[str]]:
 @models.command()
 @click.argument("selector", shell_complete=common.complete_model)
 @click.option("--role", type=click.Choice(list(ROLES)), default="default", help="The role to give it.")
-@click.option("--project", is_flag=True, help="Save the choice in this project's .omp/config.yml.")
-def use(selector: str, role: str, project: bool) -> None:
+@common.project_option("Save the choice in this project's .omp/config.yml.")
+def use(selector: str, role: str, in_project: bool) -> None:
     """Make SELECTOR the default model, or that of a role.
 
     SELECTOR is provider/id or part of it, and may end in a thinking level, as in sonnet:high.
@@ -129,7 +129,7 @@ def use(selector: str, role: str, project: bool) -> None:
     settings = common.load_settings()
     model = wait_for(load_catalog().resolve(selector))
     chosen = model.label if selector.endswith(f":{model.thinking}") else model.selector
-    settings.save(ROLES[role], chosen, in_project=project)
+    settings.save(ROLES[role], chosen, in_project=in_project)
     common.remark(f"The {role} model is {chosen}.")
     if settings[ROLES[role]] != chosen:
         common.remark(f"The {settings.source(ROLES[role])} overrides it here, with {settings[ROLES[role]]}.")

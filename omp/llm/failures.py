@@ -67,6 +67,10 @@ class ModelError(OmpError):
         return self.kind in ("transient", "throttled")
 
 
+def filtered() -> ModelError:
+    return ModelError("The provider's content filter stopped the reply.", "fatal")
+
+
 def classify(body: str, status: int = 200, headers: Mapping[str, str] | None = None) -> ModelError:
     """Read an error from an HTTP body, or from a frame in mid-stream."""
     headers = headers or {}

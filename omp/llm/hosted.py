@@ -119,9 +119,8 @@ def _from_library(provider: Provider, id: str) -> Facts:
     now = datetime.now(UTC)
     hours_by_price: dict[tuple[Rate, ...], list[int]] = {}
     for hour in range(24) if isinstance(model.prices, list) else [now.hour]:
-        hours_by_price.setdefault(_tiers(model.get_prices(now.replace(hour=hour, minute=45))), []).append(
-            hour
-        )
+        tiers = _tiers(model.get_prices(now.replace(hour=hour, minute=45)))
+        hours_by_price.setdefault(tiers, []).append(hour)
     usual, *others = sorted(hours_by_price, key=lambda tiers: -len(hours_by_price[tiers]))
     timed = [Rate(r.price, r.above_tokens, tuple(hours_by_price[tiers])) for tiers in others for r in tiers]
     price = usual[0].price if any((usual[0].price.input, usual[0].price.output, "free" in id)) else None

@@ -18,7 +18,7 @@ def test_piped_input_joins_the_prompt_or_is_the_prompt(user, model):
     assert model.requests[0].json["messages"][-1]["content"] == "Explain\n\na log"
     model.play([say("Ok.")])
     assert user.run("chat", stdin="Just this").stdout == "Ok.\n"
-    assert "over 16 MB" in user.run("chat", stdin="x" * (17 << 20), code=1).stderr
+    assert "limit of 16 MB" in user.run("chat", stdin="x" * (17 << 20), code=1).stderr
 
 
 def test_json_is_one_event_a_line(user):

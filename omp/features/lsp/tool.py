@@ -1,17 +1,13 @@
 """The `lsp` tool."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
-
-from msgspec.structs import replace
+from typing import Annotated, Literal
 
 from omp.agent.host import Host
+from omp.agent.previews import Previews
 from omp.agent.tool import Access, Arguments, Output, Tool, ToolContext, doc
 from omp.base import paths
 from omp.features.lsp.pool import Pool
 from omp.llm.messages import View
-
-if TYPE_CHECKING:
-    from omp.base.changeset import ChangeSet
 
 
 class LspArguments(Arguments, frozen=True):
@@ -25,39 +21,33 @@ class LspArguments(Arguments, frozen=True):
 
 
 class Lsp(Tool[LspArguments]):
-    """Only a rename that has been previewed can be applied, so approval knows every file beforehand."""
-
     name, deferred = "lsp", True
 
     def __init__(self, host: Host, pool: Pool) -> None:
         self._host, self._pool = host, pool
-        self.previews: dict[LspArguments, ChangeSet] = {}
+        self.previews = Previews(host.frontend)
 
     def subject(self, arguments: LspArguments) -> str:
         renaming = f" → {arguments.new_name}" if arguments.action == "rename" else ""
         return f"{arguments.action} {arguments.path} {arguments.symbol}{renaming}"
 
     def access(self, arguments: LspArguments) -> Access:
-        if changes := self.previews.get(arguments):
-            return Access("write", writes=tuple(changes.files))
-        return Access("read", reads=(paths.resolve(arguments.path, self._host.cwd),))
+        path = paths.resolve(arguments.path, self._host.cwd)
+        return self.previews.access(arguments) or Access("read", reads=(path,))
 
     def preview(self, arguments: LspArguments) -> View | None:
-        changes = self.previews.get(arguments)
-        return View(body=changes.diff, style="diff") if changes else None
+        return self.previews.view(arguments)
 
     def concurrent(self, arguments: LspArguments) -> bool:
         return arguments.action != "rename"
 
     async def run(self, arguments: LspArguments, context: ToolContext) -> Output:
-        from omp.base.diffs import clip
         from omp.features.lsp.queries import Query
         from omp.features.lsp.rename import planned
         from omp.features.lsp.source import Source
 
-        if changes := self.previews.pop(arguments, None):
-            await changes.apply(self._host.frontend.unsaved_text)
-            return Output(changes.report, changes.summary, details={"diff": clip(changes.diff)})
+        if applied := await self.previews.apply(arguments):
+            return applied
         path = paths.resolve(arguments.path, self._host.cwd)
         path.stat()  # a missing file should not start a server
         server = await self._pool.server_for(path)
@@ -66,5 +56,4 @@ class Lsp(Tool[LspArguments]):
             if arguments.action != "rename":
                 return await query.answer()
             changes, note = await planned(query)
-        self.previews[replace(arguments, apply=True)] = changes
-        return Output(changes.proposal + note, f"preview: {changes.summary}")
+        return self.previews.offer(arguments, changes, note)

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from omp.base import jsonio
 from omp.llm.dialects import THINKING_BUDGETS, Decoder, Dialect
-from omp.llm.failures import ModelError, classify
+from omp.llm.failures import ModelError, classify, filtered
 from omp.llm.messages import (
     AssistantMessage,
     Block,
@@ -190,7 +190,7 @@ class _Stream:
 
     def _finish(self, reason: str) -> None:
         if reason == "refusal":
-            raise ModelError("The provider's safety filter stopped the reply.", "fatal")
+            raise filtered()
         if reason == "schema_enforcement_failed":
             raise ModelError("The model wrote a malformed tool call.")
         cut = reason in ("max_tokens", "model_context_window_exceeded")

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from omp.base import jsonio, secrets
 from omp.llm.dialects import CacheCounts
-from omp.llm.failures import ModelError, classify
+from omp.llm.failures import ModelError, classify, filtered
 from omp.llm.reply import Part, Reply
 
 ECHOED_FIELD = "reasoning_content"
@@ -185,14 +185,13 @@ class ChatStream:
 
     def _finish(self, reason: str) -> None:
         if reason == "content_filter":
-            raise ModelError("The provider's content filter stopped the reply.", "fatal")
+            raise filtered()
         if reason in ("error", "insufficient_system_resource"):
             raise ModelError("The provider reported an error in the middle of the reply.")
         reply = self._reply
         if self._held.strip():
-            reply.current("thinking" if self._add_text == self._add_tagged_thought else "text").pieces.append(
-                self._held
-            )
+            in_thought = self._add_text == self._add_tagged_thought
+            reply.current("thinking" if in_thought else "text").pieces.append(self._held)
         if self._details:
             thoughts = [part for part in reply.parts if part.kind == "thinking"] or [reply.open("thinking")]
             thoughts[0].signature = jsonio.dumps(_joined(self._details))

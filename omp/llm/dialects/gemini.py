@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from omp.base import jsonio
 from omp.llm.dialects import THINKING_BUDGETS, Decoder, Dialect
-from omp.llm.failures import ModelError, classify
+from omp.llm.failures import Kind, ModelError, classify
 from omp.llm.messages import AssistantMessage, Image, Message, Text, Thinking, ToolCall, ToolResult, text_of
 from omp.llm.reply import Reply
 from omp.llm.request import Request
@@ -166,7 +166,7 @@ def _decode(reply: Reply, data: str) -> None:
             _add(reply, piece)
     if reason := candidate.finish_reason:
         if reason not in ("STOP", "MAX_TOKENS"):
-            kind: Any = "transient" if reason in _RETRIED else "fatal"
+            kind: Kind = "transient" if reason in _RETRIED else "fatal"
             raise ModelError(f"The provider stopped the reply ({reason}).", kind)
         reply.stop_reason = "stop" if reason == "STOP" else "length"
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from omp.base import jsonio, secrets
 from omp.llm.dialects import CacheCounts, Decoder, Dialect, data_url
-from omp.llm.failures import ModelError, classify
+from omp.llm.failures import classify, filtered
 from omp.llm.messages import (
     AssistantMessage,
     Content,
@@ -226,7 +226,7 @@ class _Stream:
         if outcome == "response.failed":
             raise classify(jsonio.dumps({"error": response.error or "the response failed"}))
         if (response.incomplete_details or {}).get("reason") == "content_filter":
-            raise ModelError("The provider's content filter stopped the reply.", "fatal")
+            raise filtered()
         if not reply.parts:
             for index, item in enumerate(response.output or ()):
                 self._take(item, index, done=True)

@@ -76,11 +76,8 @@ def _remote(project: Project) -> str:
     """The URL of `origin`, or else of the first remote. Running git would cost start-up time."""
     if project.git_dir is None:
         return ""
-    folders = (
-        project.identity / ".git",
-        project.identity,
-        project.git_dir,
-    )  # the second is a bare repository
+    # The second is for a bare repository.
+    folders = (project.identity / ".git", project.identity, project.git_dir)
     config = ConfigParser(strict=False, allow_no_value=True, interpolation=None, inline_comment_prefixes="#;")
     try:
         path = next(folder / "config" for folder in folders if (folder / "HEAD").is_file())

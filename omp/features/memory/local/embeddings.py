@@ -105,9 +105,8 @@ class Meaning:
         tokenizer, session = self._encoder
         ids = np.array([tokenizer.encode(text[: MAX_TOKENS * 10]).ids], np.int64)
         known = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        vectors: Matrix = session.run(None, {each.name: known[each.name] for each in session.get_inputs()})[
-            0
-        ][0]
+        inputs = {each.name: known[each.name] for each in session.get_inputs()}
+        vectors: Matrix = session.run(None, inputs)[0][0]
         return vectors
 
     @cached_property
