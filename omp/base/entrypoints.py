@@ -67,7 +67,7 @@ def _simple_commands(command: str) -> Iterator[list[str]]:
     """The words of each part of a command line, without redirections."""
     import shlex
 
-    command = re.sub(r"(?m)^\s*#.*|\\\n", "", command)
+    command = re.sub(r"(?m)^[ \t]*#.*|\\\n", "", command)
     lexer = shlex.shlex(command, posix=True, punctuation_chars="();<>|&`\n")
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t", True, ""
     tokens: list[str] = []

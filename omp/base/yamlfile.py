@@ -43,6 +43,8 @@ def parse(text: str, origin: str | Path) -> Any:
         first = text.split("\n")[line - 1].lstrip(" ")[:1]
         hint = {"\t": " Indent with spaces, not tabs.", "`": " Remove the Markdown fence."}.get(first, "")
         raise OmpError(f"{origin}:{line}: not valid YAML: {error.problem}.{hint}") from None
+    except (LookupError, AttributeError):  # PyYAML's way of refusing `!!bool maybe`
+        raise OmpError(f"{origin}: not valid YAML: a value does not fit its `!!` tag.") from None
     except (yaml.YAMLError, ValueError) as error:
         raise OmpError(f"{origin}: not valid YAML: {str(error).splitlines()[0]}.") from None
 

@@ -9,6 +9,8 @@ from msgspec import Struct
 from omp.base.settings.schema.models import Thinking
 from omp.llm.messages import Cost, Message, Usage
 
+MAX_TOKENS = 10**12  # no true count or window is larger
+
 
 class Rate(Struct, frozen=True):
     """A price that replaces the usual one for long prompts, or at some hours of the day (UTC)."""
@@ -67,11 +69,15 @@ class Model(Struct, frozen=True, kw_only=True):
                 not rate.hours or hour in rate.hours
             ):
                 price = rate.price
-        tokens = (max(input, 0), output, cache_read, cache_write)
+        tokens = (_sane(input), _sane(output), _sane(cache_read), _sane(cache_write))
         per_million = (price.input, price.output, price.cache_read, price.cache_write)
         dollars = [number * rate / 1e6 for number, rate in zip(tokens, per_million, strict=True)]
         dollars.append(sum(dollars))
         return Usage(*tokens, sum(tokens), Cost(*dollars))
+
+
+def _sane(tokens: int) -> int:
+    return min(max(tokens, 0), MAX_TOKENS)
 
 
 class ToolSpec(Struct, frozen=True):

@@ -39,7 +39,7 @@ async def navigate(host: Host, number: str) -> None:
         if answer is None:
             return
         number = answer.key
-    if not number.isdecimal() or not 1 <= int(number[:9]) <= len(rows):
+    if number not in map(str, range(1, len(rows) + 1)):
         raise OmpError(f"Give a number from 1 to {len(rows)}, as /tree lists them.")
     _, chosen = rows[int(number) - 1]
     if chosen is not here:

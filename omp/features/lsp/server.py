@@ -93,7 +93,7 @@ class Server:
             await self._report_changes(but_for)
             try:
                 yield
-            except (LookupError, TypeError, AttributeError):
+            except (LookupError, TypeError, AttributeError, ValueError):
                 raise OmpError(f"The answer of {self.name} does not follow the protocol.") from None
             finally:
                 for path in list(self.open_files)[:-MAX_OPEN_FILES]:

@@ -49,6 +49,8 @@ class Source:
 
     def offset_of(self, position: Position) -> int:
         """A position past the end of a line or of the file means that end."""
+        if min(position["line"], position["character"]) < 0:
+            raise ValueError("a negative position")
         if position["line"] >= len(self.document.lines):
             return len(self.text)
         units = self.line(position["line"]).encode("utf-16-le")[: 2 * position["character"]]

@@ -1,9 +1,11 @@
 """A server's questions to the user (elicitation), asked one field at a time."""
 
+import math
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from omp.agent.frontend import Answer, Option, Question
 from omp.base.settings.setting import as_text
@@ -11,8 +13,36 @@ from omp.base.text import one_line
 from omp.features.mcp.catalog import Json
 from omp.llm.messages import View
 
-TYPES = {"string": str, "integer": int, "number": float, "boolean": bool}
+TYPES: dict[str, Any] = {"string": str, "integer": int, "number": float, "boolean": bool}
 HINTS = {"integer": "a whole number", "number": "a number"}
+
+
+class _Choice(Struct, frozen=True):
+    const: str | int | float
+    title: str = ""
+
+
+class _Field(Struct, frozen=True, rename="camel"):
+    """As much of JSON Schema as the protocol allows in a form."""
+
+    type: str = ""
+    title: str | None = None
+    description: str | None = None
+    default: Any = None
+    items: "_Field | None" = None
+    enum: list[str | int | float] = []
+    enum_names: list[str] = []
+    one_of: list[_Choice] = []
+    any_of: list[_Choice] = []
+    minimum: float = -math.inf
+    maximum: float = math.inf
+    min_length: float = 0
+    max_length: float = math.inf
+
+
+class _Schema(Struct, frozen=True):
+    properties: dict[str, _Field] = {}
+    required: list[str] = []
 
 
 class _Dismissed(Exception):
@@ -25,7 +55,10 @@ class Form:
 
     async def fill(self, server: str, message: str, schema: Json) -> Json:
         """The reply to the server. Nothing is sent, not even a default, without the user's consent."""
-        fields, required = schema.get("properties", {}), schema.get("required", ())
+        try:
+            fields, required = msgspec.structs.astuple(msgspec.convert(schema, _Schema))
+        except msgspec.ValidationError:
+            return {"action": "cancel"}
         options = (Option("accept", "Answer" if fields else "Accept", "y"), Option("decline", "Decline", "n"))
         try:
             consent = await self._answer(
@@ -40,16 +73,16 @@ class Form:
             return {"action": "cancel"}
         return {"action": "accept", "content": {name: v for name, v in values.items() if v is not None}}
 
-    async def _value(self, name: str, field: Json, required: bool) -> Any:
-        default, choices = field.get("default"), _choices(field)
-        several = field.get("type") == "array"
+    async def _value(self, name: str, field: _Field, required: bool) -> Any:
+        default, choices = field.default, _choices(field)
+        several = field.type == "array"
         options = [Option("keep", f"{as_text(default)} (default)")] if default is not None else []
         options += [Option(f"={value}", label) for value, label in choices.items() if not several]
         options += [Option("keep", "Leave it out")] if default is None and not required else []
-        hint = "" if choices else HINTS.get(field.get("type", ""), "text")
+        hint = "" if choices else HINTS.get(field.type, "text")
         if several:
             hint = f"some of {', '.join(choices)}"
-        title = one_line(": ".join(filter(None, (field.get("title", name), field.get("description")))), 200)
+        title = one_line(": ".join(filter(None, (field.title or name, field.description))), 200)
         complaint = ""
         while True:
             answer = await self._answer(Question(title + complaint, tuple(options), free_text=hint))
@@ -66,30 +99,31 @@ class Form:
         return answer
 
 
-def _choices(field: Json) -> dict[str, str]:
+def _choices(field: _Field) -> dict[str, str]:
     """Each value that is allowed, and its label."""
-    field = field.get("items", field)
-    if field.get("type") == "boolean":
+    field = field.items or field
+    if field.type == "boolean":
         return {"true": "Yes", "false": "No"}
-    if "enum" in field:
-        return dict(
-            zip(map(str, field["enum"]), map(str, field.get("enumNames", field["enum"])), strict=False)
-        )
-    titled = field.get("oneOf") or field.get("anyOf") or ()
-    return {choice["const"]: choice.get("title", choice["const"]) for choice in titled}
+    if field.enum:
+        return dict(zip(map(str, field.enum), map(str, field.enum_names or field.enum), strict=False))
+    return {str(choice.const): choice.title or str(choice.const) for choice in field.one_of or field.any_of}
 
 
-def _converted(text: str, field: Json) -> Any:
-    if field.get("type") == "array":
+def _converted(text: str, field: _Field) -> Any:
+    if field.type == "array":
         words = [word.strip() for word in text.split(",") if word.strip()]
         if strays := [word for word in words if word not in _choices(field)]:
             raise msgspec.ValidationError(f"{strays[0]} is not a choice")
         return words
-    kind = TYPES.get(field.get("type", ""), str)
-    if kind is bool:
-        return text == "true"
-    if kind is str:
-        limits = msgspec.Meta(min_length=field.get("minLength"), max_length=field.get("maxLength"))
+    value = msgspec.convert(text, TYPES.get(field.type, str), strict=False)
+    if isinstance(value, str):
+        _check_range("a length", len(value), field.min_length, field.max_length)
     else:
-        limits = msgspec.Meta(ge=field.get("minimum"), le=field.get("maximum"))
-    return msgspec.convert(text, Annotated[kind, limits], strict=False)
+        _check_range("a number", value, field.minimum, field.maximum)
+    return value
+
+
+def _check_range(what: str, size: float, least: float, most: float) -> None:
+    if not least <= size <= most:
+        bound = f"<= {as_text(most)}" if size > most else f">= {as_text(least)}"
+        raise msgspec.ValidationError(f"Expected {what} {bound}")

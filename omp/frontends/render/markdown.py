@@ -49,7 +49,7 @@ class MarkdownStream:
 
     def _line(self, line: str) -> list[str]:
         fence = (
-            re.fullmatch(r"\s*(`{3,}|~{3,})\s*([^`\s]*)[^`]*", line)
+            re.fullmatch(r"\s*(`{3,}+|~{3,}+)\s*+([^`\s]*+)[^`]*", line)
             if "```" in line or "~~~" in line
             else None
         )

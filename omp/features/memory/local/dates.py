@@ -1,6 +1,7 @@
 """The time that a query asks about."""
 
 import re
+from calendar import isleap
 from datetime import date, datetime, time, timedelta
 
 from msgspec import Struct
@@ -58,7 +59,8 @@ def _named_month(query: str, months: set[str], today: date) -> list[Period]:
         if found["year"]:
             return [_calendar(int(found["year"]), month, day)]
         if day or found["lead"]:  # alone, "may" and "march" are ordinary words
-            return [_calendar(today.year - back, month, day) for back in range(YEARS_TRIED)]
+            years = range(today.year, today.year - YEARS_TRIED, -1)
+            return [_calendar(year, month, day) for year in years if (month, day) != (2, 29) or isleap(year)]
     return []
 
 
