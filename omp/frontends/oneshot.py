@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from omp.frontends.render.renderer import Renderer
 
 EXIT_CODES = {"done": 0, "failed": 1, "aborted": INTERRUPTED}
-HELP_COLUMNS = 100
 
 
 def run(options: Options, prompt: str, piped: str = "", *, as_json: bool) -> int:
@@ -30,7 +29,7 @@ async def _run(options: Options, prompt: str, piped: str, printer: "Printer") ->
     if prompt.startswith("/"):
         from omp.frontends.help import Help
 
-        session.host.extensions.insert(0, Help(session, lambda: HELP_COLUMNS, {}))
+        session.host.extensions.insert(0, Help(session, {}))
     try:
         await session.submit(prompt, attached=(Text(clean(piped)),) if piped else ())
         outcome = await session.wait()

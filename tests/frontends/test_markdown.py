@@ -62,3 +62,7 @@ def test_the_result_is_inert_and_does_not_depend_on_the_deltas(pieces):
     text = "".join(pieces)
     assert styled(*text) == styled(text)
     assert all(row.isprintable() for row in plain(text))
+
+
+def test_columns_align_as_their_rule_says():
+    assert plain("|left|centre|right|\n|:-|:-:|-:|\n|a|bb|1|")[2] == "a    │   bb   │     1"

@@ -258,3 +258,53 @@ def test_a_dumb_terminal_gets_no_control_sequences(user, model):
     terminal.press(CTRL_D)
     assert terminal.wait_exit() == 0
     assert b"\x1b" not in terminal.raw and (user.project / "a").exists()
+
+
+def test_lines_name_paths_from_the_project_and_an_approved_call_shows_once(user, model):
+    path = str(user.write("a.py", "x = 1\n"))
+    model.play(
+        [
+            call("read", path=path),
+            call("grep", pattern="x", path=str(user.project)),
+            call("edit", path=path, old_string="1", new_string="2"),
+            call("bash", command=f"cd {user.project} && touch b"),
+            say("Done."),
+        ]
+    )
+    terminal = user.repl("--approval-mode", "always-ask", "go")
+    for question in ("Allow this? It would change 1 file.", "bash touch b\nAllow this?"):
+        terminal.wait_for(question)
+        terminal.enter("y")
+    terminal.wait_idle("Done.")
+    assert str(user.project) not in terminal.text.partition("› go")[2]
+    assert "● read a.py · 1 line\n● grep x · 1 match" in terminal.text
+    assert terminal.text.count("+x = 2") == terminal.text.count("touch b") == 1
+
+
+def test_a_command_is_echoed_once_and_closing_its_picker_interrupts_nothing(user, model):
+    model.play([say("Hm.")])
+    terminal = user.repl()
+    terminal.enter("/redo")
+    terminal.wait_idle("› /redo\n\n✗ There is nothing to redo.")
+    terminal.enter("/plan a cache")
+    terminal.wait_idle("Hm.")
+    terminal.enter("/tree")
+    terminal.wait_for("Go on after")
+    terminal.press(ESC)
+    terminal.wait_idle("› /tree")
+    assert terminal.text.count("/plan a cache") == 1 and "Interrupted" not in terminal.text
+    terminal.enter("/quit")
+    assert terminal.wait_exit() == 0
+
+
+def test_listings_wrap_under_their_last_column(user):
+    terminal = user.repl(columns=50)
+    terminal.enter("/help")
+    terminal.wait_for("Ctrl-Q       send as a follow-up, once the work\n             ends")
+
+
+def test_resume_completes_with_titles(user):
+    user.chat(say("Hi."), prompt="Tidy the parser")
+    terminal = user.repl()
+    terminal.press("/resume ")
+    terminal.wait_for(f"{user.entries()[0]['id']}  Tidy the parser")

@@ -16,7 +16,7 @@ from omp.base import paths
 from omp.base.errors import OmpError
 from omp.base.settings.schema.tools import APPROVAL, APPROVAL_MODE, BASH_ALLOW, BASH_ASK, BASH_DENY
 from omp.base.settings.setting import Setting
-from omp.base.text import clean
+from omp.base.text import clean, count
 from omp.features.approvals import grants
 from omp.features.approvals.grants import Grant
 
@@ -70,7 +70,8 @@ class Policy:
         elif access.tier == "exec" or (access.tier == "write" and mode == "always-ask"):
             grant = ("tool", f"{name} {access.scope}".rstrip())
             if grant not in self._granted:
-                concerns.append(Concern(f"it would call {name}", (grant,)))
+                deed = f"change {count(len(access.writes), 'file')}" if access.writes else f"call {name}"
+                concerns.append(Concern(f"it would {deed}", (grant,)))
         if not concerns:
             return None
         wanted = tuple(dict.fromkeys(grant for concern in concerns for grant in concern.grants))

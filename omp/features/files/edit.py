@@ -50,7 +50,7 @@ class Change(Tool[A]):
         return ""
 
     def subject(self, arguments: A) -> str:
-        return arguments.path
+        return self._workspace.shown(arguments.path)
 
     def access(self, arguments: A) -> Access:
         return Access("write", writes=(self._workspace.resolve(arguments.path),))

@@ -21,7 +21,8 @@ class Read(Tool[ReadArguments]):
         self._workspace = workspace
 
     def subject(self, arguments: ReadArguments) -> str:
-        return arguments.path + (f":{arguments.offset}" if arguments.offset > 1 else "")
+        path = self._workspace.shown(arguments.path)
+        return f"{path}:{arguments.offset}" if arguments.offset > 1 else path
 
     def access(self, arguments: ReadArguments) -> Access:
         return Access("read", reads=(self._workspace.resolve(arguments.path),))

@@ -32,7 +32,8 @@ class Search(Tool[A]):
         self._workspace = workspace
 
     def subject(self, arguments: A) -> str:
-        return arguments.pattern + (f" in {arguments.path}" if arguments.path not in ("", ".") else "")
+        place = self._workspace.shown(arguments.path)
+        return arguments.pattern if place == "." else f"{arguments.pattern} in {place}"
 
     def access(self, arguments: A) -> Access:
         return Access("read", reads=(self._workspace.resolve(arguments.path),))

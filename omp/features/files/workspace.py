@@ -30,6 +30,10 @@ class Workspace:
     def name(self, path: Path) -> str:
         return clean(paths.display(path, self.host.cwd))
 
+    def shown(self, path: str) -> str:
+        """A path as the model wrote it, made short for a call's line."""
+        return self.name(Path(path))
+
     def searchable(self, path: str) -> Path:
         target = self.resolve(path)
         if not (target.is_dir() or target.is_file()):

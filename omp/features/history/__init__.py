@@ -77,7 +77,7 @@ class History(Extension):
         await navigate(self.host, number.strip())
 
     def _ids(self, before: str) -> Iterable[str]:
-        return () if before else (other.id for other in self._others())
+        return {} if before else {other.id: other.title for other in self._others()}
 
     def _others(self) -> list[store.Summary]:
         own = str(self.host.log.path)

@@ -1,5 +1,6 @@
 """The `bash` tool, which decides where a command runs."""
 
+import shlex
 from typing import TYPE_CHECKING, Annotated
 
 from omp.agent.tool import Access, Arguments, Output, Tool, ToolContext, doc
@@ -30,7 +31,8 @@ class Bash(Tool[BashArguments]):
         """This turn's calls that approval saw as confined. They stay so, whatever changes meanwhile."""
 
     def subject(self, arguments: BashArguments) -> str:
-        return arguments.command
+        """Models often begin by going to where they already are."""
+        return arguments.command.removeprefix(f"cd {shlex.quote(str(self._host.cwd))} && ")
 
     def access(self, arguments: BashArguments) -> Access:
         host = self._host

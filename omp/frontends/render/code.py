@@ -3,7 +3,7 @@
 from functools import cache
 from typing import TYPE_CHECKING
 
-from omp.frontends.render.style import BLUE, CYAN, DIM, GREEN, MAGENTA, RED, YELLOW, paint
+from omp.frontends.render.style import BLUE, CYAN, DIM, GREEN, MAGENTA, RED, paint
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
@@ -15,7 +15,7 @@ _COLOURS = (
     ("Token.Keyword", MAGENTA),
     ("Token.Operator.Word", MAGENTA),
     ("Token.Literal.String", GREEN),
-    ("Token.Literal.Number", YELLOW),
+    ("Token.Literal.Number", CYAN),
     ("Token.Name.Function", BLUE),
     ("Token.Name.Class", BLUE),
     ("Token.Name.Tag", BLUE),

@@ -119,16 +119,26 @@ def _table(lines: list[str], width: int) -> list[str]:
     widths = [max(map(width_of, column)) for column in zip(*cells, strict=True)]
     while (excess := sum(widths) + 3 * (count - 1) - width) > 0 and max(widths) > 10:
         widths[widths.index(max(widths))] -= max(1, min(excess, max(widths) // 10))
+    alignments = [*map(str.strip, _cells(lines[1]) if has_header else ()), *[""] * count][:count]
     rows = []
     for number, row in enumerate(cells):
         wrapped = [wrap(cell, room, hard=True) for cell, room in zip(row, widths, strict=True)]
         for depth in range(max(map(len, wrapped))):
             parts = ("".join(cell[depth : depth + 1]) for cell in wrapped)
-            padded = (part + " " * (room - width_of(part)) for part, room in zip(parts, widths, strict=True))
+            padded = map(_pad, parts, widths, alignments)
             rows.append(f" {paint('│', DIM)} ".join(padded).rstrip())
         if has_header and number == 0:
             rows.append(paint("─┼─".join("─" * room for room in widths), DIM))
     return rows
+
+
+def _pad(text: str, room: int, alignment: str) -> str:
+    """The rule under the header aligns a column: `--:` to the right, and `:-:` in the middle."""
+    spare = room - width_of(text)
+    before = 0
+    if alignment.endswith(":"):
+        before = spare // 2 if alignment.startswith(":") else spare
+    return " " * before + text + " " * (spare - before)
 
 
 def _cells(line: str) -> list[str]:

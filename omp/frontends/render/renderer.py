@@ -33,6 +33,7 @@ from omp.frontends.render.style import (
     wants_colour,
     width_of,
     wrap,
+    wrap_row,
 )
 from omp.llm.messages import AssistantMessage, Text, Thinking, ToolResult, UserMessage, View, text_of
 from omp.llm.reply import Delta
@@ -40,7 +41,11 @@ from omp.llm.reply import Delta
 PROMPT_LINES = 12
 DIFF_LINES = 40
 OUTPUT_LINES = 4
-_NOTICE_STYLES = {"info": ("", DIM), "warning": ("! ", YELLOW), "error": ("✗ ", RED)}
+_NOTICE_STYLES = {
+    "info": ("", (DIM,)),
+    "warning": (paint("! ", BOLD, YELLOW), ()),
+    "error": (paint("✗ ", RED), (RED,)),
+}
 
 
 class Renderer:
@@ -56,6 +61,8 @@ class Renderer:
         self._running: dict[str, tuple[str, str]] = {}
         self._progress: dict[str, str] = {}
         self._last_block = ""
+        self._diff_above = ""
+        """A diff that was shown for approval is not repeated under the call's result."""
 
     @classmethod
     def for_stream(cls, stream: TextIO, *, brief: bool = False) -> Self:
@@ -114,33 +121,31 @@ class Renderer:
             rows += [f"{paint('○', YELLOW)} {self._title(title)}", *self._excerpt(output)]
         for text in self._progress.values():
             rows += self._excerpt(text)
-        return rows
+        # The blank line that will stand above them once they are finished, so that nothing jumps.
+        follows_on = self._last_block in ("", self._streaming if self._stream else "tool")
+        return rows if follows_on or not rows else ["", *rows]
 
     def prompt(self, typed: str) -> None:
-        lines = _clipped(printable(typed).split("\n"), PROMPT_LINES)
-        marks = [paint("› ", BOLD, CYAN), *["  "] * (len(lines) - 1)]
-        rows = (
-            wrap(paint(line[:2000], BOLD), self._width(), mark, "  ")
-            for mark, line in zip(marks, lines, strict=True)
-        )
-        self._block("prompt", [row for wrapped in rows for row in wrapped], apart=True)
+        lines = [line[:2000] for line in _clipped(printable(typed).split("\n"), PROMPT_LINES)]
+        self._block("prompt", self._marked(paint("› ", BOLD, CYAN), lines, BOLD), apart=True)
 
     def view(self, view: View) -> None:
         title, width = printable(view.title), self._width()
         if view.style == "line":
             self._block("notice", wrap(paint(title, DIM), width))
             return
+        lines = printable(view.body).split("\n") if view.body else []
         if view.style in ("markdown", "card"):
             stream = MarkdownStream(lambda: width - 2)
             body = stream.feed(view.body) + stream.finish()
+        elif view.style == "diff":
+            body, self._diff_above = [diff_line(line) for line in lines], view.body
         else:
-            body = printable(view.body).split("\n") if view.body else []
+            body = [row for line in lines for row in wrap_row(line, width)]
         if view.style == "divider":
-            rows = [paint(f"── {title} ".ljust(min(width, 80) - 1, "─"), DIM)]
-            rows += [row for line in body for row in wrap(paint(line, YELLOW), width)]
+            rows = [paint(f"── {title} ".ljust(min(width, 80) - 1, "─"), DIM), *body]
         else:
-            rows = [paint(line, BOLD) for line in title.split("\n") if title]
-            rows += map(diff_line, body) if view.style == "diff" else body
+            rows = [paint(line, BOLD) for line in title.split("\n") if title] + body
         self._block(
             "view", [paint("▌ ", YELLOW) + row for row in rows] if view.style == "card" else rows, apart=True
         )
@@ -180,11 +185,15 @@ class Renderer:
         self._streamed, self._preparing = False, ("", 0)
 
     def _notice(self, level: str, text: str) -> None:
-        mark, colour = _NOTICE_STYLES[level]
-        lines = printable(mark + text).split("\n")
-        self._block(
-            "notice", [paint(row, colour) for line in lines for row in wrap(line, self._width(), "", "  ")]
-        )
+        mark, codes = _NOTICE_STYLES[level]
+        self._block("notice", self._marked(mark, printable(text).split("\n"), *codes))
+
+    def _marked(self, mark: str, lines: list[str], *codes: str) -> list[str]:
+        """Lines that hang from a mark."""
+        indent, rows = " " * width_of(mark), list[str]()
+        for line in lines:
+            rows += wrap(paint(line, *codes), self._width(), indent if rows else mark, indent)
+        return rows
 
     def _title(self, title: str, reserved: int = 0) -> str:
         name, _, subject = summary(title, max(20, min(self._width(), 200) - 3 - reserved)).partition(" ")
@@ -201,7 +210,8 @@ class Renderer:
         if result.is_error and not outcome:
             first_line = one_line(text_of(result.content).partition("\n")[0], 300)
             rows += (paint(row, RED) for row in wrap(first_line, self._width(), "  ", "  "))
-        if diff := details.get("diff"):
+        shown, self._diff_above = self._diff_above, ""
+        if (diff := details.get("diff")) and diff != shown:
             rows += (
                 f"  {diff_line(line[:300])}"
                 for line in _clipped(printable(str(diff)).split("\n"), DIFF_LINES)

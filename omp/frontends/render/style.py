@@ -9,6 +9,7 @@ from omp.base.text import one_line, strip_colours
 
 BOLD, DIM, ITALIC, UNDERLINE, STRUCK = "1", "2", "3", "4", "9"
 RED, GREEN, YELLOW, BLUE, MAGENTA, CYAN = "31", "32", "33", "34", "35", "36"
+"""Yellow is for marks alone: words in it cannot be read on a light theme."""
 RESET = "\x1b[0m"
 
 
@@ -63,6 +64,13 @@ def wrap(styled: str, width: int, first: str = "", rest: str = "", *, hard: bool
             used += size + 1
     head, *tail = _self_contained([*lines, " ".join(words)])
     return [first + head, *(rest + line for line in tail)]
+
+
+def wrap_row(line: str, width: int) -> list[str]:
+    """Wrap a line of plain text under its last column, or else under its indentation."""
+    lead = re.match(r"(.*\S)? {2,}|", line[: width // 2])
+    assert lead
+    return wrap(line[lead.end() :], width, lead[0], " " * width_of(lead[0]))
 
 
 def _pieces(styled: str, first_width: int, width: int) -> Iterator[str]:

@@ -35,8 +35,10 @@ class InputCompleter(Completer):
             for match in _ranked(name, (known for known in commands if known != SHELL_ESCAPE)):
                 yield Completion(f"/{match}", -len(text), display_meta=one_line(commands[match].help))
         elif name in commands and (candidates := commands[name].complete):
-            for match in _ranked(words[-1], candidates(" ".join(words[:-1]))):
-                yield Completion(match, -len(words[-1]))
+            offered = candidates(" ".join(words[:-1]))
+            meanings = offered if isinstance(offered, dict) else {}
+            for match in _ranked(words[-1], offered):
+                yield Completion(match, -len(words[-1]), display_meta=one_line(meanings.get(match, "")))
 
     async def get_completions_async(
         self, document: Document, complete_event: CompleteEvent

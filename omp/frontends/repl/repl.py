@@ -38,10 +38,12 @@ from omp.frontends.repl import keys
 from omp.frontends.repl.completion import InputCompleter
 from omp.frontends.repl.plain import PlainScreen
 from omp.frontends.repl.screen import Screen
-from omp.llm.messages import View
+from omp.llm.messages import UserMessage, View
 
 REPLAYED_PROMPTS = 3
 MAX_CHIPS = 6
+SYNONYMS = {"/clear": "/new", "/quit": "/exit"}
+"""What other agents have taught people to type."""
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
@@ -62,7 +64,8 @@ class Repl(Frontend):
         self._started = self._ended = 0.0
         self._cost: float | None = None
         self._queued = self._browsing = False
-        self._unechoed = ""
+        self._unechoed = self._echoed = ""
+        self._commands_under_way = 0
 
     async def run(self, prompt: str, *, pick: bool) -> None:
         """The prompt comes first, and takes input while the session opens behind it."""
@@ -110,16 +113,18 @@ class Repl(Frontend):
                 self.screen.restore(text)
             case ChipsChanged(chips):
                 self._queued = bool(chips)
-        if isinstance(event, Notice | Shown):
-            self._echo_command()
-        self._renderer.on_event(event)
+        if not self._shown_as_command(event):
+            self._renderer.on_event(event)
         self.screen.refresh()
 
     async def ask(self, question: Question) -> Answer | None:
         self._echo_command()
-        if question.detail:
-            self._renderer.view(question.detail)
-        self._browsing = asyncio.current_task() in self._tasks
+        if detail := question.detail:
+            if detail.body or summary(detail.title, self.screen.width()) != detail.title:
+                self._renderer.view(detail)
+            else:  # a single line comes and goes with the question; the call's own line will repeat it
+                question = msgspec.structs.replace(question, title=f"{detail.title}\n{question.title}")
+        self._browsing = self._commands_under_way > 0 and not question.tool_call_id
         try:
             return await self.screen.ask(question)
         finally:
@@ -192,7 +197,7 @@ class Repl(Frontend):
         from omp.frontends.help import Help  # not before: the prompt must not wait for it
 
         host = session.host
-        host.extensions[:0] = Help(session, self.screen.width, keys.MEANINGS), _Exit(self)
+        host.extensions[:0] = Help(session, keys.MEANINGS), _Exit(self)
         self._renderer.hide_thinking = host.settings[HIDE_THINKING]
         place = paths.display(host.cwd)
         state = f"resumed {host.log.id[-12:]}" if host.log.messages else "/help lists commands and keys"
@@ -214,7 +219,10 @@ class Repl(Frontend):
 
     async def _submit(self, text: str, timing: Timing) -> None:
         await self._opened.wait()
+        if text in SYNONYMS and text[1:] not in self.session.commands():
+            text = SYNONYMS[text]
         self._unechoed = text if text.startswith("/") else ""
+        self._commands_under_way += 1
         try:
             if switch := await self.session.submit(text, timing):
                 await self._switch(switch)
@@ -222,13 +230,24 @@ class Repl(Frontend):
             self.on_event(Notice("error", explain(error)))
             if "\n" in text:  # a single line is one Up away; a long text should not seem lost
                 self.screen.restore(text)
+        self._commands_under_way -= 1
         self._unechoed = ""
         self.screen.refresh()
+
+    def _shown_as_command(self, event: Event) -> bool:
+        """Echo a command before its output, and say whether the event would only show that line again."""
+        match event:
+            case Notice() | Shown() | RunEnded("failed" | "aborted"):
+                self._echo_command()
+            case MessageAdded(UserMessage() as message):
+                echoed, self._echoed = self._echoed, ""
+                return message.typed == echoed
+        return False
 
     def _echo_command(self) -> None:
         """Head a command's output with its line. One that only makes a prompt is shown on delivery."""
         if line := self._unechoed:
-            self._unechoed = ""
+            self._unechoed, self._echoed = "", "" if self.busy else line
             self._renderer.prompt(secrets.mask(line))
 
     async def _switch(self, switch: Switch) -> None:
