@@ -277,3 +277,9 @@ def test_f37_a_plugin_that_sleeps_on_import_delays_only_the_first_request(user):
     user.write("wake", "")
     terminal.wait_idle("Hello.")
     assert "Awake." in user.model.requests[0].text
+
+
+def test_a_tool_name_that_matches_nothing_gets_a_warning(user):
+    user.configure({"hooks": [hook("tool_call", "true", tools="Edit|bsah, wr*, fetch, mcp__late_*")]})
+    [warning] = user.chat(say("Done.")).stderr.splitlines()
+    assert "no tool `bsah`" in warning and "Did you mean bash?" in warning

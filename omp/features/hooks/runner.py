@@ -1,7 +1,7 @@
 """Which hooks an event sets off, and what their verdicts do."""
 
+import fnmatch
 from collections.abc import AsyncIterator
-from fnmatch import fnmatchcase
 from typing import Any
 
 import msgspec
@@ -12,7 +12,7 @@ from omp.agent.host import Host
 from omp.agent.inbox import Timing
 from omp.agent.tool import Output, ToolUse
 from omp.base import entrypoints, trust
-from omp.base.errors import OmpError
+from omp.base.errors import OmpError, did_you_mean
 from omp.base.frontmatter import as_list
 from omp.base.settings.schema.customisation import HOOKS, Hook, HookEvent
 from omp.base.text import one_line
@@ -29,6 +29,7 @@ class Runner:
         self._shared: list[Hook] = parent._shared if parent else []
         """The project's hooks, as of the last time that it was trusted."""
         self._refused_stops = 0
+        self._reported: set[str] = set()
         self._configured()
 
     async def guard(self, use: ToolUse) -> ToolUse:
@@ -59,6 +60,7 @@ class Runner:
     async def add_context(self, prompt: str) -> None:
         """A request is about to leave, so messages go straight to the log."""
         self._refused_stops = 0
+        self._warn_of_unknown_tools()
         async for hook, verdict in self._verdicts("prompt", prompt=prompt):
             if verdict.message:
                 self._host.record(self._message(hook, verdict.message))
@@ -78,6 +80,20 @@ class Runner:
                 return
             else:
                 self._host.warn(f"Stopping, although {_name(hook)} still objects: {one_line(verdict.reason)}")
+
+    def _warn_of_unknown_tools(self) -> None:
+        """A misspelt name would leave a guard silently idle. MCP tools may still be on their way."""
+        if self._host.options.parent:
+            return
+        tools = [name.lower() for name in self._host.tools()]
+        for hook in self._configured():
+            for pattern in _patterns(hook):
+                if not (
+                    pattern in self._reported or pattern.startswith("mcp_") or fnmatch.filter(tools, pattern)
+                ):
+                    self._reported.add(pattern)
+                    hint = did_you_mean(pattern, tools)
+                    self._host.warn(f"This session has no tool `{pattern}`, which {_name(hook)} names.{hint}")
 
     def _configured(self) -> list[Hook]:
         """The project's hooks come first, so that the user's guards judge a call in its final form."""
@@ -129,10 +145,13 @@ class Runner:
         return note("hookMessage", content, view)
 
 
-def _covers(hook: Hook, tool: str) -> bool:
+def _patterns(hook: Hook) -> list[str]:
     """Other agents list tools as `Edit|Write`, and a guard written so must not silently cover nothing."""
-    patterns = (pattern.strip() for item in as_list(hook.tools) for pattern in item.split("|"))
-    return any(fnmatchcase(tool.lower(), pattern.lower()) for pattern in patterns)
+    return [pattern.strip().lower() for item in as_list(hook.tools) for pattern in item.split("|")]
+
+
+def _covers(hook: Hook, tool: str) -> bool:
+    return any(fnmatch.fnmatchcase(tool.lower(), pattern) for pattern in _patterns(hook))
 
 
 def _name(hook: Hook) -> str:
