@@ -1,11 +1,10 @@
-"""Write the man pages, completions and reference pages; with --check, fail if any is stale."""
+"""Write the man pages and reference pages; with --check, fail if any is stale."""
 
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import click
-from click.shell_completion import BashComplete, FishComplete, ShellComplete, ZshComplete
 from click_man.core import generate_man_page
 
 from omp import __version__
@@ -15,6 +14,15 @@ from omp.cli import cli
 
 ROOT = Path(__file__).resolve().parent.parent
 GENERATED = "<!-- Written by `make generate`. -->"
+MAN_FILES = """.SH FILES
+.TP
+.I ~/.omp/
+Settings (config.yml), models, keys, sessions and memories. OMP_HOME names another folder.
+.TP
+.I .omp/
+A project's own settings, skills, rules, commands and agents.
+.SH EXIT STATUS
+0 for success, 1 for failure, 2 for a wrong command line, and 130 when interrupted."""
 
 
 def contexts(
@@ -33,13 +41,21 @@ def man_pages() -> Iterator[tuple[str, str]]:
         name = context.command_path.replace(" ", "-")
         undated = f'.TH "{name.upper()}" "1" "" "omp {__version__}" "omp manual"'
         assert title.startswith(".TH")
-        yield f"man/{name}.1", f"{undated}\n{rest}"
+        # click-man's own list misses lazy commands, and misnames their pages.
+        body = rest.partition(".SH COMMANDS")[0].rstrip()
+        yield f"man/{name}.1", "\n".join([undated, body, *related_pages(context), ""])
 
 
-def completions() -> Iterator[tuple[str, str]]:
-    for name, shell in {"omp": BashComplete, "_omp": ZshComplete, "omp.fish": FishComplete}.items():
-        # The base class leaves out the check of the bash on this machine.
-        yield f"completions/{name}", ShellComplete.source(shell(cli, {}, "omp", "_OMP_COMPLETE"))
+def related_pages(context: click.Context) -> Iterator[str]:
+    def reference(command_path: str) -> str:
+        return ".BR " + command_path.replace(" ", "\\-") + " (1)"
+
+    if isinstance(group := context.command, click.Group):
+        yield ".SH COMMANDS"
+        for name in group.list_commands(context):
+            summary = group.get_command(context, name).short_help
+            yield from (".TP", reference(f"{context.command_path} {name}"), summary)
+    yield from (".SH SEE ALSO", reference(context.parent.command_path)) if context.parent else (MAN_FILES,)
 
 
 def command_reference() -> str:
@@ -69,8 +85,8 @@ def settings_reference() -> str:
 
 def main() -> None:
     pages = {"docs/commands.md": command_reference(), "docs/settings.md": settings_reference()}
-    wanted = {ROOT / name: text for name, text in (*man_pages(), *completions(), *pages.items())}
-    extra = {*ROOT.glob("man/*"), *ROOT.glob("completions/*")} - set(wanted)
+    wanted = {ROOT / name: text for name, text in (*man_pages(), *pages.items())}
+    extra = set(ROOT.glob("man/*")) - set(wanted)
     stale = {path for path, text in wanted.items() if not path.exists() or path.read_text() != text}
     if "--check" in sys.argv and (stale or extra):
         names = ", ".join(sorted(str(path.relative_to(ROOT)) for path in stale | extra))

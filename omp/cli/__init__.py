@@ -18,7 +18,18 @@ class LazyGroup(click.Group):
             return None
         startup.import_msgspec()
         command: click.Command = getattr(import_module(f"omp.cli.{cmd_name}"), cmd_name)
+        _summarise(command)
         return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            from omp.cli.chat import chat
+
+            if any(error.option_name in parameter.opts for parameter in chat.params):
+                ctx.fail(f"{error.option_name} follows a command, as in `omp chat {error.option_name}`.")
+            raise
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -26,12 +37,22 @@ class LazyGroup(click.Group):
         if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
             from omp.base.errors import did_you_mean
 
-            ctx.fail(f"There is no command `{args[0]}`.{did_you_mean(args[0], COMMANDS)}")
+            hint = did_you_mean(args[0], COMMANDS) or " A prompt follows `omp chat`."
+            ctx.fail(f"There is no command `{args[0]}`.{hint}")
         return super().resolve_command(ctx, args)
 
 
+def _summarise(command: click.Command) -> None:
+    """Lists of commands give each one's whole first sentence, which Click would cut short."""
+    command.short_help = command.get_short_help_str(limit=200)
+    for child in getattr(command, "commands", {}).values():
+        _summarise(child)
+
+
 @click.group(
-    cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+    cls=LazyGroup,
+    short_help="A terminal coding agent with long-term memory.",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="omp %(version)s")
 def cli() -> None:

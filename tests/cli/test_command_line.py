@@ -7,6 +7,7 @@ import pytest
 
 from omp import __version__
 from tests.support.scripted_model import say
+from tests.support.terminal import TAB, Terminal
 from tests.support.user import OMP
 
 ROOT = Path(__file__).parents[2]
@@ -37,6 +38,8 @@ def test_usage_errors_are_short_and_exit_2(user):
     assert user.run("--version").stdout == f"omp {__version__}\n"
     assert "Did you mean config?" in user.run("confg", code=2).stderr
     assert user.run("chat", "--bogus", code=2).stderr.count("\n") == 1
+    assert "`omp chat -p`" in user.run("-p", "hello", code=2).stderr
+    assert "A prompt follows `omp chat`" in user.run("fix the bug", code=2).stderr
     assert "no prompt" in user.run("chat", "-p", code=2).stderr
 
 
@@ -54,26 +57,30 @@ def test_shells_complete_keys_values_models_and_sessions(user):
 
 
 @pytest.mark.parametrize(
-    ("shell", "script"),
+    ("shell", "set_up"),
     [
-        (
-            "bash",
-            'source omp; COMP_WORDS=(omp conf); COMP_CWORD=1; _omp_completion omp; echo "${COMPREPLY[@]}"',
-        ),
-        ("fish", "source omp.fish; complete -C 'omp conf'"),
-        (
-            "zsh",
-            "compdef() { :; }; _describe() { echo $completions_with_descriptions; }; source ./_omp; "
-            "words=(omp conf); CURRENT=2; _omp_completion",
-        ),
+        ("bash --norc", "source omp"),
+        ("zsh -f", "autoload compinit; compinit -uD; source _omp"),
+        ("fish --no-config", "set fish_autosuggestion_enabled 0; source omp.fish"),
     ],
 )
-def test_the_completion_scripts_work_in_their_shells(user, shell, script):
-    if not shutil.which(shell):
+def test_tab_completes_in_each_shell(user, shell, set_up):
+    if not shutil.which(shell.split()[0]):
         pytest.skip(f"{shell} is not installed")
+    user.declare_model(id="qwen3:8b")
     env = user.env | {"PATH": f"{Path(OMP).parent}:{user.env['PATH']}"}
-    command = [shell, "-c", script.replace("source omp", "source ./omp")]
-    assert subprocess.check_output(command, cwd=ROOT / "completions", env=env, text=True).startswith("config")
+    terminal = Terminal(shell.split(), user.project, env)
+    terminal.enter(set_up.replace("source ", f"source {ROOT}/completions/") + "; expr 1000 + 234")
+    terminal.wait_for("1234")
+    for typed, whole in [("omp cha", "t"), ("--approval-mode=y", "olo"), ("-m local/qwen3:", "8b")]:
+        terminal.press(typed + TAB)
+        terminal.wait_for(typed + whole)
+    terminal.child.close(force=True)
+
+
+def test_help_and_man_pages_list_commands_in_whole_sentences(user):
+    assert "...\n" not in user.run("memory", "--help").stdout.partition("Commands:")[2]
+    assert ".BR omp\\-chat (1)\nWork with the agent in this project." in (ROOT / "man/omp.1").read_text()
 
 
 @pytest.mark.live
