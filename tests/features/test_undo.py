@@ -218,7 +218,7 @@ def test_what_the_user_changes_during_a_run_or_between_prompts_is_not_the_agents
         eventually(lambda name=name: user.write(name, "mine").stat().st_ctime > changed(user) + 0.03)
     pause.release.set()
     assert process.wait() == 0
-    assert "agent's: during.txt, shared.txt." in slash(user, "/undo", code=1)
+    assert "agent's: shared.txt." in slash(user, "/undo", code=1)
     user.write("a.txt", "mine")
     work(user, bash("echo 2 >> a.txt"))
     assert "agent's: a.txt, " in slash(user, "/rewind 2", code=1)
@@ -233,6 +233,39 @@ def test_a_save_during_a_long_command_is_the_users_even_if_a_later_command_rewri
         user.write(name, "mine")
     assert process.wait() == 0
     assert "agent's: during.txt, shared.txt." in slash(user, "/undo", code=1)
+
+
+def pausing(user, first, then, meanwhile):
+    """Run two calls, with the user at work between them."""
+    then.hold_at, then.delay = -1, 0.05
+    user.model.play([first, then, say("Done.")])
+    process = user.start("chat", *YOLO, "-p", "Go.")
+    eventually(lambda: len(user.model.requests) == 2)
+    meanwhile()
+    then.release.set()
+    assert process.wait() == 0
+
+
+def test_other_files_are_no_part_of_a_prompt_until_its_first_command(user):
+    gone = user.write("gone.txt", "old")
+    pausing(user, write("a.txt", "1"), bash("echo 2 >> a.txt; touch b.txt"), gone.unlink)
+    slash(user, "/undo")
+    assert tree(user.project) == {}
+
+
+def test_a_save_between_an_edit_and_the_first_command_is_the_users(user):
+    def save():
+        eventually(lambda: user.write("a.txt", "mine").stat().st_ctime > changed(user) + 0.03)
+
+    pausing(user, write("a.txt", "1"), bash("echo formatted >> a.txt"), save)
+    assert "agent's: a.txt." in slash(user, "/undo", code=1)
+
+
+def test_what_a_hook_changes_after_an_edit_is_undone(user):
+    user.configure({"hooks": [{"event": "tool_result", "command": "touch generated.txt"}]})
+    work(user, write("a.txt", "1"))
+    assert "a.txt, generated.txt" in slash(user, "/undo")
+    assert tree(user.project) == {}
 
 
 def changed(user):

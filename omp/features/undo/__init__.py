@@ -10,6 +10,7 @@ from omp.agent.extension import Extension
 from omp.agent.host import Host
 from omp.agent.tool import ToolUse
 from omp.base.errors import OmpError, explain
+from omp.base.settings.schema.customisation import EXTENSIONS, HOOKS
 from omp.base.settings.schema.sessions import UNDO
 from omp.llm.messages import ToolResult, UserMessage
 from omp.llm.reply import Delta
@@ -69,8 +70,12 @@ class Undo(Extension):
         opaque = access.tier == "exec" and not access.harmless
         if not (access.writes or opaque):
             return use
+        # The merge of a work tree, or a formatter that the user has hooked in, names no files beforehand.
+        unnamed = self._is_apart or any(self.host.settings.each(code) for code in (HOOKS, EXTENSIONS))
         try:
-            await root._recorder.prepare(() if self._is_apart else access.writes, opaque=opaque)
+            await root._recorder.prepare(
+                () if self._is_apart else access.writes, opaque=opaque, unnamed=unnamed
+            )
         except (OmpError, OSError) as error:
             root._give_up(error)
             return use

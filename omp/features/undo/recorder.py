@@ -1,4 +1,8 @@
-"""Finding out what the agent changes: one snapshot before a prompt's first change, and one after its last."""
+"""Finding out what the agent changes.
+
+A file that a tool names is stored by itself. Once a prompt may change others too, there is a snapshot
+of the project, and another at its end.
+"""
 
 import asyncio
 import os
@@ -19,6 +23,7 @@ from omp.features.undo.shadow import Shadow, Snapshot
 from omp.features.undo.steps import Change, Step, Steps
 
 NOTICEABLE_SECONDS = 0.5
+MAX_SINGLE_FILES = 20  # for more, a snapshot is quicker
 STEP_RECORD = "undo_step"
 COMMANDS_RAN = "what commands did to ignored files, to git's history or outside the project"
 
@@ -44,16 +49,21 @@ class Recorder:
                 async with self.shadow.locked():
                     await self.shadow.snapshot()
 
-    async def prepare(self, writes: Iterable[Path], *, opaque: bool) -> None:
-        """A tool is about to write these files and, if it is `opaque`, any others."""
+    async def prepare(self, writes: Iterable[Path], *, opaque: bool, unnamed: bool) -> None:
+        """A tool is about to write these files. An `opaque` one may change anything.
+
+        With `unnamed`, other files of the project may change in its wake.
+        """
         targets = list(writes)
         fresh = [path for path in targets if path not in self._seen]
-        if self.step is None or fresh:
+        whole = opaque or unnamed or len(self._seen) + len(fresh) > MAX_SINGLE_FILES
+        snapshot = whole and not (self._trouble or (self.step and self.step.baseline))
+        if self.step is None or fresh or snapshot:
             notice = Progress("undo", "Recording the project's files for /undo…")
             timer = asyncio.get_running_loop().call_later(NOTICEABLE_SECONDS, self._host.emit, notice)
             try:
                 async with self.shadow.locked():
-                    await self._extend(fresh)
+                    await self._extend(fresh, snapshot=snapshot)
             finally:
                 timer.cancel()
                 if asyncio.get_running_loop().time() >= timer.when():
@@ -68,7 +78,7 @@ class Recorder:
                 changed_files, new_files = await self.shadow.unstored()
             targets += map(self.shadow.path, changed_files + new_files)
             self._looked = time.time()
-        for path in targets:
+        for path in {*targets, *self._seen} if snapshot else targets:
             changed = _change_time(path)
             if changed > step.started and not self.activity.covers(changed):
                 self._touched_by_others.add(self.shadow.name(path))
@@ -109,9 +119,9 @@ class Recorder:
         if step.changes:
             await self.steps.trim()
 
-    async def _extend(self, paths_to_write: list[Path]) -> None:
+    async def _extend(self, paths_to_write: list[Path], *, snapshot: bool) -> None:
         step, is_new = self.step or Step(started=time.time()), self.step is None
-        if is_new:
+        if snapshot and not step.baseline:
             step.baseline = await self._snapshot()
             self._looked = time.time()
         known = len(step.changes)
@@ -123,7 +133,7 @@ class Recorder:
                 except (OmpError, OSError):
                     step.lost.append(self._label(name))
             self._seen.add(path)
-        if is_new or len(step.changes) > known:
+        if is_new or snapshot or len(step.changes) > known:
             await self.steps.save(step)
         if is_new:
             self._host.record(CustomEntry(STEP_RECORD, step.id))

@@ -55,6 +55,8 @@ class Shadow:
         self._knows_ignored = False
         self._env = {
             "PATH": os.environ.get("PATH", os.defpath),
+            # Or glibc returns zlib's buffers to the kernel after each file, which doubles a first snapshot.
+            "MALLOC_TOP_PAD_": str(4 << 20),
             "GIT_DIR": str(self.folder),
             "GIT_WORK_TREE": str(self.root),
             "GIT_CONFIG_NOSYSTEM": "1",
