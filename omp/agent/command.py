@@ -33,7 +33,7 @@ class Command(Struct, frozen=True):
     """Gets the rest of the line. Raising `OmpError` shows the message."""
     usage: str = ""
     complete: Callable[[str], Iterable[str]] | None = None
-    """Given the words before the one being typed, the candidates for that one."""
+    """Given the words before the one being typed, the candidates for that one. A dict adds meanings."""
     exclusive: bool = False
     """Needs an idle session and occupies it: input waits, and an abort cancels the command."""
 

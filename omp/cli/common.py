@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
@@ -10,11 +10,15 @@ from omp.base import jsonio
 from omp.base.errors import OmpError
 from omp.base.paths import find_project
 from omp.base.settings.layers import Settings
-from omp.base.text import columns, printable
+from omp.base.settings.schema.models import ROLES
+from omp.base.text import columns, one_line, printable
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask for confirmation.")
-Completer = Callable[[click.Context, click.Parameter, str], list[str]]
+Completer = Callable[[click.Context, click.Parameter, str], list["CompletionItem"]]
 
 
 def project_option(help: str) -> Callable[[Any], Any]:
@@ -56,26 +60,36 @@ def confirm(question: str, yes: bool) -> None:
 
 
 def completer(candidates: Callable[[click.Context], Iterable[str]]) -> Completer:
-    """Make a shell completion callback that stays silent when a file is broken."""
+    """Make a shell completion callback that stays silent when a file is broken. A dict gives meanings too."""
 
-    def complete(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+    def complete(context: click.Context, parameter: click.Parameter, start: str) -> list["CompletionItem"]:
+        from click.shell_completion import CompletionItem
+
         try:
-            return [word for word in candidates(context) if word.startswith(start) and word.isprintable()]
+            offered = candidates(context)
+            meanings = offered if isinstance(offered, dict) else dict.fromkeys(offered, "")
         except (OmpError, OSError):
             return []
+        words = (word for word in meanings if word.startswith(start) and word.isprintable())
+        return [CompletionItem(word, help=one_line(meanings[word])) for word in words]
 
     return complete
 
 
-@completer
-def complete_model(context: click.Context) -> Iterable[str]:
+def known_models() -> list[str]:
+    """Tab asks no server, so of a server's models it knows those that have a role."""
     from omp.llm.catalog import Catalog
 
-    return (model.selector for model in Catalog(load_settings()).models)
+    settings = load_settings()
+    chosen = (settings[role] for role in ROLES.values() if "/" in settings[role])
+    return [*(model.selector for model in Catalog(settings).models), *chosen]
+
+
+complete_model = completer(lambda _: known_models())
 
 
 @completer
 def complete_session(context: click.Context) -> Iterable[str]:
     from omp.agent.log import store
 
-    return map(store.session_id, store.session_files(find_project()))
+    return {session.id: session.title for session in store.summaries(find_project())}

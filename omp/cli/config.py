@@ -1,6 +1,7 @@
 """`omp config`"""
 
 from collections.abc import Iterable
+from typing import Any
 
 import click
 
@@ -9,7 +10,7 @@ from omp.base.errors import OmpError
 from omp.base.paths import find_project
 from omp.base.settings import schema
 from omp.base.settings.layers import Settings, config_file
-from omp.base.settings.setting import as_text
+from omp.base.settings.setting import Setting, as_text
 from omp.cli import common
 from omp.cli.common import json_option, load_settings, remark
 
@@ -18,11 +19,11 @@ from omp.cli.common import json_option, load_settings, remark
 def _complete_value(context: click.Context) -> Iterable[str]:
     setting = schema.find(context.params.get("key") or "")
     if setting in schema.models.ROLES.values():
-        return common.complete_model(context, context.command.params[0], "")
+        return common.known_models()
     return setting.choices
 
 
-key_argument = click.argument("key", shell_complete=common.completer(lambda _: schema.SETTINGS))
+key_argument = click.argument("key", shell_complete=common.completer(lambda _: schema.meanings()))
 project_option = common.project_option("Use the project's .omp/config.yml.")
 
 
@@ -39,15 +40,7 @@ def config() -> None:
 @json_option
 def list_(in_project: bool, as_json: bool) -> None:
     """List each setting with its value and where that comes from."""
-    settings = load_settings()
-    chosen = [s for s in schema.SETTINGS.values() if not in_project or settings.source(s) == "project"]
-    if as_json:
-        values = {s.key: settings.shown(s) if s.secret and settings[s] else settings[s] for s in chosen}
-        common.print_json(secrets.mask_within(values))
-    elif chosen:
-        sources = {s: "" if settings.source(s) == "default" else f"  ({settings.source(s)})" for s in chosen}
-        common.print_table([[s.key, secrets.mask(settings.shown(s)) + sources[s]] for s in chosen])
-    _report_problems(settings)
+    _print_settings(schema.SETTINGS.values(), in_project, as_json)
 
 
 @config.command()
@@ -55,7 +48,10 @@ def list_(in_project: bool, as_json: bool) -> None:
 @common.project_option("Fail unless the project sets it.")
 @json_option
 def get(key: str, in_project: bool, as_json: bool) -> None:
-    """Print the value of KEY that is in force."""
+    """Print the value of KEY that is in force, or list a section such as `tools`."""
+    if members := schema.section(key):
+        _print_settings(members, in_project, as_json)
+        return
     setting, settings = schema.find(key), load_settings()
     if key in settings.withheld:
         remark(f"The project's {key} is ignored until you run `omp trust`.")
@@ -87,7 +83,9 @@ def set_(key: str, value: str, in_project: bool) -> None:
 @project_option
 def unset(key: str, in_project: bool) -> None:
     """Remove KEY from the file."""
-    load_settings().save(schema.find(key), None, in_project=in_project)
+    settings = load_settings()
+    if schema.section(key) or not settings.remove_unknown(key, in_project=in_project):
+        settings.save(schema.find(key), None, in_project=in_project)
 
 
 @config.command()
@@ -108,6 +106,18 @@ def edit(in_project: bool) -> None:
 def path(in_project: bool) -> None:
     """Print the file's path."""
     common.result(str(config_file(find_project() if in_project else None)))
+
+
+def _print_settings(wanted: Iterable[Setting[Any]], in_project: bool, as_json: bool) -> None:
+    settings = load_settings()
+    chosen = [s for s in wanted if not in_project or settings.source(s) == "project"]
+    if as_json:
+        values = {s.key: settings.shown(s) if s.secret and settings[s] else settings[s] for s in chosen}
+        common.print_json(secrets.mask_within(values))
+    elif chosen:
+        sources = {s: "" if settings.source(s) == "default" else f"  ({settings.source(s)})" for s in chosen}
+        common.print_table([[s.key, secrets.mask(settings.shown(s)) + sources[s]] for s in chosen])
+    _report_problems(settings)
 
 
 def _report_problems(settings: Settings) -> None:

@@ -155,3 +155,19 @@ def test_a_dotted_key_is_located_and_may_not_repeat_a_nested_one(user):
     assert "spaces, not tabs" in user.run("config", "list", code=1).stderr
     file.write_text("bash:\n  deny\xa0: [a]\nbash.deny: [b]\n")
     assert "`bash.deny` appears twice" in user.run("config", "list", code=1).stderr
+
+
+def test_a_section_is_listed_but_not_set(user):
+    user.configure({"hindsight": {"apiToken": "a-secret-token"}})
+    assert get(user, "tools").split() == ["tools.approval", "{}", "tools.approvalMode", "write"]
+    assert "a-secret-token" not in get(user, "hindsight")
+    assert "is a section. It has tools.approval," in user.run("config", "set", "tools", "x", code=1).stderr
+
+
+def test_unset_removes_unknown_keys_and_sections(user, file):
+    file.write_text("theme:\n  dark: a\n  light: b\nbash:\n  timeout: 1\n  ask: [ls]  # mine\n")
+    user.run("config", "unset", "theme")
+    user.run("config", "unset", "bash.timeout")
+    user.run("config", "unset", "bash", code=1)
+    assert file.read_text() == "bash:\n  ask: [ls]  # mine\n"
+    assert "no setting `theme`" in user.run("config", "unset", "theme", code=1).stderr

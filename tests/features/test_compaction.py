@@ -320,7 +320,7 @@ def test_context_shows_a_bar_whose_categories_add_up(user):
     sizes = {
         m[1]: int(m[2].replace(",", "")) for m in (re.match(r". (\D+?) +([\d,]+) ", row) for row in rows)
     }
-    assert "10,000 of 20,000" in title and "15,000" in footer and bar.endswith("·" * 30)
+    assert "10,000 of 20,000" in title and "15,000" in footer and bar.endswith("·" * 25)
     assert sum(sizes.values()) == pytest.approx(20_000, abs=5)
     assert sizes["Tool results"] > sizes["Tool definitions"] > sizes["Your messages"] > 0
 

@@ -91,13 +91,25 @@ class Settings:
 
     def save(self, setting: Setting[T], value: T | None, *, in_project: bool = False) -> None:
         """Write a value to a file, or remove it with `None`."""
+        self._write(setting.key, value, in_project=in_project)
+
+    def remove_unknown(self, key: str, *, in_project: bool) -> bool:
+        """Take out a key or a section that the schema does not know; say whether the file had it."""
+        layer = self._layers.get("project" if in_project else "user", {})
+        found = [name for name in layer if f"{name}.".startswith(f"{key}.") and name not in SETTINGS]
+        for name in found:
+            self._write(name, None, in_project=in_project)
+        return bool(found)
+
+    def _write(self, key: str, value: Any, *, in_project: bool) -> None:
         from omp.base import yamledit
 
         path = config_file(self.project if in_project else None)
         vouched = in_project and trust.check_own_change(self.project, path)
-        change = {tuple(setting.key.split(".")): msgspec.to_builtins(value)}
-        yamledit.update(path, change, 0o666 if in_project and not setting.secret else 0o600)
-        if vouched and (self.trusted or not setting.shareable):
+        setting = SETTINGS.get(key)
+        change = {tuple(key.split(".")): msgspec.to_builtins(value)}
+        yamledit.update(path, change, 0o666 if in_project and setting and not setting.secret else 0o600)
+        if vouched and (self.trusted or (setting and not setting.shareable)):
             trust.set_trusted(self.project, True)
         self.reload()
 

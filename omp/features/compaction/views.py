@@ -20,7 +20,7 @@ from omp.llm.messages import (
     View,
 )
 
-BAR_WIDTH = 60
+BAR_WIDTH = 50
 MARKS = {
     "System prompt": "█",
     "Tool definitions": "▓",

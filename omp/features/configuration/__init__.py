@@ -41,7 +41,7 @@ class Configuration(Extension):
 
     def _complete(self, before: str) -> Iterable[str]:
         if not before:
-            return schema.SETTINGS
+            return schema.meanings()
         setting = schema.SETTINGS.get(before)
         if setting in schema.models.ROLES.values():
             return [model.selector for model in self.host.client.catalog.models]

@@ -1,5 +1,6 @@
 """The `lsp` tool."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from omp.agent.host import Host
@@ -29,7 +30,8 @@ class Lsp(Tool[LspArguments]):
 
     def subject(self, arguments: LspArguments) -> str:
         renaming = f" → {arguments.new_name}" if arguments.action == "rename" else ""
-        return f"{arguments.action} {arguments.path} {arguments.symbol}{renaming}"
+        path = paths.display(Path(arguments.path), self._host.cwd)
+        return f"{arguments.action} {path} {arguments.symbol}{renaming}"
 
     def access(self, arguments: LspArguments) -> Access:
         path = paths.resolve(arguments.path, self._host.cwd)

@@ -8,6 +8,7 @@ from omp.agent.command import Command, one_of
 from omp.agent.extension import Extension
 from omp.agent.frontend import Option, Question
 from omp.agent.log.entries import ModelUsage
+from omp.base.errors import OmpError
 from omp.base.settings.schema.models import ROLES, THINKING
 from omp.llm.messages import AssistantMessage, Usage
 from omp.llm.providers import MORE_WINDOW, SMALL_WINDOW
@@ -93,7 +94,9 @@ class Models(Extension):
 
     async def _think(self, level: str) -> None:
         host = self.host
-        if level:
+        if level := level.strip().lower():
+            if level not in THINKING.choices:
+                raise OmpError(f"There is no level `{level}`. Use one of {', '.join(THINKING.choices)}.")
             host.use_model(replace(host.model, thinking=THINKING.convert(level)))
         host.inform(f"The thinking level of {host.model.selector} is {host.model.thinking}.")
 

@@ -24,8 +24,10 @@ __all__ = [
     "customisation",
     "find",
     "mcp",
+    "meanings",
     "memory",
     "models",
+    "section",
     "sessions",
     "shell",
     "teamwork",
@@ -35,7 +37,17 @@ __all__ = [
 SETTINGS = dict(sorted(REGISTRY.items()))
 
 
+def meanings() -> dict[str, str]:
+    return {key: setting.help for key, setting in SETTINGS.items()}
+
+
+def section(name: str) -> list[Setting[Any]]:
+    return [setting for key, setting in SETTINGS.items() if key.startswith(f"{name}.")]
+
+
 def find(key: str) -> Setting[Any]:
+    if members := section(key):
+        raise OmpError(f"`{key}` is a section. It has {', '.join(setting.key for setting in members)}.")
     if key not in SETTINGS:
         raise OmpError(
             f"There is no setting `{key}`.{did_you_mean(key, SETTINGS) or ' See `omp config list`.'}"
