@@ -58,30 +58,21 @@ def parse(command: str) -> Script:
     # The grammar takes other white space, and a backslash before it, for separators; bash does not.
     odd_spacing = re.search(r"[^\S \t\n]|[\x00-\x08\x0e-\x1f\ufeff\u200b\u2060]|\\\s", command)
     script = Script(understood=not (root.has_error or odd_spacing))
-    pending = [root]
+    pending = [(root, False)]  # a node within a command is judged with it, by `_word`
     while pending:
-        node = pending.pop()
+        node, in_command = pending.pop()
         if node.type == "command":
             _add_command(node, source, script)
         elif node.type == "file_redirect":
             _add_redirect(node, source, script)
         elif node.type == "comment":
             script.understood &= node.start_byte == 0 or source[node.start_byte - 1] in b" \t\n"
-        elif node.type not in _SEQUENCES and not _is_within_command(node):
+        elif node.type not in _SEQUENCES and not in_command:
             script.understood = False
-        pending += reversed(node.named_children)
+        in_command = node.type not in _SEQUENCES and (in_command or node.type in ("command", "file_redirect"))
+        pending += ((child, in_command) for child in reversed(node.named_children))
     script.understood &= bool(script.parts)
     return script
-
-
-def _is_within_command(node: Node) -> bool:
-    """Such a node is judged with its command, by `_word`."""
-    parent = node.parent
-    while parent and parent.type not in _SEQUENCES:
-        if parent.type in ("command", "file_redirect"):
-            return True
-        parent = parent.parent
-    return False
 
 
 def _add_command(node: Node, source: bytes, script: Script) -> None:
