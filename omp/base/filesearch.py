@@ -77,9 +77,17 @@ async def search(
     argv += ["--line-number", "--column", *["--ignore-case"] * ignore_case, "-e", pattern, "--", *names]
     wanted, enough = globs.matcher(glob or "*"), asyncio.Event()
 
+    stray = bytearray()  # a notice of ripgrep's, or the start of a name that has line breaks
+
     def take(lines: bytes) -> None:
         for line in lines.split(b"\n"):
-            path, _, rest = line.partition(b"\0")
+            path, is_named, rest = line.partition(b"\0")
+            if not is_named:
+                stray.extend(line + b"\n")
+                continue
+            if stray and os.path.lexists(folder / os.fsdecode(bytes(stray) + path)):
+                path = bytes(stray) + path
+            stray.clear()
             number, _, rest = rest.partition(separator)
             column, _, text = rest.partition(separator)
             name = os.fsdecode(path).removeprefix("./")

@@ -13,6 +13,8 @@ from omp.base.text import clean
 
 T = TypeVar("T")
 S = TypeVar("S", bound=msgspec.Struct)
+MAX_NESTING = 200  # code that walks a value recurses
+_TOO_DEEP = f"JSON is nested over {MAX_NESTING} levels deep"
 
 
 def decode(data: str | bytes, decoder: "msgspec.json.Decoder[T]") -> T:
@@ -27,7 +29,9 @@ def decode(data: str | bytes, decoder: "msgspec.json.Decoder[T]") -> T:
         try:
             repaired = clean(json.dumps(json.loads(data), ensure_ascii=False))
             return decoder.decode(repaired)
-        except (ValueError, RecursionError) as error:
+        except RecursionError:
+            raise msgspec.DecodeError(_TOO_DEEP) from None
+        except ValueError as error:
             raise msgspec.DecodeError(str(error)) from None
 
 
@@ -35,7 +39,13 @@ _ANY: "msgspec.json.Decoder[Any]" = msgspec.json.Decoder()
 
 
 def loads(data: str | bytes) -> Any:
-    return decode(data, _ANY)
+    value = decode(data, _ANY)
+    level: list[Any] = [[value]]
+    for _ in range(MAX_NESTING + 1):
+        children = (each.values() if type(each) is dict else each for each in level)
+        if not (level := [child for group in children for child in group if type(child) in (dict, list)]):
+            return value
+    raise msgspec.DecodeError(_TOO_DEEP)
 
 
 def dumps(value: object) -> str:

@@ -71,9 +71,11 @@ def _check_structure(text: str, origin: str | Path) -> None:
             anchored[start.anchor] = values - before + 1
             if isinstance(start, yaml.MappingStartEvent) and (key := _repeated(children[::2])):
                 raise OmpError(f"{origin}:{line}: `{key}` appears twice. Keep one.")
-        if len(open_nodes) > MAX_NESTING or values > MAX_VALUES:
-            line = event.start_mark.line + 1
-            raise OmpError(f"{origin}:{line}: nested too deeply, or an alias is unknown or too large.")
+        if len(open_nodes) > MAX_NESTING:
+            raise OmpError(f"{origin}:{event.start_mark.line + 1}: nested over {MAX_NESTING} levels deep.")
+        if values > MAX_VALUES:
+            place = f"{origin}:{event.start_mark.line + 1}"
+            raise OmpError(f"{place}: an alias is unknown, or there are over {MAX_VALUES:,} values.")
 
 
 def _repeated(keys: list[str | None]) -> str | None:

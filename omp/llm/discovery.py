@@ -15,7 +15,7 @@ from omp.llm.dialects import new_dialect
 from omp.llm.failures import ModelError, classify
 from omp.llm.messages import Cost
 from omp.llm.providers import ANY_SERVER, UNLOADED_WINDOW, Facts, Server, ollama_facts
-from omp.llm.request import Model
+from omp.llm.request import MAX_TOKENS, Model
 from omp.llm.transport import connection_failure
 
 LISTING_SECONDS = 15
@@ -73,7 +73,7 @@ class Link:
         return msgspec.convert(listing or [], list[_Entry])
 
 
-_NOT_UNDERSTOOD = (msgspec.DecodeError, KeyError, TypeError, AttributeError, ValueError)
+_NOT_UNDERSTOOD = (msgspec.DecodeError, KeyError, TypeError, AttributeError, ValueError, OverflowError)
 
 
 @asynccontextmanager
@@ -97,7 +97,7 @@ async def served_models(link: Link, server: Server) -> list[Facts]:
     if any(entry.owned_by == "llamacpp" for entry in entries):
         return await _llama_cpp(link, entries)
     if server != ANY_SERVER:
-        return [Facts(e.id, context_window=e.max_model_len, price=FREE) for e in entries if e.max_model_len]
+        return [Facts(e.id, context_window=_window(e), price=FREE) for e in entries if e.max_model_len]
     for native in (_ollama, _lm_studio):  # their compatible listings do not tell the window
         if not any(map(_window, entries)):
             with suppress(ModelError, *_NOT_UNDERSTOOD):
@@ -117,7 +117,7 @@ async def loaded_window(link: Link, model: Model) -> int | None:
         loaded = (
             entry for entry in await link.entries("/api/ps") if entry.name in (model.id, f"{model.id}:latest")
         )
-        return next((entry.context_length for entry in loaded), None)
+        return _plausible(*(entry.context_length for entry in loaded))
     greeting = {"model": model.id, "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
     await link.ask("/v1/chat/completions", greeting)
     return next((facts.context_window for facts in await _lm_studio(link) if facts.id == model.id), None)
@@ -134,7 +134,7 @@ async def _ollama(link: Link) -> list[Facts]:
         shown = shown if isinstance(shown, dict) else {}
         able = shown.get("capabilities") or ["completion"]
         configured = re.search(r"^num_ctx\s+(\d+)", shown.get("parameters") or "", re.MULTILINE)
-        window = loaded.get(name) or (int(configured[1]) if configured else None)
+        window = _plausible(loaded.get(name), configured[1] if configured else None)
         in_cloud = bool(shown.get("remote_host")) or name.endswith("cloud")
         facts = Facts(name) if in_cloud else ollama_facts(name, window, loaded=bool(loaded.get(name)))
         abilities = Facts(
@@ -150,8 +150,8 @@ async def _lm_studio(link: Link) -> list[Facts]:
     return [
         Facts(
             entry.id,
-            context_window=entry.loaded_context_length or UNLOADED_WINDOW,
-            window_is_guess=not entry.loaded_context_length,
+            context_window=_plausible(entry.loaded_context_length) or UNLOADED_WINDOW,
+            window_is_guess=not _plausible(entry.loaded_context_length),
             price=FREE,
             images=entry.type == "vlm",
         )
@@ -170,7 +170,7 @@ async def _llama_cpp(link: Link, entries: list[_Entry]) -> list[Facts]:
     return [
         Facts(
             entry.id,
-            context_window=int(window or 0) or _window(entry),
+            context_window=_plausible(window, _window(entry)),
             price=FREE,
             images=images,
             compat=compat,
@@ -192,9 +192,15 @@ def _described(entries: list[_Entry]) -> list[Facts]:
 
 
 def _window(entry: _Entry) -> int | None:
-    loaded = int((entry.meta or {}).get("n_ctx") or 0) or entry.max_model_len
-    stated = entry.context_length or entry.context_window or entry.max_context_length
-    return loaded or stated or entry.max_input_tokens or entry.input_token_limit or None
+    loaded = (entry.meta or {}).get("n_ctx"), entry.max_model_len
+    stated = entry.context_length, entry.context_window, entry.max_context_length
+    return _plausible(*loaded, *stated, entry.max_input_tokens, entry.input_token_limit)
+
+
+def _plausible(*windows: int | str | None) -> int | None:
+    """The first that can be a window. Servers write 0 or -1 for one that they do not know."""
+    sizes = (int(window or 0) for window in windows)
+    return next((size for size in sizes if 0 < size <= MAX_TOKENS), None)
 
 
 def _price(entry: _Entry) -> Cost | None:
@@ -203,4 +209,4 @@ def _price(entry: _Entry) -> Cost | None:
         return None
     names = ("prompt", "completion", "input_cache_read", "input_cache_write")
     rates = [round(float(entry.pricing.get(name) or entry.pricing["prompt"]) * 1e6, 6) for name in names]
-    return Cost(*rates) if min(rates) >= 0 else None
+    return Cost(*rates) if all(0 <= rate < 1e9 for rate in rates) else None

@@ -145,6 +145,6 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
         return float(headers["retry-after-ms"]) / 1000
     with suppress(KeyError, ValueError):
         return float(headers["retry-after"])
-    with suppress(KeyError, ValueError):
+    with suppress(KeyError, ValueError, OverflowError):
         return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
     return None

@@ -116,7 +116,9 @@ def parse(text: str, path: Path) -> dict[str, Any]:
 
         try:
             document = json5.loads(text)
-        except (ValueError, RecursionError) as error:
+        except RecursionError:
+            raise OmpError(f"{path} is nested too deeply.") from None
+        except ValueError as error:
             where = str(error).removeprefix("<string>:").replace(" ", ": ", 1)
             raise OmpError(f"{path}:{where}. Correct the JSON.") from None
     if not isinstance(document, dict):

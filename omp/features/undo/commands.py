@@ -62,7 +62,7 @@ class Commands:
             scope = number and await self._pick("Restore what?", [Option(*item) for item in SCOPES.items()])
             if not scope:
                 return
-        if not number.isdecimal() or not 1 <= int(number[:9]) <= len(latest_first):
+        if number not in map(str, range(1, len(latest_first) + 1)):
             raise OmpError(f"Say how many prompts to go back, from 1 to {len(latest_first)}: /rewind 1 both")
         if (scope := scope.strip() or "both") not in SCOPES:
             raise OmpError(f"/rewind restores {', '.join(SCOPES)}.{did_you_mean(scope, SCOPES)}")

@@ -84,8 +84,8 @@ class Connection:
             self._post(
                 jsonrpc.failure(_request_id(raw), jsonrpc.INVALID_REQUEST, f"Invalid request: {cause}.")
             )
-        except msgspec.DecodeError:
-            self._post(jsonrpc.failure(None, jsonrpc.PARSE_ERROR, "The line is not JSON."))
+        except msgspec.DecodeError as cause:
+            self._post(jsonrpc.failure(None, jsonrpc.PARSE_ERROR, f"The line cannot be read: {cause}."))
         else:
             if message.method:
                 self._serve(message)

@@ -179,7 +179,7 @@ class ChatStream:
         output = max(usage.completion_tokens or 0, (usage.total_tokens or 0) - prompt)
         reply = self._reply
         reply.count(prompt - read - written, output, read, written)
-        if isinstance(usage.cost, int | float):  # the actual charge
+        if isinstance(usage.cost, int | float) and 0 <= usage.cost < 1e9:  # the actual charge
             cost = msgspec.structs.replace(reply.usage.cost, total=usage.cost)
             reply.usage = msgspec.structs.replace(reply.usage, cost=cost)
 
