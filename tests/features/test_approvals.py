@@ -135,6 +135,10 @@ def test_f25_keys_are_masked_in_everything_that_is_stored_or_sent(user, model):
     terminal.close()
 
     assert all(key not in request.text and token not in request.text for request in model.requests)
+    for name in ("a.html", "a.md"):
+        user.run("sessions", "export", "-o", user.root / name)
+        assert "my key is" in (exported := (user.root / name).read_text())
+        assert key not in exported and token not in exported
     stored = [path for path in user.state.rglob("*") if path.name != "models.yml"]
     assert any(path.suffix == ".log" for path in stored)
     for path in stored:

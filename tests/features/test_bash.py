@@ -96,12 +96,12 @@ def test_f19_ctrl_c_stops_a_command_whose_output_was_live(user):
 
 def test_f20_huge_output_keeps_its_ends_and_memory_stays_flat(user):
     memory = "ps -o rss= -p $PPID"
-    flood = "echo start; head -c 100000000 /dev/zero | tr '\\0' x; echo; echo end"
-    many = Reply(calls=[("bash", {"command": "echo hello"})] * 100)
+    flood = "echo start; head -c 200000000 /dev/zero | tr '\\0' x; echo; echo end"
+    many = Reply(calls=[("bash", {"command": "echo hello"})] * 500)
     script = [call("bash", command=command) for command in (memory, flood, "printf 'a\\xff'", memory)]
     before, huge, invalid, after, *small, last = user.use_tools(*script, many, call("bash", command=memory))
     assert huge.startswith("start\nxxx") and huge.endswith("xxx\nend") and len(huge) < 51_000
-    assert invalid == "a\ufffd" and small == ["hello"] * 100
+    assert invalid == "a\ufffd" and small == ["hello"] * 500
     assert int(after) - int(before) < 40_000 and int(last) - int(after) < 10_000  # kB
     (spill,) = user.state.glob("sessions/*/*/output-*.log")
     assert (

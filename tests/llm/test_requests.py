@@ -79,6 +79,12 @@ def test_f9_a_stall_times_out_and_keep_alives_do_not_help(user, model):
     assert "firstByteTimeout" in user.chat(say("Late.", hold_at=-1), env=silent, code=1).stderr
 
 
+def test_f9_comments_alone_do_not_keep_a_request_alive(user, model):
+    first = sse({"choices": [{"delta": {"content": "One"}}]}).body
+    model.answer = lambda request: (Reply(delay=0.02), [first, *[b": alive\n\n"] * 3000])
+    assert user.chat(env=QUICK_TIMEOUTS, code=1).stderr.count("stream.idleTimeoutSeconds") == 2
+
+
 @pytest.mark.parametrize("answer", [say("Late.", hold_at=-1), failure(429, "wait", {"Retry-After": "200"})])
 def test_f9_ctrl_c_ends_a_stall_or_a_wait(user, model, answer):
     model.play([answer])

@@ -5,6 +5,7 @@ import pytest
 from omp.base.paths import find_project
 from omp.features.memory.hindsight.place import project_name
 from tests.support.scripted_model import Reply, call, say
+from tests.support.servers import proxy_to, tls_model
 from tests.support.user import eventually
 
 KEY = "sk-" + "made0up" * 5
@@ -229,3 +230,18 @@ def test_clones_share_a_name_and_namesakes_do_not(user):
     ]
     assert len(set(map(name_with, spellings))) == 1
     assert len({name_with(spellings[0]), name_with("git@example.com:other/app.git"), without_remote}) == 3
+
+
+def test_f40_private_authorities_and_proxies_are_honoured_and_loopback_is_direct(user, hindsight):
+    trusting = {"SSL_CERT_FILE": str(user.root / "ca.pem")}
+    with tls_model(trusting["SSL_CERT_FILE"]) as secure, proxy_to(secure.server_port) as proxy:
+        secure.respond = lambda request: Reply(body=b'{"results": [{"text": "Secure."}]}')
+        proxied = {"HTTPS_PROXY": proxy.url, "HTTP_PROXY": proxy.url}
+        user.run("memory", "recall", "zebra", env=proxied)
+        assert hindsight.calls and not proxy.seen
+        user.env["HINDSIGHT_API_URL"] = secure.url.removesuffix("/v1")
+        assert "SSL_CERT_FILE" in user.run("memory", "recall", "zebra", code=1).stderr
+        assert "Secure." in user.run("memory", "recall", "zebra", env=trusting).stdout
+        user.env["HINDSIGHT_API_URL"] = "https://model.test"
+        assert "Secure." in user.run("memory", "recall", "zebra", env=trusting | proxied).stdout
+        assert set(proxy.seen) == {"model.test:443"}

@@ -2,6 +2,7 @@
 
 import json
 
+from tests.support.acp_client import AcpClient
 from tests.support.scripted_model import call, say
 from tests.support.user import eventually
 
@@ -107,3 +108,15 @@ def test_slash_commands(user, local):
     terminal.wait_for("Cleared")
     assert json.loads((user.project / "out.jsonl").read_text())["text"] == "It's --global that counts"
     assert user.run("memory", "export").stdout == ""
+
+
+def test_f35_twenty_turns_that_quote_a_memory_never_store_it_again(user, backend):
+    user.run("memory", "retain", FACT)
+    user.model.respond = lambda request: say(f"As noted: {FACT} Go on.") if request.tool_names else None
+    with AcpClient(user, checked=False) as editor:
+        editor.new()
+        for turn in range(20):
+            editor.prompt(f"Deploy step{turn}.")
+    assert FACT in user.model.requests[0].text
+    everything = user.run("memory", "export").stdout
+    assert everything.count("quokka") == 1 and all(f"step{turn}." in everything for turn in range(20))
