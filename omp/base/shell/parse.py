@@ -126,7 +126,8 @@ def _word(node: Node, source: bytes, script: Script) -> Word:
         is_pattern |= bool(bare and re.search(r"[*?\[]", bare)) or (match.start() == 0 and text[0] == "~")
         pieces.append(single or escaped or bare or re.sub(r'\\([\\$`"])', r"\1", double or ""))
     # Where the grammar splits what bash joins, as in `a"b"c`, the pieces would be judged apart.
-    if (following := node.next_sibling) and following.is_named and following.start_byte == node.end_byte:
+    following = node.next_sibling if script.understood else None  # slow to find in a deep tree
+    if following and following.is_named and following.start_byte == node.end_byte:
         script.understood &= following.type == "file_redirect"
     return Word("".join(pieces), is_pattern)
 
