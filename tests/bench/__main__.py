@@ -6,10 +6,12 @@ A topic is a module of this folder with `measure(user, scale)`, which returns fi
 import argparse
 import os
 import pkgutil
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from importlib import import_module
 from pathlib import Path
 
@@ -46,20 +48,33 @@ def race(omp, peers):
     subprocess.run([sys.executable, "-m", "tests.bench.race", "--omp", omp, "--peers", peers], check=True)
 
 
-def report(topic, scales):
+def measure(topic, scale):
     from tests.support.scripted_model import ScriptedModel
     from tests.support.user import User
 
-    for scale in scales:
-        with tempfile.TemporaryDirectory() as root, ScriptedModel() as model:
-            user = User(Path(root).resolve(), model)
-            try:
-                figures = import_module(f"tests.bench.{topic}").measure(user, scale)
-            finally:
-                user.leave()
-        print(f"\n{topic}, scale {scale}")
-        for label, value in figures.items():
-            print(f"  {label:70}{value:10.2f}", flush=True)
+    with tempfile.TemporaryDirectory() as root, ScriptedModel() as model:
+        user = User(Path(root).resolve(), model)
+        try:
+            return import_module(f"tests.bench.{topic}").measure(user, scale)
+        finally:
+            user.leave()
+
+
+def merged(labels):
+    """One label for all scales: "500 rows" and "5,000 rows" make "500/5,000 rows"."""
+    pieces = zip(*(re.split(r"(\d+(?:[,.]\d+)*)", label) for label in labels), strict=True)
+    return "".join("/".join(dict.fromkeys(piece)) for piece in pieces)
+
+
+def report(topic, scales):
+    start = time.monotonic()
+    columns = [measure(topic, scale).items() for scale in scales]
+    heading = f"{topic} ({time.monotonic() - start:.0f} s)"
+    print(f"\n{heading:84}", *(f"{f'scale {scale}':>10}" for scale in scales), "  ratio" * (len(scales) > 1))
+    for row in zip(*columns, strict=True):
+        labels, values = zip(*row, strict=True)
+        ratio = f"{values[-1] / values[0]:7.1f}" if len(values) > 1 and min(values) > 0 else ""
+        print(f"  {merged(labels):82}", *(f"{value:10.2f}" for value in values), ratio, flush=True)
 
 
 def main():
@@ -69,7 +84,10 @@ def main():
     parser.add_argument("--scale", type=int, action="append", help="default: 1 and 10")
     parser.add_argument("--omp", help="time this program instead of installing the checkout")
     parser.add_argument("--peers", type=Path, default=CACHE / "peers", help="folder that holds node_modules")
+    parser.add_argument("-k", default="", metavar="REGEX", help="only these parts of commands and interfaces")
+    parser.add_argument("--cpu", action="store_true", help="CPU time for whole processes, on a busy machine")
     arguments = parser.parse_args()
+    os.environ.update(OMP_BENCH_PARTS=arguments.k, OMP_BENCH_CPU="yes" * arguments.cpu)
     os.environ["OMP_UNDER_TEST"] = omp = arguments.omp or install_omp()
     for topic in arguments.topics:
         if topic == "race":

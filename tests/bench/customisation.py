@@ -3,11 +3,11 @@
 import random
 import shutil
 import statistics
-import time
 
 import pexpect
 
 from omp.features.web.readable import to_markdown
+from tests.bench._timing import timed
 from tests.support.scripted_model import Reply, call, say
 from tests.support.user import OMP
 
@@ -24,12 +24,6 @@ CONDITIONS = (
     r"(?i)\b(todo|fixme)\({n}\)",
     r"except{n}\s*:[\s\S]*?pass",
 )
-
-
-def timed(action):
-    start = time.perf_counter()
-    action()
-    return (time.perf_counter() - start) * 1e3
 
 
 def prompt_ready(user):

@@ -3,7 +3,6 @@
 import _pydecimal
 import os
 import re
-import statistics
 import subprocess
 import sys
 import sysconfig
@@ -112,10 +111,4 @@ def syntax_checks(lines):
 
 def measure(user, scale):
     user.declare_model(contextWindow=100_000_000)
-    user.write("a.py", Path(_pydecimal.__file__).read_text() * scale + "step = 0\n")
-    edits = [
-        call("edit", path="a.py", old_string=f"step = {n}\n", new_string=f"step = {n + 1}\n")
-        for n in range(8)
-    ]
-    figures = {f"an edit round on {6400 * scale:,} lines, ms": statistics.median(rounds_ms(user, edits))}
-    return figures | syntax_checks(5000 * scale) | reading(user) | searches(user, 50_000 * min(scale, 4))
+    return syntax_checks(5000 * scale) | reading(user) | searches(user, 50_000 * min(scale, 4))

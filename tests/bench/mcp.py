@@ -3,7 +3,7 @@
 import statistics
 import time
 
-from tests.bench.repl import until
+from tests.bench._timing import until
 from tests.support import mcp_server as server
 from tests.support.mcp_server import declare, definition
 from tests.support.scripted_model import call, say
@@ -72,10 +72,6 @@ def measure(user, scale):
         "key echo while servers connect, median ms": statistics.median(echoes),
         "key echo while servers connect, worst ms": max(echoes),
     }
-
-    user.use_tools(*(call("mcp__kit0_echo", text=str(n)) for n in range(51)))
-    times = [request.at for request in user.model.requests]
-    figures[f"tool round over stdio among {tools} tools, ms"] = (times[-1] - times[1]) / 50 * 1e3
 
     declare(user, kit=definition(user.root))
     user.use_tools(

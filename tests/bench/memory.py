@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 from itertools import accumulate
 from pathlib import Path
 
-from tests.bench.commands import median_ms
+from tests.bench._timing import median_ms, timed
 from tests.support.scripted_model import say
 
 
@@ -34,7 +34,7 @@ def corpus(words, size):
 def ratio(user, query):
     """Runs alternate, so that a busy moment slows both sides."""
     commands = (("memory", "recall", "--json", query), ("config", "get", "memory.backend"))
-    times = [[median_ms(lambda c=command: user.run(*c), runs=1) for command in commands] for _ in range(5)]
+    times = [[timed(lambda c=command: user.run(*c)) for command in commands] for _ in range(7)]
     return statistics.median(recall / baseline for recall, baseline in times)
 
 
@@ -52,7 +52,6 @@ def measure(user, scale):
     }
     for label, query in queries.items():
         figures[f"recall of {label}, times `omp config get`"] = ratio(user, query)
-    figures["retain, ms"] = median_ms(lambda: user.run("memory", "retain", "One more thing"))
     for backend in ("off", "local"):
         options = {"prompt": queries["a question"], "env": {"OMP_MEMORY_BACKEND": backend}}
         figures[f"one-shot with memory {backend}, ms"] = median_ms(

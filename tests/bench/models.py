@@ -1,11 +1,11 @@
 """What each dialect costs to decode and encode, and what TLS and a hosted provider add to a run."""
 
-import resource
 import time
 
 from omp.llm.dialects import new_dialect
 from omp.llm.messages import Text, ToolResult, UserMessage
 from omp.llm.request import Request
+from tests.bench._timing import children_cpu, timed
 from tests.support import wire
 from tests.support.codec import decode, model_of
 from tests.support.scripted_model import say
@@ -21,9 +21,7 @@ def fastest(actions, clock=time.process_time, runs=RUNS):
     best = dict.fromkeys(actions, float("inf"))
     for _ in range(runs):
         for label, action in actions.items():
-            start = clock()
-            action()
-            best[label] = min(best[label], (clock() - start) * 1e3)
+            best[label] = min(best[label], timed(action, clock))
     return best
 
 
@@ -45,11 +43,6 @@ def next_request(api, size):
         dialect.encode(Request(model, "", messages), None)
 
     return encode
-
-
-def children_cpu():
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return used.ru_utime + used.ru_stime
 
 
 def runs(user):

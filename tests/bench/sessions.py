@@ -1,4 +1,4 @@
-"""Long runs, large and many sessions, and snapshots of a large repository."""
+"""Long runs, large sessions, and snapshots of a large repository."""
 
 import json
 import statistics
@@ -6,7 +6,7 @@ import subprocess
 import time
 from itertools import pairwise
 
-from tests.bench.commands import median_ms
+from tests.bench._timing import median_ms
 from tests.support.scripted_model import Reply, call, say
 from tests.support.user import eventually
 
@@ -68,21 +68,6 @@ def large_session(user, megabytes):
     return figures
 
 
-def many_sessions(user, number):
-    [sample] = user.sessions()
-    content = b"".join(sample.read_bytes().splitlines(keepends=True)[:5])
-    for serial in range(number - 1):
-        sample.with_name(f"2026_{serial:036}.jsonl").write_bytes(content.replace(b"Go.", b"Task %d" % serial))
-    start = time.perf_counter()
-    assert user.run("sessions", "list").stdout.count("\n") == number
-    return {
-        f"list {number} sessions for the first time, ms": (time.perf_counter() - start) * 1e3,
-        f"list {number} sessions, ms": median_ms(lambda: user.run("sessions", "list")),
-        "omp config get, ms": median_ms(lambda: user.run("config", "get", "steeringMode")),
-        f"search {number} sessions, ms": median_ms(lambda: user.run("sessions", "search", "absent"), 1),
-    }
-
-
 def large_repository(user, files):
     for serial in range(files):
         user.write(f"src/{serial // 100}/{serial}.py", f"value = {serial}\n")
@@ -105,7 +90,7 @@ def large_repository(user, files):
 
 
 def measure(user, scale):
-    figures = long_run(user, 100 * scale) | large_session(user, 10 * scale) | many_sessions(user, 500 * scale)
+    figures = long_run(user, 100 * scale) | large_session(user, 10 * scale)
     for path in user.sessions():
         path.unlink()
     return figures | large_repository(user, 5000 * scale)

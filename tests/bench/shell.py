@@ -1,11 +1,10 @@
-"""What the sandbox adds to a tool round, and how `omp acp` starts and streams."""
+"""What the sandbox adds to a tool round."""
 
 import time
 from itertools import pairwise
 from statistics import median
 
-from tests.support.acp_client import AcpClient
-from tests.support.scripted_model import Reply, call, say
+from tests.support.scripted_model import call
 
 ROUNDS = 60
 SETTLE_SECONDS = 2.1  # a folder that has just changed is listed again for each command
@@ -33,16 +32,4 @@ def measure(user, scale):
     for number in range(folders * 10):
         user.write(f"src/{number % 50}/{number % folders}/{number}.py", "")
     figures[f"sandbox adds, {folders * 10:,} files in {folders:,} folders (ms)"] = sandbox_cost(user)[1]
-
-    deltas = 20_000 * scale
-    user.model.play([say("Warm."), Reply(["word "] * deltas)])
-    start = time.perf_counter()
-    with AcpClient(user, checked=False) as editor:
-        editor.new()
-        figures["omp acp, start to first session (ms)"] = 1000 * (time.perf_counter() - start)
-        editor.prompt("Hello.")
-        start = time.perf_counter()
-        editor.prompt("Talk.")
-        figures[f"omp acp, {deltas:,} deltas (ms)"] = 1000 * (time.perf_counter() - start)
-    assert editor.text().count("word") == deltas
     return figures

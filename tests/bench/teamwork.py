@@ -1,4 +1,4 @@
-"""Subagents and the advisor: what they add to the time of a run."""
+"""Subagents: how well they overlap on a slow model, and what isolation costs."""
 
 import time
 
@@ -24,16 +24,9 @@ def fan_out(user, number, *, seconds, **options):
     return last.at - first.at
 
 
-def rounds(user, number, *flags):
-    user.model.respond = lambda request: say("ok") if speaker(request) == "advisor" else None
-    user.chat(*[call("read", path="file_0.txt")] * number, say("Done."), flags=flags)
-    first, *_, last = (request for request in user.model.requests if speaker(request) == "main")
-    return (last.at - first.at) / number * 1e3
-
-
 def measure(user, scale):
     user.declare_model(contextWindow=100_000_000)
-    files, many = 1000 * scale, 10 * scale
+    files = 1000 * scale
     for number in range(files):
         user.write(f"file_{number}.txt", f"{number}\n" * 200)
     user.git("add", ".")
@@ -43,8 +36,5 @@ def measure(user, scale):
         "one subagent, two replies of 1 s, s": one,
         "eight subagents, s": eight,
         "eight against one, ratio": eight / one,
-        f"{many} subagents on an instant model, ms each": fan_out(user, many, seconds=0) / many * 1e3,
         f"an isolated subagent among {files} files, ms": fan_out(user, 1, seconds=0, isolated=True) * 1e3,
-        f"a tool round of {30 * scale}, ms": rounds(user, 30 * scale),
-        f"a tool round of {30 * scale} with the advisor, ms": rounds(user, 30 * scale, "--advisor"),
     }
