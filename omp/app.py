@@ -97,7 +97,8 @@ def _open_log(options: Options, settings: Settings) -> Log:
         return Log.resume(options.resume, save=options.save)
     if parent := options.parent:
         return Log.create(options.cwd, parent.log.artifacts() if options.save else None, parent.log.id)
-    return Log.create(options.cwd, store.folder_for(settings.project) if options.save else None)
+    folder = store.folder_for(settings.project) if options.save else None
+    return Log.create(options.cwd, folder, id=options.session_id)
 
 
 async def _choose_model(options: Options, client: Client, log: Log) -> Model:

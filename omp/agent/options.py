@@ -15,6 +15,8 @@ class Options(Struct, frozen=True, kw_only=True):
     """Settings from the command line, by key."""
     model: str = ""
     resume: Path | None = None
+    session_id: str = ""
+    """For a new session that a front end already knows by an id."""
     save: bool = True
     max_turns: int | None = None
     max_cost: float | None = None

@@ -1,6 +1,6 @@
-"""`/help`, for the front ends that have no command menu of their own."""
+"""`/help`"""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from omp.agent.command import Command
 from omp.agent.extension import Extension
@@ -12,17 +12,18 @@ WIDEST_NAME = 23
 
 
 class Help(Extension):
-    def __init__(self, session: Session, keys: dict[str, str]) -> None:
+    def __init__(self, session: Session, keys: dict[str, str], hidden: Collection[str] = ()) -> None:
         super().__init__(session.host)
-        self._session, self._keys = session, keys
+        self._session, self._keys, self._hidden = session, keys, hidden
 
     def commands(self) -> Iterable[Command]:
-        yield Command("help", "List commands and keys", self._help)
+        yield Command("help", "List commands and keys" if self._keys else "List commands", self._help)
 
     async def _help(self, _: str) -> None:
         commands = {
             one_line(f"{'' if name == SHELL_ESCAPE else '/'}{name} {command.usage}"): command.help
             for name, command in self._session.commands().items()
+            if name not in self._hidden
         }
         self.host.show(View("Commands", _listing(commands)))
         if self._keys:

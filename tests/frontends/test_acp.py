@@ -95,6 +95,18 @@ def test_a_turn_shows_text_calls_diffs_plan_and_usage_and_a_load_replays_it(user
     assert editor.text() == "All done.Again." and "All done." in user.model.requests[0].text
 
 
+def test_a_thread_that_never_got_a_prompt_loads_empty_and_is_saved_under_its_id(user, editor):
+    with AcpClient(user) as earlier:
+        earlier.new()
+    user.model.play([say("First.")])
+    editor.load(earlier.session)
+    assert "starts empty" in editor.text() and editor.prompt("Hello.") == "end_turn"
+    editor.messages.clear()
+    editor.load(earlier.session)
+    assert (editor.text("user_message_chunk"), editor.text()) == ("Hello.", "First.")
+    assert user.entries()[0]["id"] == earlier.session
+
+
 def test_approvals_follow_the_terminal_s_rules(user, editor):
     user.write(".env", "A=1\n")
     commands = ["touch refused", "touch forged", "touch once", "touch always", "touch unasked"]
@@ -191,7 +203,7 @@ def test_modes_models_and_slash_commands(user, editor):
     editor.choices = [f"local/{MODEL}"]
     for line in ("/usage", "/help", "/model", "/new"):
         assert editor.prompt(line) == "end_turn"
-    assert "/jobs [[stop] N]" in editor.text()
+    assert "/jobs [[stop] N]" in editor.text() and "/resume" not in editor.text()
     assert "```\nmodel" in editor.text() and "new thread" in editor.text()
     assert current(editor.updates("config_option_update")[-1]["configOptions"])["model"] == f"local/{MODEL}"
     assert "Did you mean /usage?" in refusal(editor.prompt, "/usgae")[1]

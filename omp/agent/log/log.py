@@ -47,9 +47,9 @@ class Log:
         self._scratch: Path | None = None
 
     @classmethod
-    def create(cls, cwd: Path, folder: Path | None, parent_session: str | None = None) -> Self:
+    def create(cls, cwd: Path, folder: Path | None, parent_session: str | None = None, id: str = "") -> Self:
         """Start a session. Its file appears with its first message."""
-        header = new_header(cwd, parent_session)
+        header = new_header(cwd, parent_session, id)
         return cls(header, folder and folder / file_name(header))
 
     @classmethod
@@ -153,9 +153,9 @@ class Log:
             raise OmpError(f"Cannot save the session to {path}: {error.strerror}.") from None
 
 
-def new_header(cwd: Path, parent_session: str | None = None) -> Header:
+def new_header(cwd: Path, parent_session: str | None = None, id: str = "") -> Header:
     return Header(
-        FORMAT_VERSION, uuid7(), now_iso(), os.fsencode(cwd).decode(errors="replace"), parent_session
+        FORMAT_VERSION, id or uuid7(), now_iso(), os.fsencode(cwd).decode(errors="replace"), parent_session
     )
 
 

@@ -27,6 +27,6 @@ def section(message: Message, tool_chars: int | None = None) -> str:
     return "\n\n".join(filter(None, parts + images)) + "\n\n"
 
 
-def fenced(text: str) -> str:
+def fenced(text: str, language: str = "") -> str:
     fence = "`" * max([2, *map(len, re.findall("``+", text))]) + "`"
-    return f"{fence}\n{text}\n{fence}" if text else ""
+    return f"{fence}{language}\n{text}\n{fence}" if text else ""

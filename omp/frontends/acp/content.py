@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from omp.agent.log.markdown import fenced
 from omp.base import paths
 from omp.base.errors import OmpError
 from omp.base.jsonrpc import Json
@@ -82,12 +83,6 @@ def block(part: Text | Image | str) -> Json:
 
 def call_content(part: Image | str) -> Json:
     return {"type": "content", "content": block(part)}
-
-
-def fenced(text: str, language: str = "") -> str:
-    """Editors draw text as Markdown; in a fence it stays as it is."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
 def quoted(text: str) -> str:

@@ -5,8 +5,6 @@ from typing import Any
 
 import msgspec
 
-from omp.agent.command import Command
-from omp.agent.extension import Extension
 from omp.agent.log import store
 from omp.agent.session import SHELL_ESCAPE, Session
 from omp.agent.usage import context_tokens, total_cost
@@ -14,24 +12,19 @@ from omp.base.errors import OmpError, did_you_mean
 from omp.base.jsonrpc import Json
 from omp.base.settings.schema.models import THINKING
 from omp.base.settings.schema.tools import APPROVAL_MODE
-from omp.base.text import columns, one_line
+from omp.base.text import one_line
 from omp.frontends.acp.editor import Editor
-from omp.llm.messages import View
 
 MODES = {"default": "Read, edit and run commands", "plan": "Change nothing until a plan is approved"}
-EDITORS_OWN = ("new", "resume")
-"""Commands that leave a session, which only the editor can do."""
+NOT_OFFERED = (SHELL_ESCAPE, "new", "resume")
+"""Only the editor can leave a session."""
 
 
-class Controls(Extension):
+class Controls:
     def __init__(self, session: Session, editor: Editor) -> None:
-        super().__init__(session.host)
-        self._session, self._editor = session, editor
+        self._host, self._session, self._editor = session.host, session, editor
         self._selectors = self._known_models()
         self._told: dict[str, Json] = {}
-
-    def commands(self) -> Iterable[Command]:
-        yield Command("help", "List commands", self._help)
 
     def describe(self) -> Json:
         """The part of the response to opening a session."""
@@ -43,7 +36,7 @@ class Controls(Extension):
         }
 
     def options(self) -> list[Json]:
-        host = self.host
+        host = self._host
         selectors = dict.fromkeys([*self._selectors, host.model.selector])
         return [
             _select("mode", self._mode, MODES, category="mode"),
@@ -58,7 +51,7 @@ class Controls(Extension):
         ]
 
     async def set(self, name: str, value: str) -> None:
-        host = self.host
+        host = self._host
         if name == "mode" and value in MODES:
             await self._session.submit("/plan on" if value == "plan" else "/plan off")
         elif name == "mode":
@@ -85,29 +78,19 @@ class Controls(Extension):
         commands = [
             {"name": command.name, "description": one_line(command.help, 200)}
             | ({"input": {"hint": command.usage}} if command.usage else {})
-            for command in self._offered()
+            for command in self._session.commands().values()
+            if command.name not in NOT_OFFERED
         ]
         self._tell({"available_commands_update": {"availableCommands": commands}})
-        if (path := self.host.log.path) and path.exists():
+        if (path := self._host.log.path) and path.exists():
             self._tell({"session_info_update": {"title": store.summarise(path).title}})
 
-    async def _help(self, _: str) -> None:
-        rows = [[one_line(f"/{each.name} {each.usage}", 30), one_line(each.help)] for each in self._offered()]
-        self.host.show(View("Commands", columns(rows)))
-
-    def _offered(self) -> list[Command]:
-        return [
-            each
-            for each in self._session.commands().values()
-            if each.name not in (SHELL_ESCAPE, *EDITORS_OWN)
-        ]
-
     def _known_models(self) -> list[str]:
-        return [model.selector for model in self.host.client.catalog.models]
+        return [model.selector for model in self._host.client.catalog.models]
 
     @property
     def _mode(self) -> str:
-        return "plan" if self.host.read_only else "default"
+        return "plan" if self._host.read_only else "default"
 
     def _choices(self) -> dict[str, Json]:
         return {
@@ -116,7 +99,7 @@ class Controls(Extension):
         }
 
     def _usage(self) -> dict[str, Json]:
-        log, model = self.host.log, self.host.model
+        log, model = self._host.log, self._host.model
         usage: Json = {"used": context_tokens(log.messages), "size": model.context_window}
         if (cost := total_cost(log.entries)) or model.price:
             usage["cost"] = {"amount": cost, "currency": "USD"}

@@ -8,6 +8,7 @@ from pathlib import Path
 from omp.agent.command import Switch
 from omp.agent.events import Event, MessageAdded, Notice, RunEnded, RunStarted, Shown, events_of
 from omp.agent.frontend import Answer, Frontend, Question
+from omp.agent.log.markdown import fenced
 from omp.agent.options import Options
 from omp.agent.session import SHELL_ESCAPE, Session
 from omp.app import open_session
@@ -18,11 +19,12 @@ from omp.base.settings.schema.shell import ACP_AGENT_TURNS
 from omp.base.text import clean
 from omp.frontends.acp import content
 from omp.frontends.acp.connection import RequestError
-from omp.frontends.acp.controls import Controls
+from omp.frontends.acp.controls import NOT_OFFERED, Controls
 from omp.frontends.acp.editor import Editor
 from omp.frontends.acp.questions import Questions
 from omp.frontends.acp.requests import Block
 from omp.frontends.acp.transcript import Transcript
+from omp.frontends.help import Help
 from omp.llm.messages import AssistantMessage, Content
 
 BUFFER_SECONDS = 5
@@ -48,7 +50,7 @@ class Conversation(Frontend):
         self.session = await open_session(options, self)
         host = self.session.host
         self.editor.session_id, self.controls = host.log.id, Controls(self.session, self.editor)
-        host.extensions = [self.controls, *host.extensions]
+        host.extensions.insert(0, Help(self.session, {}, NOT_OFFERED))
         self._take_settings()
         try:
             for entry in host.log.branch() if replay else ():
@@ -155,7 +157,7 @@ class Conversation(Frontend):
         )
         self.session.host.inform(f"{action}; this thread stays as it is.")
         if switch.prompt:
-            self._transcript.say(f"> Then send:\n\n{content.fenced(switch.prompt)}")
+            self._transcript.say(f"> Then send:\n\n{fenced(switch.prompt)}")
 
     def _take_settings(self) -> None:
         settings = self.session.host.settings

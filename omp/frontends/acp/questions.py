@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from omp.agent.frontend import Answer, Option, Question
+from omp.agent.log.markdown import fenced
 from omp.base.ids import short_id
 from omp.base.jsonrpc import Json
 from omp.base.text import printable
@@ -64,7 +65,7 @@ class Questions:
         if hunks and all(diff["path"] for diff in hunks):
             return parts + hunks
         # A title may be cut short, and the user must see the whole of a command.
-        whole = [content.fenced(printable(detail.title))] if detail.title else []
+        whole = [fenced(printable(detail.title))] if detail.title else []
         whole += [content.markdown(View("", detail.body, detail.style))] if detail.body else []
         return parts + [content.call_content(text) for text in whole]
 

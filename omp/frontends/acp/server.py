@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -25,6 +26,7 @@ from omp.frontends.acp.editor import Editor
 
 PROTOCOL_VERSION = 1
 PAGE_SIZE = 100
+UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 NOT_FOUND = -32002
 CAPABILITIES = {
     "loadSession": True,
@@ -100,17 +102,23 @@ class Server:
         path = _session_file(request.session_id, _folder(request.cwd))
         if earlier := self._conversations.pop(request.session_id, None):
             await earlier.close()
-        conversation = await self._open(request, path)
+        conversation = await self._open(request, path, request.session_id)
+        if path is None:
+            conversation.session.host.inform("No message of this thread is saved, so it starts empty.")
         conversation.editor.release()  # the replay comes before the response
         result = Result(conversation.controls.describe())
         result.then = conversation.controls.refresh_all
         return result
 
-    async def _open(self, request: requests.NewSession, path: Path | None = None) -> Conversation:
+    async def _open(
+        self, request: requests.NewSession, path: Path | None = None, session_id: str = ""
+    ) -> Conversation:
         cwd, model = _folder(request.cwd), "" if path else self._model
         brought = {server.name: server.definition() for server in request.mcp_servers or ()}
         conversation = Conversation(Editor(self._connection, self._capabilities), cwd)
-        options = Options(cwd=cwd, flags=self._flags, model=model, resume=path, mcp_servers=brought)
+        options = Options(
+            cwd=cwd, flags=self._flags, model=model, resume=path, session_id=session_id, mcp_servers=brought
+        )
         await conversation.open(options, replay=isinstance(request, requests.LoadSession))
         self._conversations[conversation.editor.session_id] = conversation
         return conversation
@@ -165,11 +173,14 @@ def _folder(cwd: str) -> Path:
     return Path(cwd).resolve()
 
 
-def _session_file(session_id: str, cwd: Path) -> Path:
-    """By its whole id: the command line also takes a part of one, or a path."""
-    with suppress(OmpError):
-        if store.session_id(path := store.find(session_id, find_project(cwd))) == session_id:
-            return path
+def _session_file(session_id: str, cwd: Path) -> Path | None:
+    """By its whole id. A thread that never got a prompt has an id of omp's, but no file."""
+    for project in (find_project(cwd), None):
+        for path in store.session_files(project):
+            if store.session_id(path) == session_id:
+                return path
+    if re.fullmatch(UUID, session_id):
+        return None
     raise RequestError(NOT_FOUND, f"There is no saved session `{one_line(session_id)}`.")
 
 

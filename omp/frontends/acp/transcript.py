@@ -15,6 +15,7 @@ from omp.agent.events import (
     ToolProgress,
     ToolStarted,
 )
+from omp.agent.log.markdown import fenced
 from omp.base.ids import short_id
 from omp.base.jsonrpc import Json
 from omp.base.text import clean, one_line, printable
@@ -109,7 +110,7 @@ class Transcript:
             case Notice(level, text):
                 self.say(content.quoted(NOTICE_MARKS[level] + printable(text)))
             case InputRestored(text):
-                self.say(f"> This is yours to send again:\n\n{content.fenced(text)}")
+                self.say(f"> This is yours to send again:\n\n{fenced(text)}")
             case RunEnded():
                 self.abandon_calls()
 
@@ -185,4 +186,4 @@ class Transcript:
 
 
 def _output(text: str) -> Json:
-    return content.call_content(content.fenced(printable(text)))
+    return content.call_content(fenced(printable(text).rstrip()))
