@@ -2,7 +2,9 @@
 
 import os
 import shlex
+import shutil
 import stat
+import sys
 from collections.abc import AsyncIterator, Callable
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -41,12 +43,17 @@ def doctor(as_json: bool) -> int:
     """
     import asyncio
 
+    from omp.frontends.render.style import wrap
+
     findings: list[tuple[str, Finding]] = []
 
     def report(area: str, found: Finding) -> None:
         findings.append((area, found))
         if not as_json:
             lines = found.finding.split("\n") + [f"Fix: {found.fix}"] * bool(found.fix)
+            if sys.stdout.isatty():
+                room = max(30, shutil.get_terminal_size().columns - 15)
+                lines = [row for line in lines for row in wrap(line, room)]
             common.result(f"{MARKS[found.status]} {area:<12} " + f"\n{'':15}".join(lines))
 
     asyncio.run(_examine(report))

@@ -16,7 +16,7 @@ def trust(revoke: bool) -> None:
     """
     project = paths.find_project()
     store.set_trusted(project, not revoke)
-    files = ", ".join(paths.display(path, project.root) for path in store.guarded_files(project))
+    files = _guarded_names(project)
     if revoke:
         remark(f"{project.root} is no longer trusted.")
     else:
@@ -32,5 +32,10 @@ def offer_trust() -> None:
         remark(
             f"This project brings configuration that can run code or redirect your keys: {', '.join(names)}"
         )
+        remark(f"You can read it in {_guarded_names(settings.project)}. omp works without it too.")
         if click.confirm("Trust it?", err=True):
             store.set_trusted(settings.project, True)
+
+
+def _guarded_names(project: paths.Project) -> str:
+    return ", ".join(paths.display(path, project.root) for path in store.guarded_files(project))

@@ -76,7 +76,7 @@ def test_tab_completes_in_each_shell(user, shell, set_up):
     terminal = Terminal(shell.split(), user.project, env)
     terminal.enter(set_up.replace("source ", f"source {ROOT}/completions/") + "; expr 1000 + 234")
     terminal.wait_for("1234")
-    for typed, whole in [("omp cha", "t"), ("--approval-mode=y", "olo"), ("-m local/qwen3:", "8b")]:
+    for typed, whole in [("omp cha", "t"), ("'a b' --approval-mode=y", "olo"), ("-m local/qwen3:", "8b")]:
         terminal.press(typed + TAB)
         terminal.wait_for(typed + whole)
     terminal.child.close(force=True)

@@ -308,3 +308,11 @@ def test_resume_completes_with_titles(user):
     terminal = user.repl()
     terminal.press("/resume ")
     terminal.wait_for(f"{user.entries()[0]['id']}  Tidy the parser")
+
+
+def test_the_models_name_gives_way_in_a_narrow_status_line(user, model):
+    model.play([Reply(["Working", "."], hold_at=2)])
+    terminal = user.repl("--approval-mode", "always-ask", "go", columns=50)
+    terminal.wait_for("s · 0% of 128k · always-ask · Esc stops")
+    terminal.resize(30, 60)
+    terminal.wait_for("scripted · 0% of 128k · always-ask · Esc stops")

@@ -72,6 +72,7 @@ class Setting(Generic[T]):
             converted: T = msgspec.convert(value, self.kind, strict=False)
         except msgspec.ValidationError as error:
             problem = str(error).replace("`float`", "a number").replace("`int`", "a whole number")
+            problem = problem.removesuffix(", got `str`")  # true of all that is typed
             raise OmpError(f"{self.key} cannot be {shown}: {problem}.\n{self.help}") from None
         return converted
 

@@ -132,7 +132,7 @@ class Renderer:
     def view(self, view: View) -> None:
         title, width = printable(view.title), self._width()
         if view.style == "line":
-            self._block("notice", wrap(paint(title, DIM), width))
+            self._block("notice", wrap(paint(title, DIM), width, "", "  "))
             return
         lines = printable(view.body).split("\n") if view.body else []
         if view.style in ("markdown", "card"):

@@ -57,9 +57,8 @@ class PlainScreen:
 
     async def ask(self, question: Question) -> Answer | None:
         self._choice = Choice(question)
-        self.write(
-            [*self._choice.rows("", self.width(), sys.maxsize), f"({self._choice.hint()}; Ctrl-C cancels)"]
-        )
+        how = "give a letter or number, or " * bool(question.options) + self._choice.hint()
+        self.write(["", *self._choice.rows("", self.width(), sys.maxsize), f"({how}; Ctrl-C cancels)"])
         try:
             return await self._choice.answer
         finally:

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import time
 from collections.abc import Callable, Coroutine, Iterable
 from importlib import import_module
 from typing import Any
@@ -17,7 +16,6 @@ from omp.agent.events import (
     InputRestored,
     MessageAdded,
     Notice,
-    Rewound,
     RunEnded,
     RunStarted,
     Shown,
@@ -27,24 +25,22 @@ from omp.agent.frontend import Answer, Frontend, Question
 from omp.agent.inbox import Timing
 from omp.agent.options import Options
 from omp.agent.session import Session
-from omp.agent.usage import context_tokens, total_cost
 from omp.base import paths, secrets
 from omp.base.errors import explain
 from omp.base.settings.schema.chat import HIDE_THINKING
-from omp.base.text import compact_number
 from omp.frontends.render.renderer import Renderer
 from omp.frontends.render.style import CYAN, DIM, paint, summary
 from omp.frontends.repl import keys
 from omp.frontends.repl.completion import InputCompleter
 from omp.frontends.repl.plain import PlainScreen
 from omp.frontends.repl.screen import Screen
+from omp.frontends.repl.status import StatusLine
 from omp.llm.messages import UserMessage, View
 
 REPLAYED_PROMPTS = 3
 MAX_CHIPS = 6
 SYNONYMS = {"/clear": "/new", "/quit": "/exit"}
 """What other agents have taught people to type."""
-SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
 class Repl(Frontend):
@@ -61,8 +57,7 @@ class Repl(Frontend):
         self.screen = PlainScreen(self) if os.environ.get("TERM") == "dumb" else Screen(self, completer)
         self._renderer = Renderer(self.screen.write, self.screen.width)
         self._tasks: set[asyncio.Task[None]] = set()
-        self._started = self._ended = 0.0
-        self._cost: float | None = None
+        self._status = StatusLine()
         self._queued = self._browsing = False
         self._unechoed = self._echoed = ""
         self._commands_under_way = 0
@@ -100,15 +95,11 @@ class Repl(Frontend):
     # What the session asks of a front end
 
     def on_event(self, event: Event) -> None:
+        self._status.on_event(event)
         match event:
             case RunStarted():
-                self._started = time.monotonic()
                 self._renderer.hide_thinking = self.session.host.settings[HIDE_THINKING]
                 self._spawn(self._animate())
-            case RunEnded():
-                self._ended, self._cost = time.monotonic(), None
-            case MessageAdded() | Shown() | Rewound():
-                self._cost = None
             case InputRestored(text):
                 self.screen.restore(text)
             case ChipsChanged(chips):
@@ -166,33 +157,12 @@ class Repl(Frontend):
     def status(self) -> str:
         if not self._opened.is_set():
             return ""
-        host = self.session.host
-        if self._cost is None:
-            self._cost = total_cost(host.log.entries)
-        used, window = context_tokens(host.log.messages), host.model.context_window
-        parts = [host.model.selector, f"{used / window:.0%} of {compact_number(window)}"]
-        if self._cost or host.model.price:
-            parts.append(f"${self._cost:.2f}")
-        parts += filter(None, (extension.status() for extension in host.extensions))
-        if self.busy:
-            elapsed = time.monotonic() - self._started
-            parts = [f"{SPINNER[int(elapsed * 10) % 10]} {_duration(elapsed)}", *parts, "Esc stops"]
-        elif self._ended:
-            parts.append(_duration(self._ended - self._started))
-        # A model's long name gives way, so that what follows it stays in sight.
-        excess = len(" · ".join(parts)) - (self.screen.width() - 3)
-        selector = host.model.selector
-        name = (
-            f"…{selector[min(excess + 1, len(selector) - 12) :]}"
-            if excess > 0 and len(selector) > 13
-            else selector
-        )
-        return " · ".join(name if part == selector else part for part in parts)
+        return self._status.text(self.session.host, self.screen.width() - 3)
 
     # The rest
 
     def _adopt(self, session: Session) -> None:
-        self.session, self._cost, self._ended = session, None, 0.0
+        self.session, self._status = session, StatusLine()
         self._opened.set()
         from omp.frontends.help import Help  # not before: the prompt must not wait for it
 
@@ -262,8 +232,8 @@ class Repl(Frontend):
             self.session.send(switch.prompt)
 
     async def _animate(self) -> None:
-        run = self._started
-        while self.busy and run == self._started:
+        run = self._status.started
+        while self.busy and run == self._status.started:
             self.screen.refresh()
             await asyncio.sleep(0.1)
 
@@ -288,7 +258,3 @@ async def _warm(*modules: str) -> None:
     """Import in a thread, so that keys are still echoed."""
     for module in modules:
         await asyncio.to_thread(import_module, module)
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds:.0f}s" if seconds < 60 else f"{int(seconds // 60)}m {int(seconds % 60):02}s"
