@@ -66,6 +66,7 @@ def _segment(pattern: str) -> str:
             pieces[-1] += "[^/]"
         elif token.startswith("[") and len(token) > 1:
             members = re.sub(r"[\\\[&~|]", r"\\\g<0>", re.sub("^!", "^", token[1:-1]))
+            members = re.sub("(?<=[^^])--", r"-\\-", members)  # `re` warns of a double dash
             pieces[-1] += f"(?:(?!/)[{members}]|{re.escape(token)})"  # or a route, as in `[id].tsx`
         else:
             pieces[-1] += re.escape(token[-1])

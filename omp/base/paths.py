@@ -38,6 +38,8 @@ def cache_dir() -> Path:
 
 def resolve(path: str | Path, base: Path) -> Path:
     """The real location of a path as a user or a model wrote it."""
+    if "\0" in str(path):
+        raise OmpError("A path cannot contain a NUL character.")
     return Path(os.path.realpath(base / os.path.expanduser(path)))
 
 

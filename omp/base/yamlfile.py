@@ -42,6 +42,9 @@ def parse(text: str, origin: str | Path) -> Any:
         line = min(mark.line + 1 if mark else 1, text.rstrip().count("\n") + 1)
         first = text.split("\n")[line - 1].lstrip(" ")[:1]
         hint = {"\t": " Indent with spaces, not tabs.", "`": " Remove the Markdown fence."}.get(first, "")
+        if pasted := re.search(r"(?m)(^ *|:|-)\xa0", text):
+            place = text.count("\n", 0, pasted.end()) + 1
+            hint = hint or f" Line {place} has a no-break space; type an ordinary one."
         raise OmpError(f"{origin}:{line}: not valid YAML: {error.problem}.{hint}") from None
     except (LookupError, AttributeError):  # PyYAML's way of refusing `!!bool maybe`
         raise OmpError(f"{origin}: not valid YAML: a value does not fit its `!!` tag.") from None

@@ -77,7 +77,7 @@ class Model(Struct, frozen=True, kw_only=True):
 
 
 def _sane(tokens: int) -> int:
-    return min(max(tokens, 0), MAX_TOKENS)
+    return min(max(int(tokens), 0), MAX_TOKENS)
 
 
 class ToolSpec(Struct, frozen=True):

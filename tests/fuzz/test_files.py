@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 from omp.agent import events, usage
 from omp.agent.log import context, reader, titles
+from omp.base import yamlfile
+from omp.base.errors import OmpError
 from omp.base.frontmatter import Folder
 from omp.base.paths import Project
 from omp.base.settings.schema import SETTINGS
@@ -139,6 +141,7 @@ def test_any_condition_is_compiled_or_refused(source):
 
 
 @fuzz(mutated({"mcpServers": {"a": SERVER}}), st.sampled_from(["{}", "// Mine\n{}", "{} /* */"]), cost=2)
+@example({"mcpServers": {"a": SERVER | {"envFile": "\0"}}}, "{}")
 def test_an_mcp_file_is_read_alike_with_comments(document, layout):
     with may_refuse():
         parsed = config.parse(layout.format(json.dumps(document)), Path("mcp.json"))
@@ -158,3 +161,14 @@ def test_a_notebook_has_all_its_cells_or_is_read_as_text(document):
 def test_a_guard_that_says_block_never_lets_a_call_pass(reply):
     with may_refuse():
         assert bool(protocol._verdict(json.dumps(reply), "tool_call").block) == bool(reply.get("block"))
+
+
+@fuzz(st.integers(0, 2), st.sampled_from([(": ", ":\xa0"), ("  ", "\xa0\xa0")]), cost=5)
+@example(1, (": ", ":\xa0"))
+def test_yaml_that_a_pasted_no_break_space_spoils_names_its_line(number, change):
+    lines = ["  a: 1", "  b: 2", "  c: 3"]
+    lines[number] = lines[number].replace(*change)
+    try:
+        yamlfile.parse("\n".join(["top:", *lines, "  d: 4"]), "a.yml")
+    except OmpError as error:
+        assert f"Line {number + 2} has a no-break space" in str(error)

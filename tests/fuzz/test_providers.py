@@ -56,6 +56,7 @@ SERVERS = (
 @example((wire.CHAT, [{"choices": [{"finish_reason": "stop"}], "usage": {"prompt_tokens": 10**400}}]))
 @example((wire.RESPONSES, [{"type": "response.completed", "response": {"usage": {"output_tokens": -1}}}]))
 @example((wire.CHAT, [{"choices": [{"finish_reason": "stop"}], "usage": {"cost": -1}}]))
+@example((wire.ANTHROPIC, [{"message": {"usage": {"input_tokens": True}}}, {"type": "message_stop"}]))
 def test_events_of_the_wrong_shape_give_an_error_or_a_reply_that_can_be_stored_and_sent_back(case):
     api, frames = case
     body = "".join(f"data: {json.dumps(frame)}\n\n" for frame in frames)

@@ -1,10 +1,10 @@
 """Text that is searched, masked, drawn or taken apart."""
 
-import html
 import re
 from fnmatch import fnmatchcase
 
 import pyte
+import pytest
 from hypothesis import example
 from hypothesis import strategies as st
 
@@ -50,6 +50,8 @@ def test_a_glob_agrees_with_fnmatch_on_each_segment(parts, path):
 
 
 @fuzz(texts(*"*?[]{},!^-\\/.az", "**", "[:alpha:]"))
+@example("[+--]")
+@pytest.mark.filterwarnings("error::FutureWarning")
 def test_any_glob_is_read_or_refused(pattern):
     with may_refuse():
         assert (
@@ -72,7 +74,7 @@ def test_a_terminal_obeys_nothing_in_printable_text(text):
     screen = pyte.Screen(200, 2)
     pyte.Stream(screen).feed(f"<{line}>")
     assert screen.display[0].rstrip() == f"<{line}>"
-    assert printable(printable(text)) == printable(text) and printable(text).encode() is not None
+    assert printable(printable(text)) == printable(text) == printable(text).encode().decode()
 
 
 @fuzz(st.lists(st.sampled_from([*KEYS, "word", "sk-", "eyJ", secrets.MASK])), st.sampled_from(' \n"=,/'))
@@ -130,9 +132,7 @@ def test_a_diagram_fits_or_is_refused(kind, body):
 )
 def test_html_loses_no_letter(pieces, charset):
     page = "".join(pieces)
-    assert to_markdown(page.encode(), "http://127.0.0.1/", charset).count("Q") == html.unescape(page).count(
-        "Q"
-    )
+    assert to_markdown(page.encode(), "http://127.0.0.1/", charset).count("Q") == page.count("Q")
 
 
 @fuzz(texts("http://", "a", ".", ":", "80", "@", "/", "[", "]", "::1", "%", "\\", "#", "xn--"))

@@ -180,7 +180,7 @@ class ChatStream:
         reply = self._reply
         reply.count(prompt - read - written, output, read, written)
         if isinstance(usage.cost, int | float) and 0 <= usage.cost < 1e9:  # the actual charge
-            cost = msgspec.structs.replace(reply.usage.cost, total=usage.cost)
+            cost = msgspec.structs.replace(reply.usage.cost, total=float(usage.cost))
             reply.usage = msgspec.structs.replace(reply.usage, cost=cost)
 
     def _finish(self, reason: str) -> None:
