@@ -1,6 +1,7 @@
 """What is taken from the summarising model's replies, and what is refused."""
 
 import json
+import re
 
 import pytest
 
@@ -10,7 +11,8 @@ from omp.features.memory.backend import BadAnswer
 from omp.features.memory.local import replies
 from omp.features.memory.local.replies import Consolidation, Extraction, Skill
 
-EXTRACT, CONSOLIDATE = (prompt_beside(replies.__file__, stage) for stage in ("extract", "consolidate"))
+EXTRACT = prompt_beside(replies.__file__, "extract_form")
+CONSOLIDATE = prompt_beside(replies.__file__, "consolidate_form")
 GOOD = '{"memory_summary": "- Use tox.", "memory_md": "Run it, [always,]"}'
 
 
@@ -65,7 +67,7 @@ def test_extraction(answer, summary, facts):
         '{"memory_summary": "...", "memory_md": " ", "raw_memory": null}',
         GOOD[:-9],
         CONSOLIDATE,
-        EXTRACT.partition("If nothing")[0],
+        *(json.dumps(dict(re.findall(r'"(\w+)": (.+)', form))) for form in (EXTRACT, CONSOLIDATE)),
         '{"a":' * 5000,
     ],
     ids=lambda answer: answer[:20],

@@ -26,7 +26,6 @@ SESSIONS_PER_LAUNCH = 16
 ATTEMPTS_UNASKED = 3
 SETBACKS_IN_A_ROW = 2  # then the model, rather than a session, is at fault
 MAX_CONSOLIDATED_CHARACTERS = 60_000
-REMINDER = "Now answer with the JSON object."
 DIGEST = "digest"
 """Beside the generated files: a hash of the notes that they were made from."""
 
@@ -116,14 +115,15 @@ class Pipeline:
         return True
 
     async def _ask(self, stage: str, question: str, read: Callable[[str, str], T]) -> T:
-        prompt = prompt_beside(__file__, stage)
+        """The answer's form comes last, and in words: small models give an example back unfilled."""
+        form = prompt_beside(__file__, f"{stage}_form")
         try:
-            answer = await self._model.ask(prompt, f"{question}\n\n{REMINDER}")
+            answer = await self._model.ask(prompt_beside(__file__, stage), f"{question}\n\n{form}")
         except ModelError as error:
             if error.kind in ("overflow", "fatal"):  # this session must not hold up the others
                 raise BadAnswer(str(error)) from None
             raise
-        return read(answer, prompt)
+        return read(answer, form)
 
 
 def _write(documents: Documents, result: Consolidation | None, skills: list[str]) -> None:
@@ -157,14 +157,15 @@ def _session_page(store: Store, source: str) -> str:
 def _briefing(newest_first: list[Item], by_user: str, skills: list[str], room: int) -> str:
     """As many of the latest notes as fit, oldest first. Older ones stay searchable."""
     names = ", ".join(name.split("/")[1] for name in skills)
-    head = f"<written-by-user>\n{by_user}\n</written-by-user>\n<skills>{names}</skills>"
+    head = f"<written-by-user>\n{by_user}\n</written-by-user>\n" if by_user else ""
+    head += f"<skills>{names}</skills>\n" if names else ""
     lines, room = [], room - len(head)
     for item in newest_first:
         line = f"- {item.timestamp[:10]} {item.kind}: {item.text}"
         if len(line) < room:
             lines.append(line)
             room -= len(line) + 1
-    return "\n".join([head, "<notes>", *reversed(lines), "</notes>"])
+    return "\n".join([f"{head}<notes>", *reversed(lines), "</notes>"])
 
 
 def _skill_page(skill: Skill) -> tuple[str, str]:

@@ -15,7 +15,7 @@ from omp.features.memory.transcript import has_words
 RUBBISH = "The model did not answer with the JSON asked for. Try another modelRoles.smol."
 MAX_OBJECTS_TRIED = 20
 MAX_SKILLS = 20
-_STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+")|,(?=\s*+[]}])', re.DOTALL)
+_STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*+[]}])', re.DOTALL)
 _ESCAPE_OR_BACKSLASH = re.compile(r'(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\')
 
 
@@ -38,28 +38,28 @@ class Consolidation(Struct, frozen=True):
     skills: list[Skill] | None
 
 
-def extraction(answer: str, prompt: str) -> Extraction:
-    fields = _fields(answer, prompt, "rollout_summary", "raw_memory")
+def extraction(answer: str, form: str) -> Extraction:
+    fields = _fields(answer, form, "rollout_summary", "raw_memory")
     lines = (" ".join(line.split()) for line in _markdown(fields.get("raw_memory")).split("\n"))
     facts = [_unbulleted(line) for line in lines if has_words(line) and not line.startswith("#")]
     return Extraction(" ".join(_markdown(fields.get("rollout_summary")).split()), facts)
 
 
-def consolidation(answer: str, prompt: str) -> Consolidation:
-    fields = _fields(answer, prompt, "memory_summary", "memory_md")
+def consolidation(answer: str, form: str) -> Consolidation:
+    fields = _fields(answer, form, "memory_summary", "memory_md")
     summary, handbook = _markdown(fields.get("memory_summary")), _markdown(fields.get("memory_md"))
     if not summary and not handbook:
         raise BadAnswer(RUBBISH)
-    return Consolidation(summary, handbook, _skills(fields.get("skills"), prompt))
+    return Consolidation(summary, handbook, _skills(fields.get("skills")))
 
 
-def _fields(answer: str, prompt: str, *names: str) -> dict[str, Any]:
+def _fields(answer: str, form: str, *names: str) -> dict[str, Any]:
     """The first object with one of these keys, whatever reasoning, fence or sentence stands around it."""
     before, _, after = answer.partition("</think>")
     is_reasoning = after and (before.lstrip().startswith("<think>") or "{" not in before)
     for fields in _objects(after if is_reasoning else answer):
         values = [fields[name] for name in names if isinstance(fields.get(name), str | list | dict)]
-        if values and not any(_is_copied(value, prompt) for value in values):
+        if values and not any(_is_copied(value, form) for value in values):
             return fields
     raise BadAnswer(RUBBISH)
 
@@ -73,9 +73,9 @@ def _objects(text: str) -> Iterator[dict[str, Any]]:
             yield decoder.raw_decode(candidate)[0]
 
 
-def _is_copied(value: object, prompt: str) -> bool:
-    """Whether the model gave back the prompt's example instead of filling it in."""
-    return bool(value) and f": {json.dumps(value)}" in prompt
+def _is_copied(value: object, form: str) -> bool:
+    """Whether the model gave back what the form says about a key, instead of filling it in."""
+    return any(value == line.partition('": ')[2] for line in form.splitlines() if '": ' in line)
 
 
 def _markdown(value: object) -> str:
@@ -101,15 +101,11 @@ def _unbulleted(line: str) -> str:
     return line.removeprefix("- ").removeprefix("* ")
 
 
-def _skills(listed: object, prompt: str) -> list[Skill] | None:
+def _skills(listed: object) -> list[Skill] | None:
     """Faulty entries are dropped. A list of nothing else is no sign that the skills so far should go."""
     if not isinstance(listed, list):
         return None
     entries = (entry for entry in listed if isinstance(entry, dict))
-    skills = [
-        Skill(*(_markdown(entry.get(field)) for field in Skill.__struct_fields__))
-        for entry in entries
-        if not _is_copied(entry.get("content"), prompt)
-    ]
+    skills = [Skill(*(_markdown(entry.get(field)) for field in Skill.__struct_fields__)) for entry in entries]
     usable = [skill for skill in skills if skill.name and skill.content]
     return usable[:MAX_SKILLS] if usable or not listed else None
