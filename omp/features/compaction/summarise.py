@@ -17,6 +17,11 @@ from omp.llm.messages import AssistantMessage, Message, Text, ToolResult, UserMe
 TOOL_CHARS = 2000
 MAX_PIECES = 24  # what lies further back is outlined, so that one pass has a bounded cost
 SMALLEST_PIECE_BYTES = 1000
+# Without these, a small model fills the headings with inventions about the last message.
+QUESTIONS = (
+    "What did the user ask for, from the first message on? What rules did they set? "
+    "What has been done, and what is left?"
+)
 
 
 class Summariser:
@@ -75,7 +80,7 @@ class Summariser:
         parts = [
             summary and f"<notes>\n{_fit(summary, limit)}\n</notes>",
             f"<transcript>\n{piece}</transcript>",
-            f"Write the summary as updated notes, in at most {limit // 9} words.",
+            f"Write the summary as updated notes, in at most {limit // 9} words. {QUESTIONS}",
             focus and f"The user asks you to focus on: {focus}",
         ]
         question = UserMessage((Text("\n\n".join(filter(None, parts))),))
