@@ -6,7 +6,6 @@ from tests.support.scripted_model import ScriptedModel
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
-pytest_plugins = ["tests.support.live"]
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from omp.features.rules import rule as rule_file
 from omp.features.rules.scanner import Scanner, exposed
 from omp.llm.reply import Delta
+from tests.support.live import model_server
 from tests.support.scripted_model import Reply, call, say, sse
 
 
@@ -167,11 +168,12 @@ def test_cut_arguments_expose_a_prefix_of_their_strings(values, data):
 
 @pytest.mark.live
 @pytest.mark.timeout(900)
-def test_a_real_stream_is_cut_short_and_made_again(user, llama):
-    user.declare_model({"baseUrl": llama}, id="smollm2", maxTokens=40)
+def test_a_real_stream_is_cut_short_and_made_again(user):
     rule(user, "vowels", r"condition: '[aeiou]\w* \w'" + "\nscope: text, tool", "Answer in one word.")
-    chat = user.start("chat", "--json", "--max-turns", 1, "-p", "Explain what the sun is. Use no tool.")
-    kinds = [json.loads(line)["type"] for line in chat.stdout]
+    with model_server("--model", "135M") as url:
+        user.declare_model({"baseUrl": url}, id="smollm2", maxTokens=40)
+        chat = user.start("chat", "--json", "--max-turns", 1, "-p", "Explain what the sun is. Use no tool.")
+        kinds = [json.loads(line)["type"] for line in chat.stdout]
     cut = kinds.index("discard")
     assert "delta" in kinds[cut:]
     assert injections(user) == [["vowels"]]

@@ -13,9 +13,9 @@ from omp.base.paths import find_project
 from omp.base.settings.layers import Settings
 from omp.llm.client import Client
 from omp.llm.failures import ModelError
-from omp.llm.messages import Text, ToolResult, UserMessage
+from omp.llm.messages import Text, ToolResult, UserMessage, text_of
 from omp.llm.request import Request, ToolSpec
-from tests.support.live import installed, model_server, one_at_a_time
+from tests.support.live import ASK_FOR_CODE, installed, model_server, one_at_a_time
 from tests.support.servers import site, write_providers
 from tests.support.user import eventually
 from tests.support.wire import ANTHROPIC, CHAT, RESPONSES
@@ -65,18 +65,14 @@ def prompt_size(reply):
 class TestEngine:
     @pytest.mark.parametrize("api", LIVE_APIS)
     def test_a_call_is_made_and_its_result_read_in_every_dialect(self, converse, api):
-        messages = [said("Use the read tool to read the file notes.txt.")]
+        messages = [said(ASK_FOR_CODE)]
         reply = converse(api, messages)
         (call,) = reply.calls
-        assert call.name == "read" and "notes.txt" in call.arguments["path"] and reply.usage.output > 5
+        assert (call.name, call.arguments) == ("read", {"path": "notes.txt"}) and reply.usage.output > 5
         messages += [reply, ToolResult(call.id, "read", (Text("The door code is 4711."),), False)]
-        # A model this small may answer anything, but the same tokens show that it was told the same.
-        answers = [
-            converse(reader, messages, limit=16) for reader in (api, LIVE_APIS[LIVE_APIS.index(api) - 1])
-        ]
-        own, other = (prompt_size(answer) for answer in answers)
-        assert own == other > prompt_size(reply) + 20
-        assert answers[0].usage.output > 0
+        answer = converse(api, messages)
+        assert "4711" in text_of(answer.content) and not answer.calls
+        assert prompt_size(answer) > prompt_size(reply) + 20
 
     @pytest.mark.parametrize("api", LIVE_APIS)
     def test_limits_are_noticed(self, converse, api):

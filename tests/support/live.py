@@ -7,10 +7,10 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-import pytest
-
 SERVERS = Path(__file__).parent.parent / "servers"
 SCRIPT = SERVERS / "model-server"
+# Left to choose, so small a model spells out an absolute path, and may get it wrong.
+ASK_FOR_CODE = 'Call read with {"path": "notes.txt"} to find the door code.'
 
 
 def free_port():
@@ -41,10 +41,3 @@ def model_server(*options):
             ).strip()
         finally:
             subprocess.run([SCRIPT, "stop"], check=True)
-
-
-@pytest.fixture(scope="module")
-def llama():
-    """llama.cpp with the 1.7B model, which can call tools."""
-    with model_server() as url:
-        yield url
