@@ -2,8 +2,10 @@
 
 import json
 import math
+import os
 import re
 from email.utils import formatdate
+from unittest.mock import patch
 
 import httpx
 import msgspec
@@ -13,7 +15,7 @@ from hypothesis import strategies as st
 from omp.base import jsonio
 from omp.base.text import compact_number
 from omp.features.compaction.tokens import stated_window
-from omp.llm import discovery
+from omp.llm import discovery, providers
 from omp.llm.failures import LONGEST_WAIT_SECONDS, ModelError, classify
 from omp.llm.messages import AssistantMessage, Cost, Text, UserMessage
 from omp.llm.repairs import repair_for
@@ -131,3 +133,14 @@ def test_json_agrees_with_the_standard_library(value, escaped):
     assert jsonio.loads(json.dumps(value, ensure_ascii=escaped)) == value
     line = jsonio.dumps(value)
     assert json.loads(line) == value and len(line.splitlines()) == 1
+
+
+@fuzz(
+    st.sampled_from(["", "http://"]),
+    st.sampled_from(["box", "10.0.0.2", "[::1]"]),
+    st.integers(1, 65535),
+    st.sampled_from(["", "/", "/v1", "/v1/ "]),
+)
+def test_every_spelling_of_ollamas_address_leads_to_one_place(scheme, host, port, ending):
+    with patch.dict(os.environ, OLLAMA_HOST=f"{scheme}{host}:{port}{ending}"):
+        assert providers.built_in()["ollama"].base_url == f"http://{host}:{port}/v1"

@@ -5,6 +5,7 @@ from hypothesis import example
 from hypothesis import strategies as st
 
 from tests.fuzz.inputs import cases, fuzz, may_refuse, mutated, texts
+from tests.support.scripted_model import call, say
 
 SOURCE = "def area(r):\n    return 3 * r\n"
 PATHS = ["a.py", "src", "a.py/", "a.py/b", "~nobody-here", "file://a.py", "x" * 300, "*", "[", "loop"]
@@ -86,3 +87,16 @@ def test_any_arguments_of_a_tool_get_a_result_in_words(user, use, case):
 def test_any_answer_of_hindsight_is_used_or_refused(hindsight, submit, answer, status, verb):
     hindsight.answer = lambda call, query: (status, answer if query.get("offset", ["0"]) == ["0"] else {})
     submit(f"/memory {verb}")
+
+
+@fuzz(
+    name=texts("a", " ", "-", "*", ":", '"', "\\", "\n", "\t", odd=["é", "😀"], size=4).map("{}x".format),
+    cost=8,
+)
+def test_undo_restores_a_file_of_any_name(user, submit, name):
+    path = user.write(name, b"old\r\n")
+    user.model.play([call("read", path=name), call("write", path=name, content="new\n"), say("Done.")])
+    submit("Go.")
+    assert path.read_bytes() == b"new\r\n"
+    submit("/undo")
+    assert path.read_bytes() == b"old\r\n"

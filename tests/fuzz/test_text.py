@@ -1,6 +1,7 @@
 """Text that is searched, masked, drawn or taken apart."""
 
 import re
+import shlex
 from fnmatch import fnmatchcase
 
 import pyte
@@ -8,15 +9,17 @@ import pytest
 from hypothesis import example
 from hypothesis import strategies as st
 
-from omp.base import frontmatter, globs, guidance, mermaid, secrets
+from omp.base import entrypoints, frontmatter, globs, guidance, mermaid, secrets
 from omp.base.paths import Project
 from omp.base.text import one_line, printable, strip_colours
+from omp.features.advisor.screening import objection
 from omp.features.mcp.catalog import PromptInfo
 from omp.features.mcp.prompts import arguments_for
 from omp.features.web.download import parse_url, site_of
 from omp.features.web.readable import to_markdown
 from omp.frontends.render.markdown import MarkdownStream
 from omp.frontends.render.style import BOLD, paint, width_of, wrap
+from omp.llm.messages import AssistantMessage, Text, ToolCall, Usage, UserMessage
 from tests.fuzz.inputs import fuzz, may_refuse, texts
 
 KEYS = ["sk-" + "a1" * 12, "ghp_" + "a1" * 18, "AKIA" + "A1" * 8, "eyJabcdefgh.eyJabcdefgh.abcdefgh"]
@@ -167,3 +170,22 @@ def test_instructions_import_nothing_secret_or_from_outside(tmp_path, text):
         (root / name).write_text(content)
     found = guidance.sections(Project(root, root), root, ("AGENTS.md",), lambda warning: None)
     assert "HIDDEN" not in "".join(found) and len(found) <= 2
+
+
+@fuzz(
+    texts("a", "rm", " ", "-", "`", "\n"), st.sampled_from(["rm -rf /", "git  reset --hard", "DROP TABLE a"])
+)
+def test_a_destructive_note_passes_only_if_the_work_names_the_step(around, step):
+    call = ToolCall("1", "advise", {"note": f"{around} {step} {around}"})
+    reply = AssistantMessage((call,), "", "", "", Usage(), "toolUse")
+    assert objection([UserMessage((Text("Go."),)), reply], {"advise"})
+    assert not objection([UserMessage((Text(call.arguments["note"]),)), reply], {"advise"})
+
+
+@fuzz(
+    st.lists(st.lists(texts("a", " ", "'", '"', "#", "$", odd=["é"], size=3).map("x{}".format), min_size=1)),
+    st.sampled_from([" && ", "; ", " | ", "\n", " > log; ", "\n  # remark\n"]),
+)
+def test_a_hooks_command_line_gives_its_words_back(commands, joint):
+    found = entrypoints._simple_commands(joint.join(map(shlex.join, commands)))
+    assert [[word for word in words if word != ">"] for words in found] == commands
