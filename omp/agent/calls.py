@@ -75,9 +75,10 @@ class _Job:
 
     async def _execute(self) -> Output:
         use = self._parse()
+        self._title = use.title
         for extension in self._host.extensions:
-            self._title = use.title
-            use = await extension.before_tool(use)
+            if (amended := await extension.before_tool(use)) is not use:
+                use, self._title = amended, amended.title
         access = use.access
         self._host.emit(
             ToolStarted(use.call, self._title, access.tier, tuple(map(str, access.reads + access.writes)))

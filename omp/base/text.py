@@ -20,7 +20,7 @@ def clean(text: str) -> str:
 
 def printable(text: str) -> str:
     """Turn control characters into visible marks, so that a terminal obeys none of them."""
-    if text.replace("\n", "").isprintable():
+    if text.replace("\n", "").replace("\t", "").isprintable():
         return text
     return clean(text).replace("\r\n", "\n").translate(_VISIBLE)
 
