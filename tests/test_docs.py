@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import click
@@ -13,7 +14,7 @@ from omp.base.settings.layers import Settings
 from omp.base.settings.schema import find
 from omp.cli import cli
 from omp.llm.catalog import Catalog
-from tests.support.scripted_model import call, say
+from tests.support.scripted_model import call, sse
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted({*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")} - {ROOT / "docs/commands.md"})
@@ -82,8 +83,47 @@ def test_the_memory_quickstart(user):
     assert "8443" in outputs[-1]
 
 
+def contribute(user, module, registry, before, after):
+    """Add one of CONTRIBUTING's examples to a copy of omp, and have the user run that copy."""
+    page, copy = ROOT / "CONTRIBUTING.md", user.root / "source"
+    shutil.copytree(ROOT / "omp", copy / "omp")
+    [example] = [block for block in blocks(page, "python") if f"class {Path(module).stem.title()}(" in block]
+    assert f"`{module}`" in page.read_text()
+    (copy / module).write_text(example)
+    (copy / registry).write_text((copy / registry).read_text().replace(before, after, 1))
+    user.env["PYTHONPATH"] = str(copy)
+
+
 def test_the_example_tool(user):
-    [example] = [block for block in blocks(ROOT / "CONTRIBUTING.md", "python") if "class Clock" in block]
-    user.configure({"extensions": [str(user.write(user.state / "clock.py", example))]})
-    user.chat(call("now", format="%%"), say("Done."))
-    assert user.model.requests[-1].results == ["%"]
+    start = "FEATURES: tuple[type[Extension], ...] = ("
+    contribute(
+        user,
+        "omp/features/clock.py",
+        "omp/app.py",
+        start,
+        f"from omp.features.clock import Clock\n{start} Clock,",
+    )
+    assert user.use_tools(call("now", format="%%")) == ["%"]
+
+
+def test_the_example_dialect(user):
+    start = "DIALECTS = {"
+    registry = "omp/llm/dialects/__init__.py"
+    contribute(user, "omp/llm/dialects/plain.py", registry, start, start + '"plain": "plain:Plain",')
+    user.declare_model({"api": "plain"})
+    user.model.respond = lambda request: sse("Hel", "lo", "[DONE]")
+    assert user.chat(prompt="Hi").stdout == "Hello\n"
+    assert user.model.asides[0].json["messages"][-1] == {"role": "user", "text": "Hi"}
+
+
+def test_the_example_memory_backend(user):
+    start = "BACKENDS = {"
+    registry = "omp/base/settings/schema/memory.py"
+    contribute(user, "omp/features/memory/notes.py", registry, start, start + '"notes": "notes:Notes",')
+    user.run("config", "set", "memory.backend", "notes")
+    name = user.run("memory", "retain", "Staging is on 8443").stdout.split()[1].rstrip(".")
+    assert "8443" in user.use_tools(call("recall", query="staging"))[0]
+    user.model.aside = "On 8443 [1]."
+    assert f"[1] {name}" in user.run("memory", "reflect", "staging").stdout
+    user.run("memory", "forget", name)
+    assert user.run("memory", "list").stdout == ""

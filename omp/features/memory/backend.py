@@ -1,5 +1,6 @@
 """What every memory backend does, and what it is given."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from importlib import import_module
@@ -11,12 +12,16 @@ from msgspec import Struct
 from omp.base.errors import OmpError
 from omp.base.settings.layers import Settings
 from omp.base.settings.schema.memory import BACKEND, BACKENDS
-from omp.features.memory.item import Item, Scope
+from omp.base.text import one_line, prompt_beside
+from omp.features.memory.item import Item, Scope, framed, listing
 
 if TYPE_CHECKING:
     from omp.agent.log.log import Log
 
 Report = Callable[[str], None]
+
+REFLECTED_ITEMS = 20
+NOTHING_KNOWN = "Memory holds nothing about that."
 
 
 class BadAnswer(OmpError):
@@ -44,8 +49,6 @@ class Reflection(Struct, frozen=True):
     """By the numbers with which the text cites them."""
 
     def __str__(self) -> str:
-        from omp.base.text import one_line
-
         lines = (f"[{n}] {item.id} ({item.origin}) {one_line(item.text)}" for n, item in self.sources.items())
         return "\n".join([self.text, "", *lines]).strip()
 
@@ -55,7 +58,7 @@ def silently(text: str) -> None:
 
 
 class Backend(ABC):
-    """Built from `Services`. Items arrive scrubbed; a backend scrubs the queries that it passes on."""
+    """Items arrive scrubbed; a backend scrubs the queries that it passes on."""
 
     folder: Path | None = None
     """Files that the model may read."""
@@ -63,20 +66,16 @@ class Backend(ABC):
     sharing = ""
     """Who else a deletion affects, as the end of a question."""
 
+    def __init__(self, services: Services) -> None:
+        self.settings, self.model, self.warn = services.settings, services.model, services.warn
+
     @abstractmethod
     async def retain(self, items: list[Item], scope: Scope) -> None:
         """Put items safely on disk, without waiting for a server or a model."""
 
     @abstractmethod
-    async def settle(self, progress: Report) -> None:
-        """Finish the work on what was retained. A failure only warns: the work is kept for later."""
-
-    @abstractmethod
     async def recall(self, query: str, limit: int) -> list[Item]:
         """The project's and the global items that match, best first."""
-
-    @abstractmethod
-    async def reflect(self, question: str) -> Reflection: ...
 
     @abstractmethod
     async def items(self, scope: Scope, limit: int | None = None) -> list[Item]:
@@ -90,25 +89,42 @@ class Backend(ABC):
     async def clear(self, scope: Scope, progress: Report) -> None: ...
 
     @abstractmethod
+    async def status(self) -> dict[str, str | int]:
+        """Facts to show, among them a `location`, and a `problem` if there is one."""
+
+    async def reflect(self, question: str) -> Reflection:
+        """Have the model answer from what `recall` finds."""
+        from omp.features.memory.scrub import scrub
+
+        found = await self.recall(question, REFLECTED_ITEMS)
+        if not found:
+            return Reflection(NOTHING_KNOWN, {})
+        room = await self.model.room()
+        memories = listing(found, room * 3 // 4 // len(found))
+        request = f"{framed(memories)}\n\nQuestion: {scrub(question)[: room // 8]}"
+        answer = await self.model.ask(prompt_beside(__file__, "reflect"), request)
+        cited = re.findall(r"\d+", " ".join(re.findall(r"\[[\d, ]+\]", answer)))
+        offered = dict(enumerate(found, start=1))
+        return Reflection(answer, {n: item for n, item in offered.items() if str(n) in cited} or offered)
+
     async def sync(self, progress: Report) -> str:
         """Do all pending work now, and say what was done."""
-
-    @abstractmethod
-    async def status(self) -> dict[str, str | int]: ...
+        await self.settle(progress)
+        return "Memory is up to date."
 
     def briefing(self) -> str:
         """What the model should know from the start."""
         return ""
 
-    @abstractmethod
+    async def settle(self, progress: Report) -> None:
+        """Finish the work on what was retained. A failure only warns: the work is kept for later."""
+
     def follow(self, log: "Log", *, flush: bool = False) -> None:
         """The conversation began or went on. With `flush`, none of it may be held back for later."""
 
-    @abstractmethod
     async def work(self) -> None:
         """Run beside a conversation, until done or cancelled."""
 
-    @abstractmethod
     async def close(self) -> None: ...
 
 

@@ -13,7 +13,7 @@ from omp.base.errors import OmpError
 from omp.base.ids import now_iso
 from omp.base.settings.schema import memory as schema
 from omp.base.text import count
-from omp.features.memory.backend import Backend, Reflection, Report, Services, silently
+from omp.features.memory.backend import NOTHING_KNOWN, Backend, Reflection, Report, Services, silently
 from omp.features.memory.hindsight import memories
 from omp.features.memory.hindsight.api import Api, Missing, Refused, Unavailable
 from omp.features.memory.hindsight.memories import Fact
@@ -50,8 +50,8 @@ class _Answer(Struct, frozen=True):
 
 class Hindsight(Backend):
     def __init__(self, services: Services) -> None:
-        self._settings = settings = services.settings
-        self._warn = services.warn
+        super().__init__(services)
+        settings = self.settings
         self._api, self._places = Api(settings), places(settings)
         self._outbox = Outbox(self._api, settings.project.key)
         self._mission = scrub(settings[schema.BANK_MISSION].strip())
@@ -84,7 +84,7 @@ class Hindsight(Backend):
         try:
             await self._drain(progress)
         except OmpError as error:
-            self._warn(f"{error}\n{KEPT}")
+            self.warn(f"{error}\n{KEPT}")
 
     async def recall(self, query: str, limit: int) -> list[Item]:
         query = scrub(query[: QUERY_BYTES * 10]).strip()
@@ -104,7 +104,7 @@ class Hindsight(Backend):
 
     async def reflect(self, question: str) -> Reflection:
         if not any(map(str.isalnum, question)):
-            return Reflection("Memory holds nothing about that.", {})
+            return Reflection(NOTHING_KNOWN, {})
         await self._send_mission()
         bank = self._places["project"].bank
         body = {"query": scrub(question), **self._filter(bank), "include": {"facts": {}}}
@@ -149,7 +149,7 @@ class Hindsight(Backend):
             "location": self._api.url,
             "bank": place.bank,
             "tag": place.tag,
-            "user": user_name(self._settings),
+            "user": user_name(self.settings),
             "pending": sum(len(parcel.documents) for parcel in parcels if not parcel.sent),
             "unconfirmed": sum(len(parcel.documents) for parcel in parcels if parcel.sent),
         }
@@ -165,7 +165,7 @@ class Hindsight(Backend):
         if self._recorder is None:
             from omp.features.memory.hindsight.recorder import Recorder
 
-            self._recorder = Recorder(self._settings, self._outbox, self._places["project"], log)
+            self._recorder = Recorder(self.settings, self._outbox, self._places["project"], log)
         if self._recorder.record(read_state().cleared.get(self._places["project"].tag, ""), flush=flush):
             self._post()
 
@@ -186,7 +186,7 @@ class Hindsight(Backend):
                 delay = min(delay * 2, LONGEST_RETRY_SECONDS)
                 continue
             except OmpError as error:
-                self._warn(f"{error}\n{KEPT}")
+                self.warn(f"{error}\n{KEPT}")
             await self._has_mail.wait()
 
     async def close(self) -> None:
@@ -196,7 +196,7 @@ class Hindsight(Backend):
                 async with asyncio.timeout(EXIT_SECONDS):
                     await self._deliver(silently, confirm=False)
                 for failure in self._outbox.failures.values():
-                    self._warn(f"{failure}\n{KEPT}")
+                    self.warn(f"{failure}\n{KEPT}")
         except TimeoutError:
             self._report_outage(f"Hindsight at {self._api.url} is slow to answer.")
         except OmpError as error:
@@ -237,12 +237,12 @@ class Hindsight(Backend):
     def _report_outage(self, cause: str) -> None:
         """An outage has many symptoms; the first one stands for all."""
         self._outage = self._outage or cause
-        self._warn(f"{self._outage}\n{KEPT}")
+        self.warn(f"{self._outage}\n{KEPT}")
 
     async def _recall_from(self, bank: str, query: str, size: int = QUERY_BYTES) -> list[Fact]:
         body = {
             "query": _cut(query, size),
-            "max_tokens": self._settings[schema.RECALL_MAX_TOKENS],
+            "max_tokens": self.settings[schema.RECALL_MAX_TOKENS],
             "types": ["world", "experience"],
             **self._filter(bank),
         }
@@ -258,7 +258,7 @@ class Hindsight(Backend):
     def _filter(self, bank: str) -> dict[str, object]:
         """`any` also admits what other clients stored without tags, which is meant for everyone."""
         tags = [place.tag for place in self._places.values() if place.bank == bank]
-        return {"budget": self._settings[schema.RECALL_BUDGET], "tags": tags, "tags_match": "any"}
+        return {"budget": self.settings[schema.RECALL_BUDGET], "tags": tags, "tags_match": "any"}
 
     async def _send_mission(self) -> None:
         bank = self._places["project"].bank

@@ -1,16 +1,15 @@
 """The `local` backend. Work on the stores runs in threads, so that the prompt stays responsive."""
 
 import asyncio
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from omp.base import locks, paths
 from omp.base.errors import OmpError
 from omp.base.settings.schema.memory import SUMMARY_TOKENS
-from omp.base.text import BYTES_PER_TOKEN, prompt_beside
-from omp.features.memory.backend import Backend, Reflection, Report, Services, silently
-from omp.features.memory.item import Item, Scope, framed, listing
+from omp.base.text import BYTES_PER_TOKEN
+from omp.features.memory.backend import Backend, Report, Services, silently
+from omp.features.memory.item import Item, Scope
 from omp.features.memory.local import documents
 from omp.features.memory.local.documents import HANDBOOK, SKILLS, SUMMARY, Documents
 from omp.features.memory.local.library import Library
@@ -21,14 +20,13 @@ if TYPE_CHECKING:
     from omp.agent.log.log import Log
 
 BRIEFED_PREFERENCES = 20
-REFLECTED_ITEMS = 20
 
 
 class Local(Backend):
     folder: Path
 
     def __init__(self, services: Services) -> None:
-        self._model, self._warn = services.model, services.warn
+        super().__init__(services)
         self._library = Library(services.settings)
         self._budget = services.settings[SUMMARY_TOKENS] * BYTES_PER_TOKEN
         self._followed = False
@@ -41,22 +39,10 @@ class Local(Backend):
         try:
             await self._update(progress)
         except OmpError as error:
-            self._warn(str(error))
+            self.warn(str(error))
 
     async def recall(self, query: str, limit: int) -> list[Item]:
         return await asyncio.to_thread(self._library.search, query, limit)
-
-    async def reflect(self, question: str) -> Reflection:
-        found = await self.recall(question, REFLECTED_ITEMS)
-        if not found:
-            return Reflection("Memory holds nothing about that.", {})
-        room = await self._model.room()
-        memories = listing(found, room * 3 // 4 // len(found))
-        request = f"{framed(memories)}\n\nQuestion: {scrub(question)[: room // 8]}"
-        answer = await self._model.ask(prompt_beside(__file__, "reflect"), request)
-        cited = re.findall(r"\d+", " ".join(re.findall(r"\[[\d, ]+\]", answer)))
-        offered = dict(enumerate(found, start=1))
-        return Reflection(answer, {n: item for n, item in offered.items() if str(n) in cited} or offered)
 
     async def items(self, scope: Scope, limit: int | None = None) -> list[Item]:
         return await asyncio.to_thread(self._library.items, scope, limit)
@@ -78,7 +64,7 @@ class Local(Backend):
 
     async def sync(self, progress: Report) -> str:
         await self._update(progress)
-        return await Pipeline(self._library, self._model, progress).run(asked=True)
+        return await Pipeline(self._library, self.model, progress).run(asked=True)
 
     async def status(self) -> dict[str, str | int]:
         return await asyncio.to_thread(self._status)
@@ -93,7 +79,7 @@ class Local(Backend):
                 "extracted": store.count("WHERE kind IN ('fact', 'summary')"),
                 "turns": store.count("WHERE kind IN ('user', 'assistant')"),
                 "global": personal.count(),
-                "pending": len(Pipeline(self._library, self._model, silently).pending(store)),
+                "pending": len(Pipeline(self._library, self.model, silently).pending(store)),
                 "embeddings": self._library.embedding_model or "off",
             }
         try:
@@ -127,12 +113,9 @@ class Local(Backend):
             return
         try:
             await self._update(silently)
-            await Pipeline(self._library, self._model, silently).run(asked=False)
+            await Pipeline(self._library, self.model, silently).run(asked=False)
         except OmpError as error:
-            self._warn(f"Memory could not take in earlier sessions; `omp memory sync` retries. {error}")
-
-    async def close(self) -> None:
-        """Nothing is held open or held back."""
+            self.warn(f"Memory could not take in earlier sessions; `omp memory sync` retries. {error}")
 
     async def _update(self, progress: Report) -> None:
         loop = asyncio.get_running_loop()
