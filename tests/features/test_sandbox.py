@@ -332,6 +332,17 @@ def test_leaving_the_sandbox_asks_unless_a_rule_covers_the_command(user):
     assert user.git("log", "--format=%s") == "Done\n"
 
 
+def test_cleaning_out_ignored_files_asks_since_undo_lacks_them(user):
+    user.write(".gitignore", "*.db\n")
+    user.git("add", ".gitignore")
+    kept, stray = user.write("local.db", "data"), user.write("stray.txt", "")
+    results = confined(
+        user, "git clean -fdx", "true && git -C . clean -X -f", "git clean -nx", "git clean -f"
+    )
+    assert ["cannot bring back" in result for result in results] == [True, True, False, False]
+    assert kept.exists() and not stray.exists()
+
+
 def test_the_user_approves_one_command_to_leave(user):
     user.model.play([call("bash", command="touch ../outside", unconfined=True), say("All done.")])
     terminal = user.repl("Go.", ready="outside the sandbox")

@@ -67,6 +67,8 @@ class Policy:
             strict = mode == "always-ask" or access.leaves_sandbox
             if strict or not access.confined:
                 concerns += self._running(access.command, strict=strict)
+            elif "clean" in access.command and not self._host.read_only:
+                concerns += self._cleaning(access.command)
         elif access.tier == "exec" or (access.tier == "write" and mode == "always-ask"):
             grant = ("tool", f"{name} {access.scope}".rstrip())
             if grant not in self._granted:
@@ -151,6 +153,21 @@ class Policy:
             )
         if script.writes:
             yield Concern(f"it would write to {script.writes[0].text}", (("exact command", command),))
+
+    def _cleaning(self, command: str) -> Iterator[Concern]:
+        """Undo is the net under a sandboxed command, and `git clean -x` deletes just what that lacks."""
+        from omp.base.shell.parse import parse
+
+        for part in parse(command).parts:
+            found = re.fullmatch(r"(?:\S*/)?git (?:.* )?clean( .*)", part.line)
+            flags = "".join(re.findall(r" -(\w+)", found[1].replace("--dry-run", "-n"))) if found else ""
+            grant = ("exact command", command)
+            if (
+                "x" in flags.lower()
+                and "n" not in flags
+                and not (self._allowed(part) or grant in self._granted)
+            ):
+                yield Concern("it would delete ignored files, which /undo cannot bring back", (grant,))
 
     def _patterns(self, setting: Setting[list[str]]) -> list[str]:
         """These lists add up, so a project's does not lift the user's."""
