@@ -102,7 +102,7 @@ class Backend(ABC):
         room = await self.model.room()
         memories = listing(found, room * 3 // 4 // len(found))
         request = f"{framed(memories)}\n\nQuestion: {scrub(question)[: room // 8]}"
-        answer = await self.model.ask(prompt_beside(__file__, "reflect"), request)
+        answer = await self.model.ask(prompt_beside(__file__, "reflection"), request)
         cited = re.findall(r"\d+", " ".join(re.findall(r"\[[\d, ]+\]", answer)))
         offered = dict(enumerate(found, start=1))
         return Reflection(answer, {n: item for n, item in offered.items() if str(n) in cited} or offered)

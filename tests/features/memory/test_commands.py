@@ -77,6 +77,7 @@ def test_memories_move_between_backends_and_reflect_cites_them(user, local):
     for where in ({}, remote):
         answer = user.run("memory", "reflect", "How do deploys work?", **where).stdout
         assert "(2026-03-01, standup) Deploys go through Argo." in answer and "Größe" not in answer
+    assert "Cite each memory" in user.model.asides[0].json["messages"][0]["content"]
 
 
 @pytest.mark.parametrize(
