@@ -212,6 +212,15 @@ def test_f7_an_outline_stands_in_when_the_model_fails(user):
     assert entry["summary"].startswith("- User: Read the two files.\n- Ran: read f0.txt")
 
 
+def test_a_summary_that_is_cut_off_is_completed_by_an_outline(user):
+    user.chat(*reads(user, 2), say("Both read."), prompt="Read the two files.")
+    user.chat(say("Fine."), flags=["-c"])
+    user.model.respond = lambda request: None if request.tool_names else say("Goal: to", finish="length")
+    user.run("chat", "-c", "-p", "/compact")
+    [entry] = of_type(user, "compaction")
+    assert entry["summary"].startswith("Goal: to\n- User: Read the two files.\n- Ran: read f0.txt")
+
+
 def test_elide_rescues_one_huge_round_and_spares_the_images(user):
     user.declare_model(contextWindow=12_000, input=["text", "image"])
     picture(user, "a.png")

@@ -29,14 +29,17 @@ class Summariser:
         self._host, self._meter = host, meter
         self._ratio = min(ratio, tokens.MAX_RATIO)
         self._window = meter.window
+        self._cut_off = False
 
     async def update(self, summary: str, messages: Sequence[Message], focus: str) -> tuple[str, str]:
         """Bring a summary up to date with more messages. Returns it, and the method that made it."""
         try:
-            return await self._by_model(summary, messages, focus), "summary"
+            written = await self._by_model(summary, messages, focus)
         except OmpError as error:
             self._host.warn(f"The model wrote no summary, so an outline stands in. {error}")
             return outline(summary, messages, self._summary_bytes), "outline"
+        # What a cut-off summary lacks is its end, which says how far the work has got.
+        return outline(written, messages, self._summary_bytes) if self._cut_off else written, "summary"
 
     @property
     def _summary_bytes(self) -> int:
@@ -93,6 +96,7 @@ class Summariser:
         )
         if not (text := text_of(reply.content).strip()):
             raise OmpError("Its reply had no text.")
+        self._cut_off |= reply.stop_reason == "length"
         return _fit(text, limit)
 
 
