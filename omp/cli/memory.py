@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 
 import click
@@ -80,6 +80,17 @@ def _joined(words: tuple[str, ...]) -> str:
     return clean(" ".join(words))
 
 
+@common.completer
+def _complete_id(context: click.Context) -> Iterable[str]:
+    """Tab asks no server, so it knows only local memory."""
+    from omp.features.memory.local.library import Library
+
+    if (settings := common.load_settings())[BACKEND] != "local":
+        return ()
+    items = Library(settings).items("global" if context.params.get("is_global") else "project", LISTED_ITEMS)
+    return {item.id: item.text for item in reversed(items)}
+
+
 @click.group()
 def memory() -> None:
     """Search and manage long-term memory.
@@ -143,7 +154,7 @@ def list_(limit: int, is_global: bool, as_json: bool) -> None:
 
 
 @memory.command()
-@click.argument("name", metavar="ID")
+@click.argument("name", metavar="ID", shell_complete=_complete_id)
 @global_option
 @click.option("-y", "--yes", is_flag=True, hidden=True, expose_value=False)
 def forget(name: str, is_global: bool) -> None:

@@ -56,6 +56,9 @@ def test_shells_complete_keys_values_models_and_sessions(user):
     assert complete("omp sessions show 0") == [user.entries()[0]["id"]]
     user.configure({"modelRoles": {"smol": "ollama/qwen3:8b"}})
     assert complete("omp chat -m ol") == ["ollama/qwen3:8b"]
+    user.configure({"memory": {"backend": "local"}})
+    name = user.run("memory", "retain", "--global", "Tabs.").stdout.split()[1].rstrip(".")
+    assert complete("omp memory forget --global ") == [name]
     words = {"_OMP_COMPLETE": "fish_complete", "COMP_WORDS": "omp chat -r", "COMP_CWORD": ""}
     assert user.run(env=words).stdout.endswith("\tGo.\n")
 
