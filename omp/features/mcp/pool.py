@@ -11,6 +11,8 @@ from omp.features.mcp import config
 from omp.features.mcp.forms import Form
 from omp.features.mcp.server import Server, load_sdk
 
+STAGGER_SECONDS = 0.02  # starting a program blocks the loop, so many at once would hold up typing
+
 
 class Pool:
     def __init__(self, host: Host) -> None:
@@ -21,9 +23,9 @@ class Pool:
         self._read_files()
 
     def start(self) -> None:
-        for server in self.servers.values():
-            if server.state == "idle":
-                server.start()
+        idle = (server for server in self.servers.values() if server.state == "idle")
+        for number, server in enumerate(idle):
+            server.start(after=number * STAGGER_SECONDS)
         self._grace = self._grace or self._host.background(self._wait_for_unknown())
 
     async def introduced(self) -> None:

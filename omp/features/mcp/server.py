@@ -69,11 +69,11 @@ class Server:
         unusable = self.catalog.unusable if self.catalog else ()
         return one_line(f"left out as not valid MCP: {', '.join(unusable)}", 300) if unusable else ""
 
-    def start(self) -> None:
+    def start(self, after: float = 0) -> None:
         """Connect in the background, unless that is under way or done."""
         if self._task is None or self._task.done():
             self._become("connecting")
-            self._task = asyncio.create_task(self._supervise())
+            self._task = asyncio.create_task(self._supervise(after))
 
     async def stop(self) -> None:
         while self._task and not self._task.done():
@@ -113,7 +113,8 @@ class Server:
             raise self._silence() from None
         await connection.log_in(challenge, scopes, tell)
 
-    async def _supervise(self) -> None:
+    async def _supervise(self, after: float) -> None:
+        await asyncio.sleep(after)
         delays: list[float] = []  # a server that never worked is not run over and over
         fresh = True
         while True:
