@@ -79,8 +79,9 @@ def report(topic, scales):
 
 def main():
     topics = [module.name for module in pkgutil.iter_modules([HERE]) if not module.name.startswith("_")]
+    usual = [topic for topic in topics if topic != "replay"]  # it times nothing, and downloads a lot
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("topics", nargs="*", default=topics, help=", ".join(topics))
+    parser.add_argument("topics", nargs="*", default=usual, help=", ".join(topics))
     parser.add_argument("--scale", type=int, action="append", help="default: 1 and 10")
     parser.add_argument("--omp", help="time this program instead of installing the checkout")
     parser.add_argument("--peers", type=Path, default=CACHE / "peers", help="folder that holds node_modules")

@@ -1,4 +1,4 @@
-"""What skills, rules, hooks and extensions add to a session, and how long a page takes to read."""
+"""What skills, rules and extensions add to a session, and how long a page takes to read."""
 
 import random
 import shutil
@@ -8,10 +8,10 @@ import pexpect
 
 from omp.features.web.readable import to_markdown
 from tests.bench._timing import timed
-from tests.support.scripted_model import Reply, call, say
+from tests.support.scripted_model import Reply, say
 from tests.support.user import OMP
 
-RUNS = 5
+RUNS = 3
 CONDITIONS = (
     r"\bconsole\.log{n}\(",
     r"(?i)as an ai model {n}",
@@ -33,11 +33,11 @@ def prompt_ready(user):
     return milliseconds
 
 
-def compare(user, label, what, measure_ms, runs=RUNS):
+def compare(user, label, what, measure_ms):
     """Runs with and without the project's `.omp` take turns, so that a change of load hits both."""
     folder, aside = user.project / ".omp", user.root / "aside"
     pairs = []
-    for _ in range(runs + 1):
+    for _ in range(RUNS + 1):
         loaded = measure_ms()
         folder.rename(aside)
         pairs.append((measure_ms(), loaded))
@@ -79,13 +79,7 @@ def measure(user, scale):
     user.write(".omp/config.yml", "extensions: [slow.py]")
     user.write("slow.py", "import time\ntime.sleep(10)")
     user.run("trust")
-    figures |= compare(user, "prompt ready", "a plug-in that sleeps", lambda: prompt_ready(user), runs=3)
-
-    rounds = [call("todo", todos=[])] * 100 + [say("Done.")]
-    bare = chat_ms(user, *rounds)
-    user.write(".omp/config.yml", "hooks: [{event: tool_call, command: 'true'}]")
-    user.run("trust")
-    figures["added to a tool call by a project's guard, ms"] = (chat_ms(user, *rounds) - bare) / 100
+    figures |= compare(user, "prompt ready", "a plug-in that sleeps", lambda: prompt_ready(user))
 
     page = (
         b"<h2>Part</h2><p>Some <b>words</b> with <a href='/x'>a link</a>, and more of them to read.</p>"

@@ -56,8 +56,8 @@ def searches(user, files):
     }
     figures = {}
     for label, (ours, bare) in cases.items():
-        figures[f"{label} in {files:,} files, ms"] = own = min(rounds_ms(user, [ours] * 4))
-        figures[f"{label}, times ripgrep"] = own / min(bare_ms(user, bare) for _ in range(3))
+        figures[f"{label} in {files:,} files, ms"] = own = min(rounds_ms(user, [ours] * 3))
+        figures[f"{label}, times ripgrep"] = own / min(bare_ms(user, bare) for _ in range(2))
     return figures
 
 
@@ -65,7 +65,8 @@ def peak_mb(user, name, offset):
     """Measured by a small parent, since a child's peak starts at its parent's size."""
     user.model.play([call("read", path=name, offset=offset, limit=100), say("Done.")])
     argv = [sys.executable, "-S", "-c", PEAK, OMP, "chat", "-p", "Go."]
-    peak = subprocess.check_output(argv, cwd=user.project, env=user.env, stdin=subprocess.DEVNULL).split()[-1]
+    quiet = {"stdin": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    peak = subprocess.check_output(argv, cwd=user.project, env=user.env, **quiet).split()[-1]
     assert user.model.requests[-1].results[0].startswith(f"{offset}\t")
     return int(peak) / (1 << (20 if sys.platform == "darwin" else 10))
 
@@ -85,7 +86,7 @@ def reading(user):
 
 def syntax_checks(lines):
     """In this process and in CPU time, since the check is a small part of a round."""
-    real = Path(_pydecimal.__file__).read_text() * (lines // 5000)
+    real = Path(_pydecimal.__file__).read_text() * max(1, lines // 6400)
     method = "\n  step(a: number): number {\n    const b = this.next(a + 1);\n    return b * 2;\n  }\n"
     sources = {
         "real.py": real,
@@ -98,12 +99,13 @@ def syntax_checks(lines):
         places = [match.end() for match in re.finditer(r"(?m)^\s+return (?=[a-z]+\b.*[^,(\n]$)", text)]
         for label, insertion in (("sound", "1 + "), ("breaking", ") "), ("two-place", "1 + ")):
             times = []
-            for at in places[:: len(places) // 20]:
+            for at in places[:: len(places) // 8]:
                 top = "\n" if label == "two-place" else ""
                 old, new = text.encode(), (top + text[:at] + insertion + text[at:]).encode()
                 start = time.process_time()
-                syntax.feedback(Path(name), old, new)
+                said = syntax.feedback(Path(name), old, new)
                 times.append((time.process_time() - start) * 1e3)
+                assert bool(said) == (label == "breaking"), (name, label, said)
             key = f"syntax check, {label} edit of {name} ({len(text.splitlines()):,} lines), worst ms"
             figures[key] = max(times)
     return figures
@@ -111,4 +113,4 @@ def syntax_checks(lines):
 
 def measure(user, scale):
     user.declare_model(contextWindow=100_000_000)
-    return syntax_checks(5000 * scale) | reading(user) | searches(user, 50_000 * min(scale, 4))
+    return syntax_checks(4000 * scale) | reading(user) | searches(user, 10_000 * scale)

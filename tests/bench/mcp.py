@@ -10,7 +10,7 @@ from tests.support.scripted_model import call, say
 from tests.support.terminal import Terminal
 from tests.support.user import OMP
 
-RUNS = 7
+RUNS = 5
 
 
 def open_repl(user):

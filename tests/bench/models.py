@@ -12,7 +12,7 @@ from tests.support.scripted_model import say
 from tests.support.servers import tls_model, write_providers
 from tests.support.wire import ANTHROPIC, APIS, CHAT, Turn
 
-RUNS = 7
+RUNS = 3
 CHUNK_BYTES = 16 << 10
 
 

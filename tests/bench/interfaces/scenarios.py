@@ -100,15 +100,14 @@ def write_files(user, scale):
 
 @scenario
 def edit_file(user, scale):
-    """Whole modules, so that the syntax check has sound code."""
-    text = "".join(f"{text}\nstep_{n} = 0\n" for n, (_, text) in enumerate(inputs.modules(10 * scale)))
+    """Whole modules, so that the syntax check has sound code, and few enough for it to run."""
+    text = "".join(f"{text}\nstep_{n} = 0\n" for n, (_, text) in enumerate(inputs.modules(5 * scale)))
     script = [
-        call("edit", path="a.py", old_string=f"step_{n * scale} = 0", new_string="DONE = 1")
-        for n in range(10)
+        call("edit", path="a.py", old_string=f"step_{n * scale} = 0", new_string="DONE = 1") for n in range(5)
     ]
     return Job(
-        f"10 edits in {len(text.splitlines()):,} lines",
-        lambda: (user.project / "a.py").read_text().count("\nDONE = 1\n") == 10,
+        f"5 edits in {len(text.splitlines()):,} lines",
+        lambda: (user.project / "a.py").read_text().count("\nDONE = 1\n") == 5,
         [*script, DONE],
         before=lambda: user.write("a.py", text),
     )
