@@ -78,7 +78,7 @@ def memory(user, watch, scale):
     watch.time("memory view", shows=".py")
     watch.time("memory recall", inputs.QUESTION, shows="option")
     watch.time("memory reflect", inputs.QUESTION, shows=user.model.aside)
-    watch.time("memory sync", shows="")
+    watch.time("memory sync", shows="up to date")
     watch.time("memory retain", "Staging runs on port 8443", shows="Retained")
 
     def retain():
