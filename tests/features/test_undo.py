@@ -261,6 +261,22 @@ def test_a_save_between_an_edit_and_the_first_command_is_the_users(user):
     assert "agent's: a.txt." in slash(user, "/undo", code=1)
 
 
+@pytest.mark.parametrize(
+    ("edited", "command"),
+    [
+        ("lib/a", "mv lib/a t; mkdir lib/a; mv t lib/a/main"),
+        ("lib/a", "mv lib src; ln -s src lib"),
+        (".gitignore", "rm -r lib"),
+    ],
+)
+def test_a_command_after_an_edit_is_undone_whatever_it_does_to_the_path(user, edited, command):
+    user.write("lib/a", "mine")
+    before = tree(user.project)
+    work(user, write(edited, "lib/\n"), bash(command))
+    slash(user, "/undo")
+    assert tree(user.project) == before
+
+
 def test_what_a_hook_changes_after_an_edit_is_undone(user):
     user.configure({"hooks": [{"event": "tool_result", "command": "touch generated.txt"}]})
     work(user, write("a.txt", "1"))

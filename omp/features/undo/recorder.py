@@ -23,6 +23,7 @@ from omp.features.undo.shadow import Shadow, Snapshot
 from omp.features.undo.steps import Change, Step, Steps
 
 NOTICEABLE_SECONDS = 0.5
+IGNORE_FILES = (".gitignore", "exclude")  # a later snapshot would miss what they come to name
 MAX_SINGLE_FILES = 20  # for more, a snapshot is quicker
 STEP_RECORD = "undo_step"
 COMMANDS_RAN = "what commands did to ignored files, to git's history or outside the project"
@@ -57,6 +58,7 @@ class Recorder:
         targets = list(writes)
         fresh = [path for path in targets if path not in self._seen]
         whole = opaque or unnamed or len(self._seen) + len(fresh) > MAX_SINGLE_FILES
+        whole |= any(path.name in IGNORE_FILES for path in fresh)
         snapshot = whole and not (self._trouble or (self.step and self.step.baseline))
         if self.step is None or fresh or snapshot:
             notice = Progress("undo", "Recording the project's files for /undo…")

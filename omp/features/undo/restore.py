@@ -27,7 +27,7 @@ async def restore(host: Host, recorder: Recorder, changes: Sequence[Change]) -> 
     found = {}
     for change in changes:
         with suppress(OmpError, OSError):
-            found[change.name] = _present(shadow.path(change.name))
+            found[change.name] = version_of(shadow.path(change.name))
         if change.name not in found:
             step.lost.append(f"{label(shadow.path(change.name), host)} (it is now too large or unreadable)")
     due = [change for change in changes if found.get(change.name, change.before) != change.before]
@@ -52,7 +52,7 @@ async def _carry_out(
     async with shadow.locked():
         for change in due:
             path, present = shadow.path(change.name), found[change.name]
-            if _present(path) != present:
+            if version_of(path) != present:
                 raise OmpError(f"{label(path, host)} changed just now, so nothing was restored. Try again.")
             if present and present != change.after:
                 present = await shadow.store(change.name)  # so that /redo can bring it back
@@ -105,12 +105,6 @@ async def _apply(shadow: Shadow, changes: Sequence[Change]) -> dict[bytes, str]:
             except (OmpError, OSError) as error:
                 failures[change.name] = explain(error).rstrip(".")
     return failures
-
-
-def _present(path: Path) -> Version | None:
-    """A folder, or a file behind a link to one, is not the file of this name."""
-    is_folder = path.is_dir() and not path.is_symlink()
-    return None if is_folder or path.parent.resolve() != path.parent else version_of(path)
 
 
 def _put(path: Path, version: Version | None, data: bytes, root: Path) -> None:

@@ -242,10 +242,15 @@ class Shadow:
 
 
 def read_file(path: Path) -> tuple[str, bytes] | None:
-    """The mode and the content that git would store."""
+    """The mode and the content that git would store.
+
+    A folder, or a file behind a link to one, is not the file of this name.
+    """
+    if path.parent.resolve() != path.parent:
+        return None
     if path.is_symlink():
         return LINK, os.readlink(os.fsencode(path))
-    if not path.exists():
+    if not path.exists() or path.is_dir():
         return None
     return PROGRAM if path.stat().st_mode & stat.S_IXUSR else FILE, storage.read_bytes(path, MAX_FILE_BYTES)
 
