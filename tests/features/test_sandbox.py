@@ -336,10 +336,10 @@ def test_cleaning_out_ignored_files_asks_since_undo_lacks_them(user):
     user.write(".gitignore", "*.db\n")
     user.git("add", ".gitignore")
     kept, stray = user.write("local.db", "data"), user.write("stray.txt", "")
-    results = confined(
-        user, "git clean -fdx", "true && git -C . clean -X -f", "git clean -nx", "git clean -f"
-    )
-    assert ["cannot bring back" in result for result in results] == [True, True, False, False]
+    asking = ["git clean -fdx -enode_modules", "true && git -C . clean -X -f", "bash -c 'git clean -fx'"]
+    passing = ["git clean -nx", "git log --grep 'git clean -x'", "git clean -f -e x"]
+    results = confined(user, *asking, *passing)
+    assert ["cannot bring back" in result for result in results] == [True] * 3 + [False] * 3
     assert kept.exists() and not stray.exists()
 
 

@@ -156,17 +156,11 @@ class Policy:
 
     def _cleaning(self, command: str) -> Iterator[Concern]:
         """Undo is the net under a sandboxed command, and `git clean -x` deletes just what that lacks."""
-        from omp.base.shell.parse import parse
+        from omp.base.shell import effects, parse
 
-        for part in parse(command).parts:
-            found = re.fullmatch(r"(?:\S*/)?git (?:.* )?clean( .*)", part.line)
-            flags = "".join(re.findall(r" -(\w+)", found[1].replace("--dry-run", "-n"))) if found else ""
-            grant = ("exact command", command)
-            if (
-                "x" in flags.lower()
-                and "n" not in flags
-                and not (self._allowed(part) or grant in self._granted)
-            ):
+        grant = ("exact command", command)
+        for part in filter(effects.cleans_ignored, parse.parse(command).parts):
+            if not (self._allowed(part) or grant in self._granted):
                 yield Concern("it would delete ignored files, which /undo cannot bring back", (grant,))
 
     def _patterns(self, setting: Setting[list[str]]) -> list[str]:
