@@ -132,7 +132,10 @@ class _Incoming:
         self._parser = httptools.HttpResponseParser(self)
         # Browsers forgive these too. They endanger only a proxy, which passes a response on.
         self._parser.set_dangerous_leniencies(
-            lenient_optional_cr_before_lf=True, lenient_spaces_after_chunk_size=True
+            lenient_headers=True,
+            lenient_chunked_length=True,
+            lenient_optional_cr_before_lf=True,
+            lenient_spaces_after_chunk_size=True,
         )
 
     def feed(self, data: bytes) -> None:
