@@ -1,6 +1,7 @@
 """How a feature plugs in."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from omp.agent.command import Command
@@ -26,7 +27,7 @@ class Extension:
     def __init__(self, host: "Host") -> None:
         self.host = host
 
-    @property
+    @cached_property
     def above(self) -> Self | None:
         """In a helper agent: this same feature in its parent's session."""
         parent = self.host.options.parent

@@ -6,14 +6,7 @@ from typing import Any
 from msgspec.structs import astuple, replace
 
 from omp.agent.log.entries import Entry, MessageEntry, ModelUsage
-from omp.llm.messages import (
-    SUMMARY,
-    AssistantMessage,
-    Cost,
-    Message,
-    Usage,
-    is_note,
-)
+from omp.llm.messages import SUMMARY, AssistantMessage, Cost, Message, Usage, is_note
 
 
 def spending(entries: Iterable[Entry]) -> Iterator[tuple[str, Usage]]:

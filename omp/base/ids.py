@@ -4,6 +4,8 @@ import os
 import time
 from datetime import UTC, datetime
 
+UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000

@@ -15,7 +15,7 @@ from omp.llm.dialects import new_dialect
 from omp.llm.failures import ModelError, classify
 from omp.llm.messages import Cost
 from omp.llm.providers import ANY_SERVER, UNLOADED_WINDOW, Facts, Server, ollama_facts
-from omp.llm.request import MAX_TOKENS, Model
+from omp.llm.request import MAX_DOLLARS, MAX_TOKENS, Model
 from omp.llm.transport import connection_failure
 
 LISTING_SECONDS = 15
@@ -209,4 +209,4 @@ def _price(entry: _Entry) -> Cost | None:
         return None
     names = ("prompt", "completion", "input_cache_read", "input_cache_write")
     rates = [round(float(entry.pricing.get(name) or entry.pricing["prompt"]) * 1e6, 6) for name in names]
-    return Cost(*rates) if all(0 <= rate < 1e9 for rate in rates) else None
+    return Cost(*rates) if all(0 <= rate < MAX_DOLLARS for rate in rates) else None

@@ -16,9 +16,10 @@ from omp.llm.credentials import names_variable, register_known_keys
 from omp.llm.dialects import DIALECTS
 from omp.llm.messages import Cost, Record
 from omp.llm.providers import ANY_SERVER, OLLAMA_PORT, Facts, Provider, Server, is_address
+from omp.llm.request import MAX_DOLLARS
 
 Keys = Sequence[str | int]
-Dollars = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
+Dollars = Annotated[float, msgspec.Meta(ge=0, le=MAX_DOLLARS)]
 
 
 class _Price(Record, frozen=True):

@@ -10,6 +10,7 @@ from omp.base.settings.schema.models import Thinking
 from omp.llm.messages import Cost, Message, Usage
 
 MAX_TOKENS = 10**12  # no true count or window is larger
+MAX_DOLLARS = 1e9  # nor any price or charge
 
 
 class Rate(Struct, frozen=True):

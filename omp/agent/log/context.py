@@ -14,14 +14,7 @@ from omp.agent.log.entries import (
     Reduction,
     message_in,
 )
-from omp.llm.messages import (
-    SUMMARY,
-    AssistantMessage,
-    CustomMessage,
-    Message,
-    Usage,
-    note,
-)
+from omp.llm.messages import SUMMARY, AssistantMessage, CustomMessage, Message, Usage, note
 
 
 def last_compaction(entries: Sequence[Entry]) -> CompactionEntry | None:

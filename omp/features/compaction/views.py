@@ -10,15 +10,7 @@ from omp.base.settings.schema.sessions import COMPACTION
 from omp.base.text import columns
 from omp.features.compaction import tokens
 from omp.features.compaction.tokens import Meter
-from omp.llm.messages import (
-    SUMMARY,
-    AssistantMessage,
-    CustomMessage,
-    Image,
-    Message,
-    ToolResult,
-    View,
-)
+from omp.llm.messages import SUMMARY, AssistantMessage, CustomMessage, Image, Message, ToolResult, View
 
 BAR_WIDTH = 50
 MARKS = {

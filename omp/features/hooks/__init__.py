@@ -16,19 +16,18 @@ if TYPE_CHECKING:
 class Hooks(Extension):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        self._parent = self.above
         self._runner: Runner | None = None
         self._plugins: tuple[type[Extension], ...] = ()
         self._starting: asyncio.Task[None] | None = None
         self._prompts: list[str] = []
 
     async def start(self) -> None:
-        if not self._parent and (self._find_runner() or self.host.settings.each(EXTENSIONS)):
+        if not self.above and (self._find_runner() or self.host.settings.each(EXTENSIONS)):
             self._starting = self.host.background(self._start_up())
 
     async def ready(self) -> None:
-        if self._parent and not self._starting:
-            self._starting = self.host.background(self._inherit(self._parent))
+        if self.above and not self._starting:
+            self._starting = self.host.background(self._inherit(self.above))
         if self._starting and not self._starting.done():
             await asyncio.wait([self._starting])  # an abort ends the waiting, not the work
 
@@ -60,7 +59,7 @@ class Hooks(Extension):
     def _find_runner(self) -> "Runner | None":
         """There is none until some hook is configured."""
         if self._runner is None:
-            inherited = self._parent._find_runner() if self._parent else None
+            inherited = self.above._find_runner() if self.above else None
             if inherited or self.host.settings.each(HOOKS):
                 from omp.features.hooks.runner import Runner
 

@@ -9,13 +9,13 @@ from omp.agent.command import Command
 from omp.agent.events import Event, Rewound
 from omp.agent.extension import Extension
 from omp.agent.tool import Tool
-from omp.base import paths
+from omp.base import paths, trust
 
 if TYPE_CHECKING:
     from omp.features.mcp.offer import Offer
     from omp.features.mcp.pool import Pool
 
-PROJECT_FILES = (".omp/mcp.json", ".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json")
+PROJECT_FILES = [name for name in trust.GUARDED if name.endswith("mcp.json")]
 HEAD_START_SECONDS = 0.4  # for the prompt and the first request, before servers compete for the processor
 
 

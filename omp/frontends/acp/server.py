@@ -16,6 +16,7 @@ from omp import __version__
 from omp.agent.log import reader, store
 from omp.agent.options import Options
 from omp.base.errors import OmpError
+from omp.base.ids import UUID
 from omp.base.jsonrpc import METHOD_NOT_FOUND, Json
 from omp.base.paths import find_project
 from omp.base.text import one_line
@@ -26,7 +27,6 @@ from omp.frontends.acp.editor import Editor
 
 PROTOCOL_VERSION = 1
 PAGE_SIZE = 100
-UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 NOT_FOUND = -32002
 CAPABILITIES = {
     "loadSession": True,

@@ -9,6 +9,7 @@ from omp.base import jsonio, secrets
 from omp.llm.dialects import CacheCounts
 from omp.llm.failures import ModelError, classify, filtered
 from omp.llm.reply import Part, Reply
+from omp.llm.request import MAX_DOLLARS
 
 ECHOED_FIELD = "reasoning_content"
 """As a signature: the thought came in this field, and servers that use it want it back."""
@@ -179,7 +180,7 @@ class ChatStream:
         output = max(usage.completion_tokens or 0, (usage.total_tokens or 0) - prompt)
         reply = self._reply
         reply.count(prompt - read - written, output, read, written)
-        if isinstance(usage.cost, int | float) and 0 <= usage.cost < 1e9:  # the actual charge
+        if isinstance(usage.cost, int | float) and 0 <= usage.cost < MAX_DOLLARS:  # the actual charge
             cost = msgspec.structs.replace(reply.usage.cost, total=float(usage.cost))
             reply.usage = msgspec.structs.replace(reply.usage, cost=cost)
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from msgspec import Struct
 
+from omp.base.ids import UUID
 from omp.features.memory.backend import Report
 from omp.features.memory.hindsight.api import Api, Missing, Page
 from omp.features.memory.hindsight.place import Place
 from omp.features.memory.item import Item, is_timestamp
 from omp.features.memory.scrub import scrub
 
-UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 NOTE_ID = r"[0-9a-f]{12}"
 
 
