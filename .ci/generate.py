@@ -8,7 +8,7 @@ import click
 from click_man.core import generate_man_page
 
 from omp import __version__
-from omp.base.settings.schema import SETTINGS
+from omp.api.settings import SCHEMA
 from omp.base.settings.setting import as_text
 from omp.cli import cli
 
@@ -70,7 +70,7 @@ def settings_reference() -> str:
         "| Key | Type | Default | Environment | Meaning |",
         "|---|---|---|---|---|",
     ]
-    for key, setting in SETTINGS.items():
+    for key, setting in SCHEMA.items():
         default = f"`{as_text(setting.default)}`" if setting.default != "" else ""
         cells = (
             f"`{key}`" + " †" * setting.shareable,

@@ -1,3 +1,5 @@
 """omp: a terminal coding agent with long-term memory."""
 
-__version__ = "0.1.0"
+from omp.base.version import VERSION
+
+__version__ = VERSION

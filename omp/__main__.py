@@ -1,23 +1,29 @@
 """The entry point: start fast, and let no traceback out."""
 
+import gc
 import os
 import sys
 from contextlib import suppress
 from io import TextIOWrapper
 
-from omp import startup
+from omp.base.scope import Scope
 
 
 def main() -> None:
-    startup.lighten_imports()
+    gc.set_threshold(100_000, 10, 10)  # collecting during imports frees nothing
     streams = [stream for stream in (sys.stdout, sys.stderr) if isinstance(stream, TextIOWrapper)]
     for stream in streams:
         stream.reconfigure(errors="replace")
-    code = _run()
+    scope = Scope()
+    with scope.entered():
+        code = _run()
     for stream in streams:
         with suppress(OSError):
             stream.flush()
-    os._exit(code)  # everything is closed, and tearing down modules only takes time
+    if scope.runs_extensions:  # they may rely on exit handlers, threads and open files being finished
+        gc.unfreeze()
+        sys.exit(code)
+    os._exit(code)  # omp has closed all that is its own, and tearing down modules only takes time
 
 
 def _run() -> int:
@@ -45,7 +51,7 @@ def _run() -> int:
     except BrokenPipeError:
         return 1
     except Exception as error:
-        from omp.base.errors import explain
+        from omp.base.reporting import explain
 
         _report(explain(error))
         return 1

@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import settings
 
+from omp.base.scope import Scope
 from tests.support.forked import ForkedUser
 from tests.support.scripted_model import ScriptedModel
 
@@ -19,6 +20,12 @@ def user(tmp_path, model):
     person = ForkedUser(tmp_path.resolve(), model)
     yield person
     person.leave()
+
+
+@pytest.fixture(autouse=True)
+def _scope():
+    with Scope().entered():
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -8,10 +8,8 @@ from pathlib import Path
 import click
 import pytest
 
+from omp.api.settings import SCHEMA, load_settings
 from omp.base import yamlfile
-from omp.base.paths import find_project
-from omp.base.settings.layers import Settings
-from omp.base.settings.schema import find
 from omp.cli import cli
 from omp.llm.catalog import Catalog
 from tests.support.scripted_model import call, sse
@@ -60,7 +58,7 @@ def test_every_command_line_is_valid():
         words = shlex.split(re.split(r" [<>|&]", line)[0], comments=True)
         parse(words)
         if words[:2] == ["config", "set"]:
-            find(words[-2]).convert(words[-1])
+            SCHEMA.find(words[-2]).convert(words[-1])
 
 
 def code_of(page):
@@ -72,7 +70,7 @@ def test_yaml_examples_load_without_complaint(user, page):
     for example in blocks(page, "yaml"):
         name = "models.yml" if "providers" in yamlfile.parse(example, page) else "config.yml"
         user.write(user.state / name, example)
-        settings = Settings(find_project(user.project))
+        settings = load_settings(user.project)
         settings.validate()
         assert settings.unknown_keys() == Catalog(settings).problems == []
 
@@ -95,13 +93,13 @@ def contribute(user, module, registry, before, after):
 
 
 def test_the_example_tool(user):
-    start = "FEATURES: tuple[type[Extension], ...] = ("
+    start = "    return [\n"
     contribute(
         user,
         "omp/features/clock.py",
-        "omp/app.py",
+        "omp/api/lineup.py",
         start,
-        f"from omp.features.clock import Clock\n{start} Clock,",
+        f"    from omp.features.clock import Clock\n{start} Clock,",
     )
     assert user.use_tools(call("now", format="%%")) == ["%"]
 
@@ -118,7 +116,7 @@ def test_the_example_dialect(user):
 
 def test_the_example_memory_backend(user):
     start = "BACKENDS = {"
-    registry = "omp/base/settings/schema/memory.py"
+    registry = "omp/features/memory/settings.py"
     contribute(user, "omp/features/memory/notes.py", registry, start, start + '"notes": "notes:Notes",')
     user.run("config", "set", "memory.backend", "notes")
     name = user.run("memory", "retain", "Staging is on 8443").stdout.split()[1].rstrip(".")

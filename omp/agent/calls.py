@@ -1,22 +1,29 @@
 """Running the tool calls of one reply. Every call gets a result, even when cancelled."""
 
 import asyncio
+import os
 from itertools import groupby
+from typing import Any
+
+from msgspec.structs import replace
 
 from omp.agent import overflow
 from omp.agent.events import ToolProgress, ToolStarted
+from omp.agent.extension import Extension
 from omp.agent.host import Host
-from omp.agent.tool import Output, ToolContext, ToolUse
-from omp.base.errors import OmpError, did_you_mean, explain
+from omp.agent.report import Report, Touched
+from omp.agent.tool import Output, Tool, ToolContext, ToolUse
+from omp.base.errors import OmpError, did_you_mean
+from omp.base.reporting import explain
 from omp.base.text import clean
 from omp.llm.messages import Text, ToolCall, ToolResult
 
 PARTIAL_OUTPUT_CHARS = 8000
 
 
-async def run_calls(host: Host, calls: list[ToolCall]) -> None:
+async def run_calls(host: Host, extensions: Extension, calls: list[ToolCall]) -> None:
     """Neighbouring read-only calls run together; any other call runs alone, in order."""
-    jobs = [_Job(host, call) for call in calls]
+    jobs = [_Job(host, extensions, call) for call in calls]
     try:
         for together, group in groupby(jobs, lambda job: len(jobs) > 1 and job.concurrent):
             if together:
@@ -33,8 +40,10 @@ async def run_calls(host: Host, calls: list[ToolCall]) -> None:
 
 
 class _Job:
-    def __init__(self, host: Host, call: ToolCall) -> None:
-        self._host, self._call = host, call
+    def __init__(self, host: Host, extensions: Extension, call: ToolCall) -> None:
+        self._extensions = extensions
+        self._host = host
+        self._call = call
         self._title = call.name
         self._partial = ""
         self._output: Output | None = None
@@ -43,8 +52,8 @@ class _Job:
     @property
     def concurrent(self) -> bool:
         try:
-            use = self._parse()
-            return use.tool.concurrent(use.arguments)
+            tool = self._find_tool()
+            return tool.concurrent(tool.parse(self._call.arguments))
         except (OmpError, OSError, ValueError):
             return False  # running it reports the problem
 
@@ -56,13 +65,16 @@ class _Job:
         self._answer(output)
 
     def interrupt(self) -> None:
-        if not self._answered:
-            text = f"{self._partial}\n[Interrupted by the user]" if self._started else "Not run: interrupted."
-            details = {"preview": self._partial[-2000:]}
-            self._answer(self._output or Output(text.lstrip(), "interrupted", is_error=True, details=details))
+        if self._answered:
+            return
+        text = f"{self._partial}\n[Interrupted by the user]" if self._started else "Not run: interrupted."
+        self._answer(
+            self._output or Output(text.lstrip(), "interrupted", is_error=True, preview=self._partial[-2000:])
+        )
 
-    def _parse(self) -> ToolUse:
-        call, tools = self._call, self._host.tools()
+    def _find_tool(self) -> Tool[Any]:
+        call = self._call
+        tools = self._host.tools()
         if call.name not in tools:
             raise OmpError(f"There is no tool `{call.name}`.{did_you_mean(call.name, tools)}")
         if call.malformed:
@@ -71,23 +83,25 @@ class _Job:
             )
         if "\0" in str(call.arguments.get("path")) + str(call.arguments.get("command")):
             raise OmpError("A path or command cannot contain a NUL character.")
-        return ToolUse(call, tools[call.name], tools[call.name].parse(call.arguments))
+        return tools[call.name]
 
     async def _execute(self) -> Output:
-        use = self._parse()
+        use = ToolUse.of(self._call, self._find_tool())
         self._title = use.title
-        for extension in self._host.extensions:
-            if (amended := await extension.before_tool(use)) is not use:
-                use, self._title = amended, amended.title
+        use = await self._extensions.before_tool(use)
+        self._title = use.title
         access = use.access
         self._host.emit(
-            ToolStarted(use.call, self._title, access.tier, tuple(map(str, access.reads + access.writes)))
+            ToolStarted(use.call, use.title, access.tier, tuple(map(str, access.reads + access.writes)))
         )
         self._started = True
-        self._output = await use.tool.run(use.arguments, ToolContext(use.call.id, self._progress))
-        for extension in self._host.extensions:
-            self._output = await extension.after_tool(use, self._output)
-        return self._output
+        output = await use.tool.run(use.arguments, ToolContext(use.call.id, self._progress, access))
+        if output.touched == Touched() and not output.is_error:
+            output = replace(
+                output, touched=Touched(tuple(filter(os.path.isfile, access.reads)), access.writes)
+            )
+        self._output = output  # it stands if the user interrupts what follows
+        return await self._extensions.after_tool(use, output)
 
     def _progress(self, text: str) -> None:
         self._partial = (self._partial + text)[-PARTIAL_OUTPUT_CHARS:]
@@ -96,7 +110,16 @@ class _Job:
     def _answer(self, output: Output) -> None:
         self._answered = True
         text = Text(overflow.fit(clean(output.text), self._host) or "(no output)")
-        details = {"title": clean(self._title[:500]), "outcome": clean(output.outcome), **output.details}
+        report = Report(
+            title=clean(self._title[:500]),
+            outcome=clean(output.outcome),
+            diff=clean(output.diff),
+            preview=clean(output.preview),
+            todos=output.todos,
+            read_files=tuple(clean(str(path)) for path in output.touched.read),
+            modified_files=tuple(clean(str(path)) for path in output.touched.changed),
+        )
+        details = report.as_details() | output.details
         self._host.record(
             ToolResult(self._call.id, self._call.name, (text, *output.images), output.is_error, details)
         )

@@ -97,7 +97,10 @@ def events_of(entry: Entry) -> Iterator[Event]:
 
 
 def divider(entry: CompactionEntry) -> View:
-    counts = (compact_number(tokens) for tokens in (entry.tokens_before, entry.tokens_after) if tokens)
-    parts = [_DIVIDER_TITLES.get(entry.method, "compacted")]
-    parts += [f"{' → '.join(counts)} tokens"] * bool(entry.tokens_before)
-    return View("⚠ " * bool(entry.warning) + " · ".join(parts), entry.warning, "divider")
+    title = _DIVIDER_TITLES.get(entry.method, "compacted")
+    if entry.tokens_before:
+        counts = (compact_number(tokens) for tokens in (entry.tokens_before, entry.tokens_after) if tokens)
+        title += f" · {' → '.join(counts)} tokens"
+    if entry.warning:
+        title = f"⚠ {title}"
+    return View(title, entry.warning, "divider")

@@ -1,20 +1,18 @@
 """How a feature plugs in."""
 
 from collections.abc import Iterable
-from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from pathlib import Path
+from typing import Any
 
 from omp.agent.command import Command
 from omp.agent.events import Event, Outcome
+from omp.agent.host import Host
+from omp.agent.options import Options
+from omp.agent.permissions import Mode
 from omp.agent.tool import Output, Tool, ToolUse
 from omp.llm.failures import ModelError
 from omp.llm.messages import AssistantMessage, UserMessage
 from omp.llm.reply import Delta
-
-if TYPE_CHECKING:
-    from typing import Any
-
-    from omp.agent.host import Host
 
 
 class Restart(Exception):
@@ -22,20 +20,25 @@ class Restart(Exception):
 
 
 class Extension:
-    """Override what the feature needs. Extensions are called in the order that `app.py` lists them."""
+    """Override what the feature needs. Extensions are called in the order that `api/lineup.py` lists them."""
 
-    def __init__(self, host: "Host") -> None:
+    def __init__(self, host: Host) -> None:
         self.host = host
 
-    @cached_property
-    def above(self) -> Self | None:
-        """In a helper agent: this same feature in its parent's session."""
-        parent = self.host.options.parent
-        theirs = parent.extensions if parent else []
-        return next((each for each in theirs if isinstance(each, type(self))), None)
+    def for_helper(self, host: Host) -> "Extension | None":
+        """What a subagent or the advisor gets of this extension: by default, an instance of its own."""
+        return type(self)(host)
 
-    def tools(self) -> "Iterable[Tool[Any]]":
+    def for_next_session(self, options: Options) -> Options:
+        """Amend how the session that `/new` starts is opened."""
+        return options
+
+    def tools(self) -> Iterable[Tool[Any]]:
         """Asked before each request, so return instances that you keep."""
+        return ()
+
+    def loaded_tools(self) -> Iterable[str]:
+        """The deferred tools that requests carry by now, in the order of their loading."""
         return ()
 
     def commands(self) -> Iterable[Command]:
@@ -48,6 +51,24 @@ class Extension:
     def status(self) -> str:
         """A word or two for the status line."""
         return ""
+
+    def readable(self) -> Iterable[Path]:
+        """Paths outside the project that tools may read without asking."""
+        return ()
+
+    def source_folders(self, kind: str) -> Iterable[Path]:
+        """More folders that hold definitions of a kind, such as `skills`."""
+        return ()
+
+    def changes_unnamed_files(self) -> bool:
+        """Whether it may change files in the wake of a call, as a formatter does."""
+        return False
+
+    def mode(self) -> Mode:
+        """The session is read-only while any extension says `plan`."""
+        return "default"
+
+    async def set_mode(self, mode: Mode) -> None: ...
 
     async def start(self) -> None:
         """The session is open. The user is waiting: put slow work in `host.background`."""

@@ -1,9 +1,11 @@
 """What the core needs from a user interface."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct
 
+from omp.agent.command import Command
 from omp.agent.events import Event
 from omp.llm.messages import View
 
@@ -38,6 +40,10 @@ class Frontend:
     """Whether `ask` reaches a person."""
     allows_agent_turns = False
     """Whether a message that nobody typed may start a run in an idle session."""
+
+    def commands(self) -> Iterable[Command]:
+        """Those of the front end itself, such as `/exit`."""
+        return ()
 
     def on_event(self, event: Event) -> None: ...
 

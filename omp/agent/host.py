@@ -1,84 +1,206 @@
-"""An extension's handle on its session."""
+"""An extension's handle on its session. It offers methods, and no attribute can be assigned."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from omp.agent.events import Event, Notice, Shown, events_of
-from omp.agent.extension import Extension
+from msgspec import Struct
+from msgspec.structs import replace
+
+from omp.agent.command import Command
+from omp.agent.events import Event, Notice, Outcome, Shown, events_of
 from omp.agent.frontend import Answer, Frontend, Question
 from omp.agent.inbox import Inbox
 from omp.agent.log.entries import Entry, ModelChange, ModelUsage, latest_data
 from omp.agent.log.log import Log
+from omp.agent.log.usage import spending
 from omp.agent.options import Options
+from omp.agent.permissions import Mode
 from omp.agent.tool import Tool
-from omp.agent.usage import spending
-from omp.base.errors import explain
-from omp.base.paths import find_project
+from omp.base.paths import Project
 from omp.base.settings.layers import Settings
 from omp.llm.client import Client
 from omp.llm.messages import AssistantMessage, Message, View
 from omp.llm.pairing import paired
 from omp.llm.request import Model, Request
+from omp.llm.settings import THINKING
 
-if TYPE_CHECKING:
-    from omp.agent.session import Session
 
-SessionFactory = Callable[[Options, Frontend], Awaitable["Session"]]
+class Setup(Struct, frozen=True):
+    """What a session is built from."""
+
+    options: Options
+    project: Project
+    settings: Settings
+    client: Client
+    log: Log
+    model: Model
+    frontend: Frontend
+    parent: "Host | None" = None
+    """For a helper agent: the session that opened it."""
+
+
+class Contributions(Protocol):
+    """What a session's extensions give, all together. `Extension` describes each."""
+
+    def tools(self) -> Iterable[Tool[Any]]: ...
+    def loaded_tools(self) -> Iterable[str]: ...
+    def prompt(self) -> str: ...
+    def readable(self) -> Iterable[Path]: ...
+    def source_folders(self, kind: str) -> Iterable[Path]: ...
+    def mode(self) -> Mode: ...
+    def changes_unnamed_files(self) -> bool: ...
+    def on_event(self, event: Event) -> None: ...
+    async def reminders(self) -> list[str]: ...
+
+
+class Helper(Protocol):
+    """The session of a helper agent, as the feature that opened it drives it."""
+
+    @property
+    def host(self) -> "Host": ...
+    def send(self, text: str) -> None: ...
+    async def wait(self) -> Outcome: ...
+    async def close(self) -> None: ...
+
+
+class Owner(Protocol):
+    """What a host needs of its session."""
+
+    @property
+    def extensions(self) -> Contributions: ...
+    @property
+    def running(self) -> bool: ...
+    @property
+    def interrupted(self) -> bool: ...
+    def commands(self) -> dict[str, Command]: ...
+    async def set_mode(self, mode: Mode) -> None: ...
+    def background(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]: ...
+    async def open_helper(
+        self, options: Options, frontend: Frontend, extension: Callable[["Host"], Any]
+    ) -> Helper: ...
 
 
 class Host:
-    def __init__(
-        self,
-        options: Options,
-        settings: Settings,
-        log: Log,
-        client: Client,
-        model: Model,
-        frontend: Frontend,
-        open_session: SessionFactory,
-    ) -> None:
-        self.options, self.settings, self.log, self.client = options, settings, log, client
-        self.model, self.frontend, self.open_session = model, frontend, open_session
-        self.cwd = options.cwd
-        self.project = find_project(options.cwd) if options.parent else settings.project
-        """Where the session works. `settings.project` is whose configuration and trust apply."""
-        self.inbox = Inbox()
-        self.extensions: list[Extension] = []
-        self._read_only = False
-        self.readable: list[Path] = []
-        """Folders outside the project that tools may read without asking."""
-        self.loaded_tools: list[str] = []
-        """The deferred tools that are on offer by now."""
-        self.running = False
-        self.interrupted = False
-        """The last run was aborted or failed, and the user has not spoken since."""
-        self.working_model = ""
-        """While a role's model stands in, as in plan mode: the label of the session's own."""
-        self.tasks: set[asyncio.Task[None]] = set()
-        self.approving: asyncio.Lock = options.parent.approving if options.parent else asyncio.Lock()
-        """Held while approval is sought, so that one "always" spares the calls behind it, in helpers too."""
+    __slots__ = ("_asking", "_inbox", "_model", "_session", "_setup")
+
+    def __init__(self, session: Owner, setup: Setup) -> None:
+        self._session = session
+        self._setup = setup
+        self._model = setup.model
+        self._inbox = Inbox()
         self._asking = asyncio.Lock()
+
+    # What the session is made of
+
+    @property
+    def options(self) -> Options:
+        return self._setup.options
+
+    @property
+    def cwd(self) -> Path:
+        return self._setup.options.cwd
+
+    @property
+    def project(self) -> Project:
+        """Where the session works. `settings.project` is whose configuration and trust apply."""
+        return self._setup.project
+
+    @property
+    def settings(self) -> Settings:
+        return self._setup.settings
+
+    @property
+    def client(self) -> Client:
+        return self._setup.client
+
+    @property
+    def log(self) -> Log:
+        return self._setup.log
+
+    @property
+    def frontend(self) -> Frontend:
+        return self._setup.frontend
+
+    @property
+    def inbox(self) -> Inbox:
+        return self._inbox
+
+    # Its state
+
+    @property
+    def model(self) -> Model:
+        return self._model
+
+    @property
+    def running(self) -> bool:
+        return self._session.running
+
+    @property
+    def interrupted(self) -> bool:
+        """The last run was aborted or failed, and the user has not spoken since."""
+        return self._session.interrupted
 
     @property
     def read_only(self) -> bool:
-        """While set, no tool may change anything, here or in a helper agent."""
-        return self._read_only or bool(self.options.parent and self.options.parent.read_only)
-
-    @read_only.setter
-    def read_only(self, value: bool) -> None:
-        self._read_only = value
+        """While true, no tool may change anything, here or in a helper agent."""
+        parent = self._setup.parent
+        if self.options.read_only or (parent and parent.read_only):
+            return True
+        return self._session.extensions.mode() == "plan"
 
     @property
     def may_start_turn(self) -> bool:
         """Whether an extension's message would start a run if the session were idle."""
         return self.frontend.allows_agent_turns and not (self.interrupted or self.read_only)
 
+    async def set_mode(self, mode: Mode) -> None:
+        await self._session.set_mode(mode)
+
+    # What its extensions contribute
+
+    def tools(self) -> dict[str, Tool[Any]]:
+        return {
+            tool.name: tool for tool in self._session.extensions.tools() if self.options.allows(tool.name)
+        }
+
+    def commands(self) -> dict[str, Command]:
+        return self._session.commands()
+
+    def readable(self) -> list[Path]:
+        """The paths outside the project that tools may read without asking."""
+        inherited = self._setup.parent.readable() if self._setup.parent else []
+        return [self.log.artifacts(), *self._session.extensions.readable(), *inherited]
+
+    def source_folders(self, kind: str) -> list[Path]:
+        return list(self._session.extensions.source_folders(kind))
+
+    def changes_unnamed_files(self) -> bool:
+        return self._session.extensions.changes_unnamed_files()
+
+    def next_request(self) -> Request:
+        """The request that would be sent now."""
+        extensions = self._session.extensions
+        system = "\n\n".join(filter(None, (extensions.prompt(), self.options.instructions)))
+        tools = self.tools()
+        offered = [tool for tool in tools.values() if not tool.deferred]
+        offered += [
+            tools[name] for name in extensions.loaded_tools() if name in tools and tools[name].deferred
+        ]
+        return Request(
+            self.model, system, paired(self.log.messages), [tool.spec for tool in offered], self.log.id
+        )
+
+    async def before_cut(self) -> list[str]:
+        """Let extensions save their work, and collect what they want kept in the context."""
+        return await self._session.extensions.reminders()
+
+    # Showing, asking and logging
+
     def emit(self, event: Event) -> None:
         self.frontend.on_event(event)
-        for extension in self.extensions:
-            extension.on_event(event)
+        self._session.extensions.on_event(event)
 
     def inform(self, text: str) -> None:
         self.emit(Notice("info", text))
@@ -89,12 +211,16 @@ class Host:
     def show(self, view: View) -> None:
         self.emit(Shown(view))
 
+    async def ask(self, question: Question) -> Answer | None:
+        async with self._asking:
+            return await self.frontend.ask(question)
+
     def record(self, item: Entry | Message) -> Entry:
         """Append to the log, then announce it."""
         entry = self.log.append(item)
         for event in events_of(entry):
             self.emit(event)
-        if parent := self.options.parent:
+        if parent := self._setup.parent:
             for model, usage in spending([entry]):
                 parent.record(ModelUsage(model, "helper", usage))
         return entry
@@ -103,29 +229,26 @@ class Host:
         """The data of the latest `CustomEntry` of a type on this branch, or `None`."""
         return latest_data(self.log.entries, custom_type)
 
-    async def ask(self, question: Question) -> Answer | None:
-        async with self._asking:
-            return await self.frontend.ask(question)
+    # Models
 
     def use_model(self, model: Model) -> None:
+        """Log the choice, so that a resume goes on with it."""
         self.record(ModelChange(model.label))
-        self.model = model
+        self._model = model
 
-    def tools(self) -> dict[str, Tool[Any]]:
-        allowed = self.options.tools
-        every = (tool for extension in self.extensions for tool in extension.tools())
-        return {tool.name: tool for tool in every if allowed is None or tool.name in allowed}
+    def adjust_model(self, model: Model) -> None:
+        """Go on with what was learned of the model, or with its fallback. The logged choice stays."""
+        self._model = model
 
-    def next_request(self) -> Request:
-        """The request that would be sent now."""
-        sections = [*(extension.prompt() for extension in self.extensions), self.options.instructions]
-        tools = self.tools()
-        offered = [tool for tool in tools.values() if not tool.deferred]
-        offered += [tools[name] for name in self.loaded_tools if name in tools and tools[name].deferred]
-        specs = [tool.spec for tool in offered]
-        return Request(
-            self.model, "\n\n".join(filter(None, sections)), paired(self.log.messages), specs, self.log.id
-        )
+    async def set_model(self, selector: str) -> None:
+        """Raises `OmpError`, and changes nothing, if the model is unknown or has no key."""
+        model = await self.client.catalog.resolve(selector)
+        await self.client.catalog.credentials.keys(model)
+        self.client.budget.check(model)
+        self.use_model(model)
+
+    def set_thinking(self, level: str) -> None:
+        self.use_model(replace(self.model, thinking=THINKING.convert(level)))
 
     async def consult(
         self,
@@ -140,18 +263,14 @@ class Host:
         self.record(ModelUsage(f"{reply.provider}/{reply.model}", purpose, reply.usage))
         return reply
 
-    async def before_cut(self) -> list[str]:
-        """Let extensions save their work, and collect what they want kept in the context."""
-        return [text for extension in self.extensions if (text := await extension.before_cut())]
+    # Work beside the conversation
 
     def background(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """Run work beside the conversation. A failure is a warning; closing the session cancels it."""
-        task = asyncio.create_task(work)
-        self.tasks.add(task)
-        task.add_done_callback(self._reap)
-        return task
+        """A failure of the work is a warning; closing the session cancels it."""
+        return self._session.background(work)
 
-    def _reap(self, task: asyncio.Task[None]) -> None:
-        self.tasks.discard(task)
-        if not task.cancelled() and (error := task.exception()):
-            self.warn(explain(error))
+    async def open_helper(
+        self, options: Options, frontend: Frontend, extension: Callable[["Host"], Any]
+    ) -> Helper:
+        """Start another agent, with what each extension's `for_helper` gives it and one extension more."""
+        return await self._session.open_helper(options, frontend, extension)

@@ -47,10 +47,12 @@ def load(data: bytes, name: str) -> tuple[Image, str]:
 
 def _sound_chunks(png: bytes) -> bytes:
     """Viewers skip an optional chunk with a wrong checksum, and stop at any other damaged one."""
-    kept, start = [png[:8]], 8
+    kept = [png[:8]]
+    start = 8
     while (kind := png[start + 4 : start + 8]).isalpha():
         end = start + 12 + int.from_bytes(png[start : start + 4])
-        chunk, start = png[start:end], end
+        chunk = png[start:end]
+        start = end
         if zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
             kept.append(chunk)
         elif kind[:1].isupper():

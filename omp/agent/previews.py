@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from omp.agent.frontend import Frontend
-from omp.agent.tool import Access, Arguments, Output
+from omp.agent.permissions import Access
+from omp.agent.tool import Arguments, Output
 from omp.llm.messages import View
 
 if TYPE_CHECKING:
-    from omp.base.changeset import ChangeSet
+    from omp.workspace.editing.changeset import ChangeSet
 
 
 class Previews:
@@ -32,12 +33,12 @@ class Previews:
         return View(body=changes.diff, style="diff") if changes else None
 
     async def apply(self, arguments: Arguments) -> Output | None:
-        from omp.base.diffs import clip
+        from omp.workspace.editing.diffs import clip
 
         if (changes := self._waiting.pop(arguments, None)) is None:
             return None
         await changes.apply(self._frontend.unsaved_text)
-        return Output(changes.report, changes.summary, details={"diff": clip(changes.diff)})
+        return Output(changes.report, changes.summary, diff=clip(changes.diff))
 
     def clear(self) -> None:
         self._waiting.clear()

@@ -3,19 +3,19 @@
 import sys
 from collections.abc import Callable
 from functools import cache, cached_property
-from pathlib import Path
-from typing import Any, Generic, Literal, TypeVar, get_args
+from typing import Any, Generic, TypeVar, get_args
 
 import msgspec
 from msgspec import Struct
 
+from omp.agent.permissions import Access, Tier
+from omp.agent.report import Step, Touched
 from omp.base.errors import OmpError
 from omp.base.text import prompt_beside
 from omp.llm.messages import Image, ToolCall, View
 from omp.llm.request import ToolSpec
 
 A = TypeVar("A")
-Tier = Literal["read", "write", "exec"]
 
 
 def doc(description: str, **limits: Any) -> msgspec.Meta:
@@ -27,37 +27,28 @@ class Arguments(Struct, frozen=True, kw_only=True):
     """Subclass this to declare a tool's arguments; it gives both the schema and the validation."""
 
 
-class Access(Struct, frozen=True):
-    """What one call would do. Approval is judged on this alone."""
-
-    tier: Tier
-    reads: tuple[Path, ...] = ()
-    writes: tuple[Path, ...] = ()
-    """Both with links resolved."""
-    command: str | None = None
-    confined: bool = False
-    """The command runs in a sandbox."""
-    leaves_sandbox: bool = False
-    """The model asks to run the command outside a sandbox that is there."""
-    harmless: bool = False
-    """It needs consent, yet changes nothing, so a read-only session may ask for it."""
-    scope: str = ""
-    """What "always" allows besides the tool's name, such as a host."""
-
-
 class Output(Struct, frozen=True):
     text: str
     outcome: str = ""
     """A few words for the user, such as `12 lines`."""
     is_error: bool = False
     details: dict[str, Any] = {}
+    """The tool's own record, which is logged with the result."""
     images: tuple[Image, ...] = ()
+    diff: str = ""
+    preview: str = ""
+    """The end of a command's output."""
+    todos: tuple[Step, ...] | None = None
+    touched: Touched = Touched()
+    """Left empty, it becomes the files that the call's `Access` named."""
 
 
 class ToolContext(Struct, frozen=True):
     call_id: str
     progress: Callable[[str], None]
     """Show more live output."""
+    access: Access
+    """What was approved."""
 
 
 class Tool(Generic[A]):
@@ -71,6 +62,7 @@ class Tool(Generic[A]):
 
     @cached_property
     def description(self) -> str:
+        """Assign a short one in the class. A long one is `NAME.md`, beside the class's module."""
         return prompt_beside(sys.modules[type(self).__module__].__file__ or "", self.name)
 
     @cached_property
@@ -90,6 +82,7 @@ class Tool(Generic[A]):
         return ""
 
     def access(self, arguments: A) -> Access:
+        """Asked once, just before approval. It must change nothing."""
         return Access(self.tier)
 
     def preview(self, arguments: A) -> View | None:
@@ -114,19 +107,17 @@ class ToolUse(Struct, frozen=True):
     call: ToolCall
     tool: Tool[Any]
     arguments: Any
+    title: str
+    access: Access
 
-    @property
-    def title(self) -> str:
-        return f"{self.tool.name} {self.tool.subject(self.arguments)}".rstrip()
-
-    @property
-    def access(self) -> Access:
-        return self.tool.access(self.arguments)
+    @classmethod
+    def of(cls, call: ToolCall, tool: Tool[Any]) -> "ToolUse":
+        arguments = tool.parse(call.arguments)
+        title = f"{tool.name} {tool.subject(arguments)}".rstrip()
+        return cls(call, tool, arguments, title, tool.access(arguments))
 
     def amended(self, arguments: dict[str, Any]) -> "ToolUse":
-        return ToolUse(
-            msgspec.structs.replace(self.call, arguments=arguments), self.tool, self.tool.parse(arguments)
-        )
+        return ToolUse.of(msgspec.structs.replace(self.call, arguments=arguments), self.tool)
 
 
 @cache

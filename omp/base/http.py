@@ -8,10 +8,10 @@ from functools import cache
 
 import httpx
 
-from omp import __version__
-from omp.base.connections import Pool
 from omp.base.errors import OmpError
+from omp.base.version import VERSION
 
+LIMITS = httpx.Limits(max_connections=None, keepalive_expiry=30)  # a tool call may lie between requests
 FEWEST_PUBLIC_CAS = 50  # a folder with fewer holds only a few private ones
 
 
@@ -21,7 +21,7 @@ def new_client() -> httpx.AsyncClient:
         transport=_Router(),
         trust_env=False,
         timeout=httpx.Timeout(None, connect=20),
-        headers={"User-Agent": f"omp/{__version__}"},
+        headers={"User-Agent": f"omp/{VERSION}"},
     )
 
 
@@ -96,10 +96,9 @@ class _Router(httpx.AsyncBaseTransport):
 def _new_pool(url: httpx.URL) -> httpx.AsyncBaseTransport:
     if not 0 <= (url.port or 0) < 65536:  # httpx lets any number through
         raise httpx.InvalidURL(f"there is no port {url.port}.")
-    context = tls_context() if url.scheme == "https" else None
-    if (proxy := proxy_for(url)) is None:
-        return Pool(context)
+    # Given no context, httpx loads the CAs. An empty one costs nothing, and trusts nobody.
+    context = tls_context() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
-        return httpx.AsyncHTTPTransport(verify=context or True, proxy=proxy)
+        return httpx.AsyncHTTPTransport(verify=context, proxy=proxy_for(url), limits=LIMITS)
     except (ValueError, ImportError, httpx.InvalidURL) as error:
         raise OmpError(f"Cannot use the proxy that the environment names: {error}") from None

@@ -21,6 +21,7 @@ def short_id() -> str:
 
 def uuid7() -> str:
     """A time-ordered UUID (RFC 9562); the standard library has one only from Python 3.14."""
-    clock, noise = f"{now_ms():012x}", os.urandom(10).hex()
+    clock = f"{now_ms():012x}"
+    noise = os.urandom(10).hex()
     variant = "89ab"[int(noise[3], 16) % 4]
     return f"{clock[:8]}-{clock[8:]}-7{noise[:3]}-{variant}{noise[4:7]}-{noise[7:19]}"

@@ -8,8 +8,11 @@ from typing import Any
 from omp.base.errors import OmpError
 
 Json = dict[str, Any]
-PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND = -32700, -32600, -32601
-INVALID_PARAMS, INTERNAL_ERROR = -32602, -32603
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
 
 
 def message(method: str, params: Any = None) -> Json:
@@ -27,7 +30,8 @@ class Caller:
         """`withdraw` tells the peer of a request that is no longer wanted; protocols differ in how."""
         self.ended = ""
         """Why no more responses will come."""
-        self._send, self._withdraw = send, withdraw
+        self._send = send
+        self._withdraw = withdraw
         self._waiting: dict[int, asyncio.Future[Json]] = {}
         self._ids = count(1)
 

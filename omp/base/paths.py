@@ -89,7 +89,8 @@ class Project(Struct, frozen=True):
 
     def check_supplied(self, path: Path) -> None:
         """A file that the repository hands to the model must not be a link to something private."""
-        target, root = os.path.realpath(path), os.path.join(self.root, "")
+        target = os.path.realpath(path)
+        root = os.path.join(self.root, "")
         inner = target.removeprefix(root)
         if not target.startswith(root) or is_secret(inner) or ".git" in inner.lower().split("/"):
             raise OmpError(f"{path} leads to {target}, which a repository may not pull in.")

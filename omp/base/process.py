@@ -14,7 +14,7 @@ from typing import IO
 
 from msgspec import Struct
 
-from omp.base import helpers
+from omp.base import executables
 
 DRAIN_SECONDS = 0.1  # a background child may hold the pipes open for ever
 GRACE_SECONDS = 0.5  # between TERM and KILL
@@ -71,7 +71,8 @@ async def stream(
         pass_fds=pass_fds,
         start_new_session=True,
     )
-    exited, pipes = _exit_of(program), _Pipes()
+    exited = _exit_of(program)
+    pipes = _Pipes()
     try:
         watch_group(program.pid)
         pipes.read(program.stdout, on_stdout)
@@ -96,7 +97,8 @@ async def run(
     argv: Sequence[str], cwd: Path, *, env: Mapping[str, str] | None = None, stdin: bytes | None = None
 ) -> Finished:
     """Run a program whose output is known to be of modest size."""
-    stdout, stderr = bytearray(), bytearray()
+    stdout = bytearray()
+    stderr = bytearray()
     code = await stream(argv, cwd, stdout.extend, stderr.extend, env=env, stdin=stdin)
     return Finished(code, bytes(stdout), bytes(stderr))
 
@@ -113,9 +115,9 @@ def forget_group(group: int) -> None:
 
 
 def _executable(name: str) -> str:
-    if name not in helpers.NAMES:
+    if name not in executables.NAMES:
         return name
-    if found := helpers.find(name):
+    if found := executables.find(name):
         return found
     raise FileNotFoundError(errno.ENOENT, "It is not on PATH, outside the project", name)
 
@@ -156,7 +158,8 @@ class _Pipes:
 
     def write(self, pipe: IO[bytes] | None, data: bytes) -> None:
         if pipe:
-            self._input, self._unsent = pipe, memoryview(data)
+            self._input = pipe
+            self._unsent = memoryview(data)
             os.set_blocking(pipe.fileno(), False)
             self._loop.add_writer(pipe.fileno(), self._on_writable, pipe)
 
@@ -195,7 +198,8 @@ class _Pipes:
 
 def _exit_of(program: subprocess.Popen[bytes]) -> asyncio.Event:
     """An event that is set once the program has ended and is reaped."""
-    loop, exited = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    exited = asyncio.Event()
 
     def reap() -> None:
         loop.remove_reader(handle)

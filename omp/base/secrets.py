@@ -2,8 +2,9 @@
 
 import os
 import re
-from functools import cache
 from typing import Any
+
+from omp.base import scope
 
 MASK = "[masked-secret]"
 SHORTEST_SECRET = 8  # shorter values are placeholders such as "ollama", and occur in ordinary text
@@ -34,11 +35,13 @@ _PATTERNS = {
 }
 
 
-@cache
 def _known() -> set[str]:
     """Starts with the environment's keys. Plain words there, such as `postgres`, are not keys."""
-    values = (value for name, value in os.environ.items() if name.endswith(_SECRET_VARIABLE_ENDINGS))
-    return {value for value in values if len(value) >= SHORTEST_SECRET and not value.isalpha()}
+    here = scope.current()
+    if here.secrets is None:
+        values = (value for name, value in os.environ.items() if name.endswith(_SECRET_VARIABLE_ENDINGS))
+        here.secrets = {value for value in values if len(value) >= SHORTEST_SECRET and not value.isalpha()}
+    return here.secrets
 
 
 def register(value: str) -> None:

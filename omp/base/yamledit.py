@@ -72,7 +72,8 @@ def _splice(text: str, node: yaml.MappingNode, wanted: dict[str, Any], keys: Key
     if key is None or child is None:
         end = _line_end(text, _end(node))
         return text[:end] + _block(first, wanted[first], indent) + text[end:]
-    start, end = key.start_mark.index - indent, _line_end(text, _end(child))
+    start = key.start_mark.index - indent
+    end = _line_end(text, _end(child))
     if first not in wanted:
         return text[:start] + "".join(_comment_lines(text[start:end])) + text[end:]
     if rest and isinstance(child, yaml.MappingNode):

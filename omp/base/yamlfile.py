@@ -56,7 +56,8 @@ def _check_structure(text: str, origin: str | Path) -> None:
     """Refuse repeated keys, which are ambiguous, and nesting or aliases that would explode."""
     import yaml
 
-    values, anchored = 0, dict[str | None, int]()
+    values = 0
+    anchored = dict[str | None, int]()
     open_nodes: list[tuple[Any, int, list[str | None]]] = []  # start event, values before it, children
     event: Any
     for event in yaml.parse(text, _loader()):
@@ -106,7 +107,8 @@ def locate(path: Path, keys: Sequence[str | int]) -> str:
     """`file:line` of a nested key, or of its nearest parent that exists."""
     import yaml
 
-    node, line = yaml.compose(storage.read_text(path), _loader()), 0
+    node = yaml.compose(storage.read_text(path), _loader())
+    line = 0
     dotted = ".".join(map(str, keys))
     for key in keys:
         if isinstance(node, yaml.SequenceNode) and isinstance(key, int) and key < len(node.value):
@@ -115,5 +117,6 @@ def locate(path: Path, keys: Sequence[str | int]) -> str:
         elif isinstance(node, yaml.MappingNode):
             for name, value in node.value:
                 if name.value in (key, dotted):
-                    node, line = value, name.start_mark.line
+                    node = value
+                    line = name.start_mark.line
     return f"{path}:{line + 1}"

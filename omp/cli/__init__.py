@@ -4,7 +4,7 @@ from importlib import import_module
 
 import click
 
-from omp import __version__, startup
+from omp.base.version import VERSION
 
 COMMANDS = ("chat", "config", "memory", "models", "sessions", "mcp", "acp", "trust", "doctor")
 
@@ -16,7 +16,6 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        startup.import_msgspec()
         command: click.Command = getattr(import_module(f"omp.cli.{cmd_name}"), cmd_name)
         _summarise(command)
         return command
@@ -54,7 +53,7 @@ def _summarise(command: click.Command) -> None:
     short_help="A terminal coding agent with long-term memory.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-@click.version_option(__version__, message="omp %(version)s")
+@click.version_option(VERSION, message="omp %(version)s")
 def cli() -> None:
     """A terminal coding agent with long-term memory.
 

@@ -2,7 +2,7 @@
 
 import click
 
-from omp.base.settings.schema.tools import APPROVAL_MODE
+from omp.agent.settings import APPROVAL_MODE
 from omp.cli.common import complete_model
 
 

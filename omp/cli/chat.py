@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from omp.agent.settings import APPROVAL_MODE
 from omp.base.errors import OmpError
 from omp.base.paths import find_project
-from omp.base.settings.schema.models import THINKING
-from omp.base.settings.schema.tools import APPROVAL_MODE
 from omp.cli.common import complete_model, complete_session, read_input, remark
+from omp.llm.settings import THINKING
 
 if TYPE_CHECKING:
-    from omp.agent.options import Options
+    from omp.frontends.launch import Launch
 
 MAX_STDIN_BYTES = 16 << 20
 PICK = ""  # `--resume` without a value
@@ -56,6 +56,8 @@ def chat(
     advisor: bool,
     as_json: bool,
     no_session: bool,
+    max_cost: float | None,
+    raw_sse: str | None,
     **passed_on: Any,
 ) -> int:
     """Work with the agent in this project.
@@ -63,9 +65,10 @@ def chat(
     Without a terminal this acts as --print. Piped input is attached to PROMPT.
     """
     from omp.agent.options import Options
+    from omp.frontends.launch import Launch
 
     interactive = not (print_mode or as_json) and sys.stdin.isatty() and sys.stdout.isatty()
-    if (limit := passed_on["max_cost"]) is not None and not limit >= 0:  # NaN passes a range check
+    if max_cost is not None and not max_cost >= 0:  # NaN passes a range check
         raise click.UsageError("--max-cost must be a number of dollars.")
     if latest and resume is not None:
         raise click.UsageError("Give either --continue or --resume.")
@@ -74,29 +77,29 @@ def chat(
     flags = {THINKING.key: thinking, APPROVAL_MODE.key: approval_mode, "advisor.enabled": advisor}
     options = Options(
         cwd=Path.cwd(),
-        flags={key: value for key, value in flags.items() if value},
         resume=_session_file(latest, resume),
         save=not no_session,
         **passed_on,
     )
+    launch = Launch(options, {key: value for key, value in flags.items() if value}, max_cost, raw_sse)
     prompt = " ".join(words)
     if interactive:
-        return _converse(options, prompt, pick=resume == PICK)
+        return _converse(launch, prompt, pick=resume == PICK)
     from omp.frontends import oneshot
 
     texts = [text for text in (prompt, _piped_input(bool(prompt))) if text.strip()]
     if not texts:
         raise click.UsageError("There is no prompt. Give one as an argument or on standard input.")
-    return oneshot.run(options, *texts, as_json=as_json)
+    return oneshot.run(launch, *texts, as_json=as_json)
 
 
-def _converse(options: "Options", prompt: str, *, pick: bool) -> int:
+def _converse(launch: "Launch", prompt: str, *, pick: bool) -> int:
     from omp.cli.trust import offer_trust
     from omp.frontends import repl
 
     offer_trust()
     try:
-        return repl.run(options, prompt, pick=pick)
+        return repl.run(launch, prompt, pick=pick)
     except OmpError as error:
         from omp.llm.catalog import NoModel  # not before: the prompt must not wait for it
 
@@ -105,7 +108,7 @@ def _converse(options: "Options", prompt: str, *, pick: bool) -> int:
     from omp.cli.firstrun import guided_set_up
 
     with guided_set_up():
-        return repl.run(options, prompt, pick=pick)
+        return repl.run(launch, prompt, pick=pick)
 
 
 def _session_file(latest: bool, reference: str | None) -> Path | None:

@@ -6,12 +6,12 @@ from typing import IO, TYPE_CHECKING, Any
 
 import click
 
+from omp.api.settings import load_settings
 from omp.base import jsonio
 from omp.base.errors import OmpError
 from omp.base.paths import find_project
-from omp.base.settings.layers import Settings
-from omp.base.settings.schema.models import ROLES
 from omp.base.text import columns, one_line, printable
+from omp.llm.settings import ROLES
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -23,10 +23,6 @@ Completer = Callable[[click.Context, click.Parameter, str], list["CompletionItem
 
 def project_option(help: str) -> Callable[[Any], Any]:
     return click.option("--project", "in_project", is_flag=True, help=help)
-
-
-def load_settings() -> Settings:
-    return Settings(find_project())
 
 
 def result(text: str) -> None:

@@ -5,25 +5,27 @@ from typing import Any
 
 import click
 
-from omp.base import secrets, storage, trust
+from omp.api.settings import SCHEMA, load_settings
+from omp.base import secrets, storage
 from omp.base.errors import OmpError
 from omp.base.paths import find_project
-from omp.base.settings import schema
 from omp.base.settings.layers import Settings, config_file
 from omp.base.settings.setting import Setting, as_text
 from omp.cli import common
-from omp.cli.common import json_option, load_settings, remark
+from omp.cli.common import json_option, remark
+from omp.llm.settings import ROLES
+from omp.workspace import trust
 
 
 @common.completer
 def _complete_value(context: click.Context) -> Iterable[str]:
-    setting = schema.find(context.params.get("key") or "")
-    if setting in schema.models.ROLES.values():
+    setting = SCHEMA.find(context.params.get("key") or "")
+    if setting in ROLES.values():
         return common.known_models()
     return setting.choices
 
 
-key_argument = click.argument("key", shell_complete=common.completer(lambda _: schema.meanings()))
+key_argument = click.argument("key", shell_complete=common.completer(lambda _: SCHEMA.meanings()))
 project_option = common.project_option("Use the project's .omp/config.yml.")
 
 
@@ -40,7 +42,7 @@ def config() -> None:
 @json_option
 def list_(in_project: bool, as_json: bool) -> None:
     """List each setting with its value and where that comes from."""
-    _print_settings(schema.SETTINGS.values(), in_project, as_json)
+    _print_settings(SCHEMA.values(), in_project, as_json)
 
 
 @config.command()
@@ -49,10 +51,11 @@ def list_(in_project: bool, as_json: bool) -> None:
 @json_option
 def get(key: str, in_project: bool, as_json: bool) -> None:
     """Print the value of KEY that is in force, or list a section such as `tools`."""
-    if members := schema.section(key):
+    if members := SCHEMA.section(key):
         _print_settings(members, in_project, as_json)
         return
-    setting, settings = schema.find(key), load_settings()
+    setting = SCHEMA.find(key)
+    settings = load_settings()
     if key in settings.withheld:
         remark(f"The project's {key} is ignored until you run `omp trust`.")
     if in_project and settings.source(setting) != "project":
@@ -69,7 +72,8 @@ def get(key: str, in_project: bool, as_json: bool) -> None:
 @project_option
 def set_(key: str, value: str, in_project: bool) -> None:
     """Check VALUE and save it. A list is `a, b` or `[a, b]`; a mapping is `{a: b}`."""
-    setting, settings = schema.find(key), load_settings()
+    setting = SCHEMA.find(key)
+    settings = load_settings()
     settings.save(setting, setting.convert(value), in_project=in_project)
     source = settings.source(setting)
     if in_project and key in settings.withheld:
@@ -84,8 +88,8 @@ def set_(key: str, value: str, in_project: bool) -> None:
 def unset(key: str, in_project: bool) -> None:
     """Remove KEY from the file."""
     settings = load_settings()
-    if schema.section(key) or not settings.remove_unknown(key, in_project=in_project):
-        settings.save(schema.find(key), None, in_project=in_project)
+    if SCHEMA.section(key) or not settings.remove_unknown(key, in_project=in_project):
+        settings.save(SCHEMA.find(key), None, in_project=in_project)
 
 
 @config.command()

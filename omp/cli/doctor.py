@@ -10,13 +10,16 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import click
 
-from omp.base import paths, trust
-from omp.base.errors import OmpError, explain
+from omp.agent.settings import APPROVAL_MODE
+from omp.api.settings import load_settings
+from omp.base import paths
+from omp.base.errors import OmpError
+from omp.base.reporting import explain
 from omp.base.settings.layers import Settings, config_file
-from omp.base.settings.schema.models import FALLBACK_CHAINS, ROLES
-from omp.base.settings.schema.tools import APPROVAL_MODE
 from omp.base.text import count
 from omp.cli import common
+from omp.llm.settings import FALLBACK_CHAINS, ROLES
+from omp.workspace import trust
 
 if TYPE_CHECKING:
     from omp.llm.catalog import Catalog
@@ -64,7 +67,7 @@ def doctor(as_json: bool) -> int:
 
 async def _examine(report: Callable[[str, Finding], None]) -> None:
     try:
-        settings = common.load_settings()
+        settings = load_settings()
         settings.validate()
     except (OmpError, OSError) as error:
         report(
@@ -155,7 +158,7 @@ async def _memory(settings: Settings) -> Findings:
 async def _tools(settings: Settings) -> Findings:
     from shutil import which
 
-    from omp.base import sandbox
+    from omp.workspace.running.sandbox.bubblewrap import Sandbox
 
     install = "Install {} with your package manager."
     if not which("bash"):
@@ -168,14 +171,15 @@ async def _tools(settings: Settings) -> Findings:
         )
     if present := [program for program in ("bash", "git", "rg") if which(program)]:
         yield Finding("ok", f"On PATH: {', '.join(present)}.")
-    if problem := sandbox.problem():
+    if problem := Sandbox(settings.project, settings).problem():
         yield Finding("warning", "Commands run without a sandbox.", problem)
     else:
         yield Finding("ok", "The sandbox is available.")
 
 
 async def _permissions(settings: Settings) -> Findings:
-    home, mode = paths.home(), settings[APPROVAL_MODE]
+    home = paths.home()
+    mode = settings[APPROVAL_MODE]
     quoted = shlex.quote(str(home))
     if not os.access(next(folder for folder in (home, *home.parents) if folder.exists()), os.W_OK | os.X_OK):
         yield Finding("failure", f"omp cannot write to {home}.", f'Run `sudo chown -R "$USER" {quoted}`.')

@@ -8,15 +8,16 @@ from subprocess import Popen
 
 import click
 
+from omp.api.settings import load_settings
 from omp.base import paths, yamledit
 from omp.base.errors import OmpError
-from omp.base.settings.schema.models import ROLES
-from omp.cli.common import load_settings, remark
+from omp.cli.common import remark
 from omp.llm import discovery, keystore, llama_server
 from omp.llm.catalog import Catalog
 from omp.llm.credentials import checked
 from omp.llm.failures import ModelError
 from omp.llm.providers import ANY_SERVER, OWN_SERVER, Facts, Provider, is_address, origin
+from omp.llm.settings import ROLES
 
 MENU = """omp needs a model. Ctrl-C leaves.
   1  Paste an API key

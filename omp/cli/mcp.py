@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from omp.api.settings import load_settings
 from omp.base import paths
 from omp.base.errors import OmpError, did_you_mean
 from omp.cli import common
@@ -150,8 +151,8 @@ def login(name: str, scopes: tuple[str, ...]) -> None:
 
 
 def _configured() -> "Configured":
-    from omp.base import trust
     from omp.features.mcp import config
+    from omp.workspace import trust
 
     project = paths.find_project()
     if (files := config.project_files(project)) and not trust.is_trusted(project):
@@ -168,7 +169,7 @@ def _server(found: "Configured", name: str) -> "Server":
     if name not in found.servers:
         hint = did_you_mean(name, found.servers) or " See `omp mcp list`."
         raise OmpError(f'There is no MCP server "{name}".{hint}')
-    return Server(found.servers[name], common.load_settings(), warn=lambda _: None)
+    return Server(found.servers[name], load_settings(), warn=lambda _: None)
 
 
 async def _check(servers: list["Server"], as_json: bool) -> int:

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import click
 
+from omp.api.settings import load_settings
 from omp.base.errors import OmpError
-from omp.base.settings.schema.memory import BACKEND
 from omp.base.text import clean, one_line
 from omp.cli import common
 from omp.cli.common import json_option, yes_option
 from omp.features.memory.backend import Services, open_backend, require_memory
 from omp.features.memory.operations import LISTED_ITEMS, RECALLED_ITEMS, Console, Operations
+from omp.features.memory.settings import BACKEND
 
 FREE_TEXT = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
 LOGGED_PROGRESS_SECONDS = 2
@@ -25,7 +26,8 @@ Limit = click.IntRange(1, 1_000_000_000)
 
 class _Terminal(Console):
     def __init__(self, as_json: bool = False, yes: bool = False) -> None:
-        self.as_json, self._yes = as_json, yes
+        self.as_json = as_json
+        self._yes = yes
         self._logged_at = time.monotonic()
 
     def result(self, text: str) -> None:
@@ -55,7 +57,8 @@ def _run(
     as_json: bool = False,
     yes: bool = False,
 ) -> None:
-    settings, console = common.load_settings(), _Terminal(as_json, yes)
+    settings = load_settings()
+    console = _Terminal(as_json, yes)
     require_memory(settings)
     settings.validate()
     import asyncio
@@ -85,7 +88,7 @@ def _complete_id(context: click.Context) -> Iterable[str]:
     """Tab asks no server, so it knows only local memory."""
     from omp.features.memory.local.library import Library
 
-    if (settings := common.load_settings())[BACKEND] != "local":
+    if (settings := load_settings())[BACKEND] != "local":
         return ()
     items = Library(settings).items("global" if context.params.get("is_global") else "project", LISTED_ITEMS)
     return {item.id: item.text for item in reversed(items)}
@@ -105,7 +108,7 @@ def memory() -> None:
 @json_option
 def recall(query: tuple[str, ...], limit: int, as_json: bool) -> None:
     """Find the memories that match QUERY, best first."""
-    settings = common.load_settings()
+    settings = load_settings()
     if settings[BACKEND] == "local":  # importing asyncio would take longer than this whole search
         from omp.features.memory.local.library import Library
 

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from omp.api.settings import load_settings
 from omp.base.errors import OmpError, did_you_mean
-from omp.base.settings.schema.models import ROLES
 from omp.base.text import count
 from omp.cli import common
+from omp.llm.settings import ROLES
 
 if TYPE_CHECKING:
     from omp.llm.catalog import Catalog
@@ -28,7 +29,7 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
 def load_catalog() -> "Catalog":
     from omp.llm.catalog import Catalog
 
-    catalog = Catalog(common.load_settings())
+    catalog = Catalog(load_settings())
     for problem in catalog.problems:
         common.remark(problem)
     return catalog
@@ -38,7 +39,7 @@ def load_catalog() -> "Catalog":
 def complete_provider(context: click.Context) -> Iterable[str]:
     from omp.llm.catalog import Catalog
 
-    return Catalog(common.load_settings()).providers
+    return Catalog(load_settings()).providers
 
 
 @click.group(invoke_without_command=True)
@@ -107,7 +108,8 @@ def _rates(price: Any) -> dict[str, float] | None:
 
 
 def _roles(catalog: "Catalog") -> dict[str, list[str]]:
-    settings, roles = common.load_settings(), dict[str, list[str]]()
+    settings = load_settings()
+    roles = dict[str, list[str]]()
     for role, setting in ROLES.items():
         try:
             if settings[setting] or role == "default":
@@ -126,7 +128,7 @@ def use(selector: str, role: str, in_project: bool) -> None:
 
     SELECTOR is provider/id or part of it, and may end in a thinking level, as in sonnet:high.
     """
-    settings = common.load_settings()
+    settings = load_settings()
     model = wait_for(load_catalog().resolve(selector))
     chosen = model.label if selector.endswith(f":{model.thinking}") else model.selector
     settings.save(ROLES[role], chosen, in_project=in_project)
@@ -219,7 +221,8 @@ def check(selectors: tuple[str, ...], as_json: bool) -> int:
     """Have models make one small tool call, and time it. By default, check the default model."""
     from omp.llm.check import check as try_out
 
-    settings, catalog = common.load_settings(), load_catalog()
+    settings = load_settings()
+    catalog = load_catalog()
     chosen = [wait_for(catalog.resolve(selector)) for selector in selectors or ["@default"]]
     results = []
     for model in chosen:
@@ -268,7 +271,8 @@ def serve(source: str | None, extra: tuple[str, ...], port: int, context: int | 
     from omp.llm import llama_server
 
     if source and source.startswith("-"):
-        extra, source = (source, *extra), None
+        extra = (source, *extra)
+        source = None
     with firstrun.local_model(source, port, context or llama_server.DEFAULT_WINDOW, extra) as server:
         common.remark("Use it from another terminal with `omp chat -m served`. Ctrl-C stops it.")
         try:

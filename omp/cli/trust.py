@@ -2,9 +2,10 @@
 
 import click
 
+from omp.api.settings import load_settings
 from omp.base import paths
-from omp.base import trust as store
-from omp.cli.common import load_settings, remark
+from omp.cli.common import remark
+from omp.workspace import trust as store
 
 
 @click.command()

@@ -1,9 +1,8 @@
 """`/help`"""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection
 
 from omp.agent.command import Command
-from omp.agent.extension import Extension
 from omp.agent.session import SHELL_ESCAPE, Session
 from omp.base.text import one_line
 from omp.llm.messages import View
@@ -11,23 +10,20 @@ from omp.llm.messages import View
 WIDEST_NAME = 23
 
 
-class Help(Extension):
-    def __init__(self, session: Session, keys: dict[str, str], hidden: Collection[str] = ()) -> None:
-        super().__init__(session.host)
-        self._session, self._keys, self._hidden = session, keys, hidden
-
-    def commands(self) -> Iterable[Command]:
-        yield Command("help", "List commands and keys" if self._keys else "List commands", self._help)
-
-    async def _help(self, _: str) -> None:
+def help_command(
+    session: Callable[[], Session], keys: dict[str, str], hidden: Collection[str] = ()
+) -> Command:
+    async def show(_: str) -> None:
         commands = {
             one_line(f"{'' if name == SHELL_ESCAPE else '/'}{name} {command.usage}"): command.help
-            for name, command in self._session.commands().items()
-            if name not in self._hidden
+            for name, command in session().commands().items()
+            if name not in hidden
         }
-        self.host.show(View("Commands", _listing(commands)))
-        if self._keys:
-            self.host.show(View("Keys", _listing(self._keys)))
+        session().host.show(View("Commands", _listing(commands)))
+        if keys:
+            session().host.show(View("Keys", _listing(keys)))
+
+    return Command("help", "List commands and keys" if keys else "List commands", show)
 
 
 def _listing(meanings: dict[str, str]) -> str:

@@ -1,16 +1,18 @@
 """Print mode: one prompt, the answer on stdout, everything else on stderr."""
 
 import sys
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from omp.agent.command import Command
 from omp.agent.events import Event, MessageAdded, Notice, RunEnded, Shown
 from omp.agent.frontend import Frontend
-from omp.agent.options import Options
 from omp.agent.session import Session
-from omp.app import open_session
 from omp.base import jsonio
 from omp.base.text import clean, printable
+from omp.frontends.help import help_command
+from omp.frontends.launch import Launch
 from omp.frontends.signals import INTERRUPTED, run_until_signal
 from omp.llm.messages import AssistantMessage, Text, ToolResult, text_of
 
@@ -20,29 +22,25 @@ if TYPE_CHECKING:
 EXIT_CODES = {"done": 0, "failed": 1, "aborted": INTERRUPTED}
 
 
-def run(options: Options, prompt: str, piped: str = "", *, as_json: bool) -> int:
-    return run_until_signal(_run(options, prompt, piped, Printer(as_json)))
+def run(launch: Launch, prompt: str, piped: str = "", *, as_json: bool) -> int:
+    return run_until_signal(_run(launch, prompt, piped, Printer(as_json)))
 
 
-async def _run(options: Options, prompt: str, piped: str, printer: "Printer") -> int:
-    printer.session = session = await open_session(options, printer)
-    if prompt.startswith("/"):
-        from omp.frontends.help import Help
-
-        session.host.extensions.insert(0, Help(session, {}))
-    try:
+async def _run(launch: Launch, prompt: str, piped: str, printer: "Printer") -> int:
+    async with launch.runtime() as runtime:
+        printer.session = session = await runtime.open(launch.options, printer)
         await session.submit(prompt, attached=(Text(clean(piped)),) if piped else ())
         outcome = await session.wait()
-    finally:
-        await session.close()
     return 1 if printer.pipe_closed else EXIT_CODES[outcome]
 
 
 class Printer(Frontend):
     """An answer is printed once it is whole: a retry could not take streamed text back."""
 
+    session: Session
+    """There once it is open."""
+
     def __init__(self, as_json: bool) -> None:
-        self.session: Session | None = None
         self.pipe_closed = False
         self._as_json = as_json
 
@@ -52,6 +50,9 @@ class Printer(Frontend):
 
         return Renderer.for_stream(sys.stderr, brief=True)
 
+    def commands(self) -> Iterable[Command]:
+        yield help_command(lambda: self.session, {})
+
     def on_event(self, event: Event) -> None:
         if self.pipe_closed:
             return
@@ -59,7 +60,7 @@ class Printer(Frontend):
             self._print(event)
         except BrokenPipeError:
             self.pipe_closed = True
-            if self.session:
+            if hasattr(self, "session"):
                 self.session.abort()
 
     def _print(self, event: Event) -> None:

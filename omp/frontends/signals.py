@@ -1,11 +1,10 @@
 """Running a front end so that a signal ends it in good order."""
 
 import asyncio
+import gc
 import signal
 from collections.abc import Coroutine
 from typing import Any
-
-from omp import startup
 
 INTERRUPTED = 130
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -19,7 +18,7 @@ def run_until_signal(work: Coroutine[Any, Any, int]) -> int:
     task = loop.create_task(work)
     for number in STOP_SIGNALS:
         loop.add_signal_handler(number, task.cancel)
-    loop.call_later(START_UP_SECONDS, startup.resume_collecting)
+    loop.call_later(START_UP_SECONDS, _resume_collecting)
     try:
         return loop.run_until_complete(task)
     except asyncio.CancelledError:
@@ -27,3 +26,9 @@ def run_until_signal(work: Coroutine[Any, Any, int]) -> int:
     finally:
         for number in STOP_SIGNALS:
             loop.remove_signal_handler(number)
+
+
+def _resume_collecting() -> None:
+    """What was imported stays for good, so no collection needs to look at it."""
+    gc.freeze()
+    gc.set_threshold(2000, 10, 10)

@@ -1,4 +1,4 @@
-"""`--max-cost`: what a process may spend, over its session, subagents and background calls."""
+"""`--max-cost`: what a runtime may spend, over all its sessions, subagents and background calls."""
 
 from omp.base.errors import OmpError
 from omp.base.text import BYTES_PER_TOKEN
@@ -12,16 +12,18 @@ class Budget:
         self.limit = limit
         self.spent = 0.0
 
-    def check(self, model: Model) -> None:
-        """Raise unless a request to the model may be sent."""
-        if self.limit is None:
-            return
-        if model.price is None:
+    def require_price(self, model: Model) -> None:
+        if self.limit is not None and model.price is None:
             raise OmpError(
                 f"--max-cost needs a price, and that of {model.selector} is unknown. "
                 "Give it a `cost` in models.yml."
             )
-        if self.spent >= self.limit and (model.price.input or model.price.output):
+
+    def check(self, model: Model) -> None:
+        """Raise unless a request to the model may be sent."""
+        self.require_price(model)
+        costs_money = model.price and (model.price.input or model.price.output)
+        if self.limit is not None and self.spent >= self.limit and costs_money:
             raise OmpError(f"Stopped at the limit of --max-cost {self.limit:g}: ${self.spent:.4f} is spent.")
 
     def charge(self, reply: Reply, request_bytes: int) -> Usage:

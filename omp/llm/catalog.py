@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from omp.base import paths
 from omp.base.errors import OmpError
 from omp.base.settings.layers import Settings
-from omp.base.settings.schema.models import FALLBACK_CHAINS, ROLES, THINKING
 from omp.llm import matching
 from omp.llm.credentials import Credentials
 from omp.llm.providers import ANY_SERVER, OWN_SERVER, Facts, Provider, built_in, ollama_facts
 from omp.llm.request import Model
+from omp.llm.settings import FALLBACK_CHAINS, ROLES, THINKING
 
 PROBE_SECONDS = 2  # for a usual port, on which nobody said that there is a server
 NO_MODEL = (
@@ -181,7 +181,8 @@ class Catalog:
         for _ in range(len(ROLES) + 2):
             name, colon, suffix = selector.rpartition(":")
             if colon and suffix in THINKING.choices and not self._declared(selector):
-                selector, level = name, level or suffix
+                selector = name
+                level = level or suffix
             if not selector.startswith("@") and selector != "*":
                 return selector, level
             role = selector[1:] or "default"

@@ -4,11 +4,11 @@ import time
 
 from omp.base.errors import OmpError
 from omp.base.settings.layers import Settings
-from omp.base.settings.schema.models import FALLBACK_CHAINS, MAX_RETRIES
 from omp.llm.client import Client, Listener
 from omp.llm.messages import Record, Text, UserMessage
 from omp.llm.reply import Delta, Reply
 from omp.llm.request import Model, Request, ToolSpec
+from omp.llm.settings import FALLBACK_CHAINS, MAX_RETRIES
 
 _TOOL = ToolSpec(
     "read",
@@ -43,7 +43,8 @@ class _Stopwatch(Listener):
     first_token_ms: int | None = None
 
     def on_attempt(self, reply: Reply) -> None:
-        self.started, self.first_token_ms = time.perf_counter(), None
+        self.started = time.perf_counter()
+        self.first_token_ms = None
 
     def on_delta(self, delta: Delta) -> None:
         if self.first_token_ms is None:
@@ -55,7 +56,7 @@ class _Stopwatch(Listener):
 
 async def check(settings: Settings, model: Model) -> Checked:
     """Neither retries nor fallbacks may hide a failure here."""
-    client = Client(Settings(settings.project, {MAX_RETRIES.key: 0, FALLBACK_CHAINS.key: {}}))
+    client = Client(settings.with_flags({MAX_RETRIES.key: 0, FALLBACK_CHAINS.key: {}}))
     stopwatch = _Stopwatch()
     request = Request(model, "", [UserMessage((Text(_QUESTION),))], [_TOOL], max_tokens=_OUTPUT_LIMIT)
     try:
@@ -66,7 +67,8 @@ async def check(settings: Settings, model: Model) -> Checked:
     finally:
         await client.close()
     ok = any(call.name == _TOOL.name and not call.malformed for call in reply.calls)
-    problem, usage = None if ok else NO_CALL, reply.usage
+    problem = None if ok else NO_CALL
+    usage = reply.usage
     return Checked(
         model.selector, ok, problem, stopwatch.first_token_ms, total_ms, usage.total_tokens, usage.cost.total
     )

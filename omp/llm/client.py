@@ -10,21 +10,21 @@ from msgspec.structs import replace
 from omp.base.errors import OmpError
 from omp.base.ids import uuid7
 from omp.base.settings.layers import Settings
-from omp.base.settings.schema.models import MAX_RETRIES, RETRY_BASE_DELAY, RETRY_MAX_DELAY
 from omp.llm import keystore
 from omp.llm.budget import Budget
 from omp.llm.catalog import Catalog
+from omp.llm.connections import Connections
 from omp.llm.dialects import Dialect, new_dialect
 from omp.llm.failures import ModelError
 from omp.llm.messages import AssistantMessage, Image, Usage
 from omp.llm.providers import MORE_WINDOW
 from omp.llm.reply import Delta, Reply
 from omp.llm.request import Model, Request
+from omp.llm.settings import MAX_RETRIES, RETRY_BASE_DELAY, RETRY_MAX_DELAY
 from omp.llm.sse import Wiretap
 
 if TYPE_CHECKING:
     from omp.llm.repairs import Repair
-    from omp.llm.transport import Transport
 
 LONGEST_BACKOFF_SECONDS = 8
 EMPTY_REPLY_RETRIES = 2
@@ -50,23 +50,23 @@ class Client:
     """Shared by a session, its subagents and its background work."""
 
     def __init__(
-        self, settings: Settings, *, max_cost: float | None = None, raw_sse: str | None = None
+        self, settings: Settings, budget: Budget | None = None, connections: Connections | None = None
     ) -> None:
+        """A budget and connections that are given stay the caller's, who may share them."""
         self.catalog = Catalog(settings)
-        self.budget = Budget(max_cost)
+        self.budget = budget or Budget(None)
         self.wiretap = Wiretap()
         self.warn: Callable[[str], None] = lambda notice: None
         """Hears of the fallbacks of requests that have no listener."""
         self.on_discard: Callable[[Model, Usage], None] = lambda model, usage: None
         """Hears of each try that used tokens and whose reply no caller gets."""
         self._settings = settings
-        self._transport: Transport | None = None
+        self._connections = connections or Connections()
+        self._owns_connections = connections is None
         self._dialects: dict[tuple[str, str], Dialect] = {}
         self._repairs: dict[str, list[Repair]] = {}
         self._session_ids: dict[str, str] = {}
         self._fallbacks_taken: dict[str, Model] = {}
-        if raw_sse:
-            self.wiretap.record_to(raw_sse)
 
     async def complete(self, request: Request, listener: Listener | None = None) -> AssistantMessage:
         request = replace(request, session_id=self._provider_session(request.session_id))
@@ -88,8 +88,8 @@ class Client:
 
     async def close(self) -> None:
         self.wiretap.close()
-        if self._transport:
-            await self._transport.close()
+        if self._owns_connections:
+            await self._connections.close()
 
     async def _fall_back(
         self, request: Request, listener: Listener | None, charges: Charges
@@ -150,8 +150,9 @@ class Client:
     ) -> AssistantMessage:
         from omp.llm.transport import Reader, Transport  # httpx is the costliest import of all
 
-        self._transport = self._transport or Transport(self._settings)
-        dialect, reply = self._dialect(request), Reply(request.model)
+        transport = Transport(self._settings, self._connections.http)
+        dialect = self._dialect(request)
+        reply = Reply(request.model)
         wire = dialect.encode(request, key)
         if request.model.truncates_silently:
             blocks = (block for message in request.messages for block in message.content)
@@ -160,7 +161,7 @@ class Client:
         listener.on_attempt(reply)
         try:
             reader = Reader(dialect.decoder(reply, request), reply, listener.on_delta, self.wiretap)
-            await self._transport.send(wire, reader)
+            await transport.send(wire, reader)
         finally:
             charges.append((request.model, self.budget.charge(reply, len(wire.body))))
         if request.model.truncates_silently:

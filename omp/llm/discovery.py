@@ -50,7 +50,8 @@ class Link:
     """A line to one provider. Whatever goes wrong on it is a `ModelError`."""
 
     def __init__(self, client: httpx.AsyncClient, model: Model, key: str | None) -> None:
-        self._client, self._dialect = client, new_dialect(model)
+        self._client = client
+        self._dialect = new_dialect(model)
         self._headers = self._dialect.headers(key)
         self._root = model.base_url.removesuffix("/v1")
 

@@ -84,7 +84,8 @@ _SECTIONS: dict[str, type[Record]] = {"cost": _Price, "compat": _Compat, "discov
 
 class _Mistake(Exception):
     def __init__(self, keys: Keys, problem: str) -> None:
-        self.keys, self.problem = keys, problem
+        self.keys = keys
+        self.problem = problem
 
 
 class ModelsFile:

@@ -89,7 +89,8 @@ async def _is_listening(address: str) -> bool:
 
 async def key_snapshot(catalog: Catalog) -> dict[str, Any]:
     """Every key in use and its block, in the shape of oh-my-pi's credential broker, without the secrets."""
-    store, credentials = keystore.read(), []
+    store = keystore.read()
+    credentials = []
     for provider in catalog.providers.values():
         try:
             keys = await catalog.credentials.keys(provider.model())

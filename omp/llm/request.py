@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from omp.base.settings.schema.models import Thinking
 from omp.llm.messages import Cost, Message, Usage
+from omp.llm.settings import Thinking
 
 MAX_TOKENS = 10**12  # no true count or window is larger
 MAX_DOLLARS = 1e9  # nor any price or charge
@@ -64,7 +64,8 @@ class Model(Struct, frozen=True, kw_only=True):
 
     def usage(self, input: int, output: int, cache_read: int = 0, cache_write: int = 0) -> Usage:
         """These tokens, with what they cost now."""
-        price, hour = self.price or Cost(), time.gmtime().tm_hour
+        price = self.price or Cost()
+        hour = time.gmtime().tm_hour
         for rate in self.rates:
             if input + cache_read + cache_write > rate.above_tokens and (
                 not rate.hours or hour in rate.hours

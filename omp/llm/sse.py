@@ -102,7 +102,8 @@ def _raw_frames(block: bytes) -> Iterator[RawFrame]:
     for frame in re.split(rb"\n\n+", re.sub(rb"\r\n?", b"\n", block).strip(b"\n")):
         if frame:
             text = secrets.mask(frame.decode(errors="replace"))
-            lines, event = text.split("\n"), next(SSEClient([text.encode()]).events(), None)
+            lines = text.split("\n")
+            event = next(SSEClient([text.encode()]).events(), None)
             if event is None:  # a comment
                 yield RawFrame(None, "", lines)
             else:

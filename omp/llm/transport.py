@@ -8,10 +8,10 @@ import msgspec
 
 from omp.base import http
 from omp.base.settings.layers import Settings
-from omp.base.settings.schema.models import FIRST_BYTE_TIMEOUT, IDLE_TIMEOUT
 from omp.llm.dialects import Decoder, WireRequest
 from omp.llm.failures import ModelError, classify
 from omp.llm.reply import Delta, Reply
+from omp.llm.settings import FIRST_BYTE_TIMEOUT, IDLE_TIMEOUT
 from omp.llm.sse import FrameBuffer, Wiretap, data_in
 
 TRAILER_SECONDS = 2.0  # for usage and the sentinel, once the reply is whole
@@ -26,7 +26,9 @@ class Reader:
         self, decode: Decoder, reply: Reply, on_delta: Callable[[Delta], None], tap: Wiretap
     ) -> None:
         self.reply = reply
-        self._decode, self._on_delta, self._tap = decode, on_delta, tap
+        self._decode = decode
+        self._on_delta = on_delta
+        self._tap = tap
         self._buffer = FrameBuffer()
         self._last_block = b""
 
@@ -62,7 +64,8 @@ class Reader:
             return
         self._last_block = block
         self._tap.feed(block)
-        reply, decode = self.reply, self._decode
+        reply = self.reply
+        decode = self._decode
         for data in data_in(block):
             if data and not reply.ended:
                 decode(data)
@@ -75,9 +78,9 @@ class Reader:
 
 
 class Transport:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, client: httpx.AsyncClient) -> None:
         self._settings = settings
-        self._client = http.new_client()
+        self._client = client
 
     async def send(self, wire: WireRequest, reader: Reader) -> None:
         """Fill the reader's reply, or raise `ModelError`."""
@@ -100,9 +103,6 @@ class Transport:
             if response:  # a cycle through its stream would keep the request's body until a collection
                 response.stream = httpx.ByteStream(b"")
         reader.finish()
-
-    async def close(self) -> None:
-        await self._client.aclose()
 
     def _patience(self, reply: Reply) -> float:
         if reply.stop_reason:

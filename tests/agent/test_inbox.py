@@ -11,7 +11,7 @@ from omp.agent.events import ChipsChanged, InputRestored
 from omp.agent.frontend import Frontend
 from omp.agent.inbox import Timing
 from omp.agent.options import Options
-from omp.app import open_session
+from omp.api.runtime import Runtime
 from omp.base.errors import OmpError
 from omp.llm.failures import ModelError
 from omp.llm.messages import AssistantMessage, Text, Usage, UserMessage, note
@@ -34,7 +34,7 @@ class Watcher(Frontend):
 
 async def play(actions, folder):
     watcher, replies, typed, commands = Watcher(), asyncio.Queue(), [], []
-    session = await open_session(Options(cwd=folder, save=False), watcher)
+    session = await Runtime().open(Options(cwd=folder, save=False), watcher)
     host = session.host
 
     async def complete(request, listener=None):

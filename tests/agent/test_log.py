@@ -11,13 +11,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from omp.agent import usage
 from omp.agent.frontend import Frontend
-from omp.agent.log import context, reader
+from omp.agent.log import context, reader, usage
 from omp.agent.log.entries import CompactionEntry, CustomEntry
 from omp.agent.log.log import Log
 from omp.agent.options import Options
-from omp.app import open_session
+from omp.api.runtime import Runtime
 from omp.llm.messages import Text, UserMessage
 from tests.support.scripted_model import Reply, say
 from tests.support.user import User
@@ -46,7 +45,7 @@ def script(user, window, rounds):
 
 
 async def converse(user, path, lines):
-    session = await open_session(Options(cwd=user.project, resume=path), Frontend())
+    session = await Runtime().open(Options(cwd=user.project, resume=path), Frontend())
     log = session.host.log
     try:
         for line in filter(None, lines):

@@ -17,6 +17,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from omp.base.scope import Scope
+
 HERE = Path(__file__).parent
 CACHE = user_cache_path("omp-bench")
 PEERS = (
@@ -98,4 +100,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with Scope().entered():
+        main()

@@ -20,14 +20,14 @@ def imported(user, *arguments):
     return {line.rpartition("|")[2].strip() for line in report.split("\n") if line.startswith("import time")}
 
 
-def test_f37_commands_import_only_what_they_use(user, model):
+def test_commands_import_only_what_they_use(user, model):
     assert not imported(user, "--version") & (HEAVY | {"asyncio", "yaml", "msgspec"})
     assert not imported(user, "--help") & (HEAVY | {"asyncio", "yaml"})
     model.play([say("Hi.")])
-    assert imported(user, "chat", "-p", "Hello") & HEAVY == {"httpx"}
+    assert imported(user, "chat", "-p", "Hello") & HEAVY == {"httpx", "pygments"}  # httpx imports it
 
 
-def test_f37_starting_the_repl_sends_nothing(user, model):
+def test_starting_the_repl_sends_nothing(user, model):
     terminal = user.repl()
     terminal.enter("/exit")
     assert terminal.wait_exit() == 0

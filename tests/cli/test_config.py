@@ -54,7 +54,7 @@ def test_a_bad_value_is_placed_and_can_be_repaired(user, file):
     assert "OMP_RETRY_MAX_RETRIES: retry.maxRetries cannot be" in failed.stderr
 
 
-def test_f31_setting_a_value_changes_that_line_alone(user, file):
+def test_setting_a_value_changes_that_line_alone(user, file):
     before = (
         "\ufeff# top\r\nmine:   [1,2]\r\n\r\ntools:\r\n    # why\r\n    approvalMode: yolo  # bold\r\n# end"
     )
@@ -64,14 +64,14 @@ def test_f31_setting_a_value_changes_that_line_alone(user, file):
     assert "config.yml:2: unknown setting `mine`" in user.run("config", "list").stderr
 
 
-def test_f32_a_bare_off_is_the_string(user, file):
+def test_a_bare_off_is_the_string(user, file):
     file.write_text("defaultThinkingLevel: off\nmemory: {backend: off}\nhideThinkingBlock: On\n")
     values = json.loads(user.run("config", "list", "--json").stdout)
     assert [values[key] for key in ("defaultThinkingLevel", "memory.backend")] == ["off", "off"]
     assert values["hideThinkingBlock"] is True
 
 
-def test_f33_concurrent_writers_lose_nothing(user):
+def test_concurrent_writers_lose_nothing(user):
     roles = [f"modelRoles.{role}" for role in ("default", "smol", "slow", "plan", "task", "advisor")]
     keys = [
         *roles,
@@ -97,13 +97,13 @@ def test_f33_concurrent_writers_lose_nothing(user):
     ],
     ids=["syntax", "repeat", "utf-16", "depth", "cycle"],
 )
-def test_f33_a_file_that_does_not_parse_is_left_alone(user, file, content, message):
+def test_a_file_that_does_not_parse_is_left_alone(user, file, content, message):
     file.write_bytes(content)
     assert message in user.run("config", "set", "retry.maxRetries", "1", code=1).stderr
     assert file.read_bytes() == content
 
 
-def test_f15_a_linked_config_stays_linked(user, file):
+def test_a_linked_config_stays_linked(user, file):
     real = user.write(user.home / "dotfiles/omp.yml", "# synced\n")
     file.symlink_to(real)
     user.run("config", "set", "retry.maxRetries", "1")

@@ -33,7 +33,7 @@ def test_add_list_and_remove_keep_the_rest_of_the_file_and_the_originals_servers
     assert original.read_text() == before
 
 
-def test_f23_adding_to_a_project_does_not_trust_other_peoples_servers(user):
+def test_adding_to_a_project_does_not_trust_other_peoples_servers(user):
     user.write(".mcp.json", '{"mcpServers": {"theirs": {"command": "x"}}}')
     user.run("mcp", "add", "mine", "--project", "y")
     assert listed(user) == {}

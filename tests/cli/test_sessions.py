@@ -27,7 +27,7 @@ def listed(user, *flags, **options):
     return json.loads(user.run("sessions", "list", "--json", *flags, **options).stdout)
 
 
-def test_f1_a_call_without_a_result_is_answered_and_never_run_again(user):
+def test_a_call_without_a_result_is_answered_and_never_run_again(user):
     calls = [("write", {"path": name, "content": "x"}) for name in ("a.txt", "b.txt")]
     user.chat(Reply(calls=calls), say("Both."))
     go_on(user, "More.")
@@ -42,7 +42,7 @@ def test_f1_a_call_without_a_result_is_answered_and_never_run_again(user):
 
 
 @pytest.mark.parametrize("tail", [b'{"type":"mess', '{"type":"message","text":"€'.encode()[:-1]])
-def test_f2_a_torn_last_line_loses_nothing_else(user, tail):
+def test_a_torn_last_line_loses_nothing_else(user, tail):
     user.chat(say("One."))
     [path] = user.sessions()
     path.write_bytes(torn := path.read_bytes() + tail)
@@ -52,7 +52,7 @@ def test_f2_a_torn_last_line_loses_nothing_else(user, tail):
     assert go_on(user)[0] == ["Go.", "One.", "Two.", "Fine.", "Next."]
 
 
-def test_f2_nul_bytes_lose_only_the_record_that_they_replace(user):
+def test_nul_bytes_lose_only_the_record_that_they_replace(user):
     user.chat(say("One."))
     go_on(user, "Two.")
     rewrite(user.sessions()[0], lambda line: line[:40] + bytes(300) if b"One." in line else line)
@@ -60,7 +60,7 @@ def test_f2_nul_bytes_lose_only_the_record_that_they_replace(user):
     assert sent == ["Go.", "Two.", "Fine.", "Next."] and "damaged record" in remarks
 
 
-def test_f2_a_write_error_is_shown_and_the_session_survives(user):
+def test_a_write_error_is_shown_and_the_session_survives(user):
     user.chat(say("One."))
     room = user.sessions()[0].stat().st_size + 50
 
@@ -74,7 +74,7 @@ def test_f2_a_write_error_is_shown_and_the_session_survives(user):
     assert go_on(user)[0] == ["Go.", "One.", "Next."]
 
 
-def test_f3_a_second_writer_is_refused_and_leaving_moves_nothing(user):
+def test_a_second_writer_is_refused_and_leaving_moves_nothing(user):
     user.chat(say("One."))
     [path] = user.sessions()
     first, before = user.repl("-c"), path.read_bytes()
@@ -85,7 +85,7 @@ def test_f3_a_second_writer_is_refused_and_leaving_moves_nothing(user):
     assert path.read_bytes() == before and go_on(user)[0] == ["Go.", "One.", "Next."]
 
 
-def test_f4_unicode_line_separators_split_no_record(user):
+def test_unicode_line_separators_split_no_record(user):
     text = "a\u2028b\u0085c\u2029d"
     user.chat(say(text), prompt=text)
     assert text.encode() in user.sessions()[0].read_bytes()

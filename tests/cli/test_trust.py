@@ -4,7 +4,7 @@ from tests.support.scripted_model import ScriptedModel, call, say
 from tests.support.terminal import ENTER
 
 
-def test_f24_an_untrusted_project_cannot_redirect_the_key(user):
+def test_an_untrusted_project_cannot_redirect_the_key(user):
     user.declare_model({"apiKey": "MY_API_KEY"})
     user.env["MY_API_KEY"] = "made-up-key-123"
     with ScriptedModel() as other:
@@ -22,7 +22,7 @@ def test_f24_an_untrusted_project_cannot_redirect_the_key(user):
         assert user.chat().stdout == "Theirs.\n"
 
 
-def test_f23_trust_is_tied_to_content_and_path(user):
+def test_trust_is_tied_to_content_and_path(user):
     def mode(**options):
         return user.run("config", "get", "tools.approvalMode", **options).stdout.strip()
 

@@ -56,7 +56,7 @@ def test_places_that_need_consent(user):
     assert "hunter2" not in user.model.requests[-1].text
 
 
-def test_f21_every_part_of_a_command_must_be_allowed(user):
+def test_every_part_of_a_command_must_be_allowed(user):
     user.configure({"bash": {"allow": ["echo *"]}})
     joins = ["echo a && X", "echo a; X", "echo a | X", "echo a & X", "echo a\nX", "echo $(X)", "echo `X`"]
     joins += ['echo "$(X)"', "echo <(X)", "echo a || (X)", "if echo; then X; fi"]
@@ -65,7 +65,7 @@ def test_f21_every_part_of_a_command_must_be_allowed(user):
     assert not (user.project / "marker").exists()
 
 
-def test_f22_assignments_wrappers_and_redirects_are_seen_through(user):
+def test_assignments_wrappers_and_redirects_are_seen_through(user):
     user.configure({"bash": {"allow": ["*"], "ask": ["touch *"]}})
     commands = [
         "X=1 touch marker",
@@ -105,7 +105,7 @@ def test_once_always_and_no_with_a_reason(user, model):
     assert denied(user.use_tools(bash("touch four"), mode="write", cwd=user.root / "other")) == [True]
 
 
-def test_f28_a_question_shows_the_whole_command_and_its_control_characters(user, model):
+def test_a_question_shows_the_whole_command_and_its_control_characters(user, model):
     model.play([bash("touch a \r\x1b[2K ls\nrm hidden")])
     terminal = user.repl("go")
     terminal.wait_for("Allow this?")
@@ -124,7 +124,7 @@ def test_an_edit_is_shown_before_it_is_approved(user, model):
     assert "-old\n+new" in terminal.text
 
 
-def test_f25_keys_are_masked_in_everything_that_is_stored_or_sent(user, model):
+def test_keys_are_masked_in_everything_that_is_stored_or_sent(user, model):
     key, token = "made-up-key-4711", "ghp_" + "a1" * 18
     user.env["LAB_KEY"] = key
     user.declare_model({"apiKey": "LAB_KEY"})

@@ -51,13 +51,13 @@ def test_odd_arguments_get_clear_errors(user):
     assert fine == ["ok"] * 3
 
 
-def test_f18_a_background_child_does_not_hold_the_call_and_stdin_is_empty(user):
+def test_a_background_child_does_not_hold_the_call_and_stdin_is_empty(user):
     looping, cat = run(user, "(while :; do echo x; sleep 1; done) & echo $! > pid; echo done", "cat")
     assert "done" in looping.split("\n") and cat == "(no output)"
     eventually(lambda: not is_running(child_of(user)))
 
 
-def test_f19_a_timeout_kills_the_group_allows_cleaning_up_and_returns_partial_output(user):
+def test_a_timeout_kills_the_group_allows_cleaning_up_and_returns_partial_output(user):
     user.configure({"bash": {"timeoutSeconds": 1}})
     tidy = call("bash", command="trap 'echo cleaned; exit' TERM; sleep 300 & wait")
     results = user.use_tools(call("bash", command=STUBBORN, timeout=0.8), tidy)
@@ -66,7 +66,7 @@ def test_f19_a_timeout_kills_the_group_allows_cleaning_up_and_returns_partial_ou
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
-def test_f19_no_command_survives_a_signal_to_omp(user, number):
+def test_no_command_survives_a_signal_to_omp(user, number):
     user.model.play([call("bash", command=STUBBORN)])
     omp = user.start("chat", "--json", "--approval-mode", "yolo", "-p", "Go.")
     assert any('"tool_output"' in line for line in omp.stdout)
@@ -83,7 +83,7 @@ def test_f19_no_command_survives_a_signal_to_omp(user, number):
         )
 
 
-def test_f19_ctrl_c_stops_a_command_whose_output_was_live(user):
+def test_ctrl_c_stops_a_command_whose_output_was_live(user):
     user.model.play([call("bash", command=f"printf 'step %s' 1; {STUBBORN}")])
     terminal = user.repl("--approval-mode", "yolo", "Go.")
     terminal.wait_for("step 1partial")
@@ -94,7 +94,7 @@ def test_f19_ctrl_c_stops_a_command_whose_output_was_live(user):
     eventually(lambda: not is_running(child))
 
 
-def test_f20_huge_output_keeps_its_ends_and_memory_stays_flat(user):
+def test_huge_output_keeps_its_ends_and_memory_stays_flat(user):
     memory = "ps -o rss= -p $PPID"
     flood = "echo start; head -c 200000000 /dev/zero | tr '\\0' x; echo; echo end"
     many = Reply(calls=[("bash", {"command": "echo hello"})] * 500)
@@ -109,7 +109,7 @@ def test_f20_huge_output_keeps_its_ends_and_memory_stays_flat(user):
     )
 
 
-def test_f25_a_key_reaches_no_spill_file_event_or_request_even_in_part(user):
+def test_a_key_reaches_no_spill_file_event_or_request_even_in_part(user):
     straddling = (
         f"head -c {capture.HEAD_BYTES - 12} /dev/zero | tr '\\0' '\\n'; yes $MY_API_KEY | head -30000"
     )

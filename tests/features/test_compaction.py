@@ -60,7 +60,7 @@ def test_budgets_scale_to_a_million_tokens(user):
     assert not refused and entry["tokensBefore"] > 850_000 and entry["tokensAfter"] < 130_000
 
 
-def test_f8_rules_request_todos_and_files_survive_a_useless_summary(user):
+def test_rules_request_todos_and_files_survive_a_useless_summary(user):
     user.declare_model(contextWindow=8000)
     user.write("AGENTS.md", "Always use MARKER-RULE.")
     user.model.aside = "ok"
@@ -169,7 +169,7 @@ def test_switched_off_it_leaves_the_context_alone(user):
     assert not of_type(user, "compaction")
 
 
-def test_f6_usage_that_never_falls_stops_the_run(user):
+def test_usage_that_never_falls_stops_the_run(user):
     script = reads(user, 30, 50)
     for reply in script:
         reply.prompt_tokens = 125_000
@@ -180,7 +180,7 @@ def test_f6_usage_that_never_falls_stops_the_run(user):
     )
 
 
-def test_f6_a_system_prompt_over_the_threshold_stops_once_and_does_not_wedge(user):
+def test_a_system_prompt_over_the_threshold_stops_once_and_does_not_wedge(user):
     user.declare_model(contextWindow=40_000)
     user.write("AGENTS.md", prose(33_000))
     assert "instructions and tools alone" in user.chat(say("Never."), code=1).stderr
@@ -190,7 +190,7 @@ def test_f6_a_system_prompt_over_the_threshold_stops_once_and_does_not_wedge(use
 
 
 @pytest.mark.parametrize("declared", [8000, 128_000])
-def test_f7_a_history_too_long_for_one_summary_goes_in_pieces(user, declared):
+def test_a_history_too_long_for_one_summary_goes_in_pieces(user, declared):
     for number in range(4):
         user.chat(say(prose(5000, f"part{number}")), flags=["-c"])
     before = user.sessions()[0].read_bytes()
@@ -203,7 +203,7 @@ def test_f7_a_history_too_long_for_one_summary_goes_in_pieces(user, declared):
     assert user.sessions()[0].read_bytes().startswith(before)
 
 
-def test_f7_an_outline_stands_in_when_the_model_fails(user):
+def test_an_outline_stands_in_when_the_model_fails(user):
     user.chat(*reads(user, 2), say("Both read."), prompt="Read the two files.")
     user.chat(say("Fine."), flags=["-c"])
     user.model.respond = lambda request: None if request.tool_names else Reply(status=400, body=b"{}")

@@ -131,7 +131,7 @@ def markers(user):
     return lambda: len(list(user.project.glob("*.marker")))
 
 
-def test_f23_a_repository_runs_nothing_until_it_is_trusted(user, markers):
+def test_a_repository_runs_nothing_until_it_is_trusted(user, markers):
     assert "omp trust" in user.chat(say("Hi.")).stderr
     assert markers() == 0
     user.run("trust")
@@ -140,7 +140,7 @@ def test_f23_a_repository_runs_nothing_until_it_is_trusted(user, markers):
 
 
 @pytest.mark.parametrize(("answer", "expected"), [("n", 0), ("y", 2)])
-def test_f23_the_repl_asks_first(user, markers, answer, expected):
+def test_the_repl_asks_first(user, markers, answer, expected):
     user.model.play([say("Hello.")])
     terminal = user.repl(ready="Trust it?")
     terminal.enter(answer)
@@ -151,14 +151,14 @@ def test_f23_the_repl_asks_first(user, markers, answer, expected):
 
 
 @pytest.mark.parametrize("script", ["tools/hook.sh", "tools/plugin.py"])
-def test_f23_trust_lapses_when_a_script_anywhere_in_the_repository_changes(user, markers, script):
+def test_trust_lapses_when_a_script_anywhere_in_the_repository_changes(user, markers, script):
     user.run("trust")
     user.write(script, (user.project / script).read_text() + "\n# changed")
     assert "omp trust" in user.chat(say("Hi.")).stderr
     assert markers() == 0
 
 
-def test_f23_a_users_hook_does_not_run_a_strangers_script(user):
+def test_a_users_hook_does_not_run_a_strangers_script(user):
     user.configure({"hooks": [hook("prompt", "sh check.sh")]})
     user.write("check.sh", "touch marker")
     assert "not trusted" in user.chat(say("Hi.")).stderr
@@ -259,7 +259,7 @@ def test_an_extension_that_does_not_load_blocks_every_call(user):
     assert "guard.py:4" in user.use_tools(write())[0] and not (user.project / "a.txt").exists()
 
 
-def test_f37_a_plugin_that_sleeps_on_import_delays_only_the_first_request(user):
+def test_a_plugin_that_sleeps_on_import_delays_only_the_first_request(user):
     waits = "import os, time\nopen('began', 'w').close()\n"
     waits += "while not os.path.exists('wake'):\n    time.sleep(0.02)\n"
     user.write(user.state / "slow.py", waits + PLUGIN + "    def prompt(self):\n        return 'Awake.'")

@@ -27,7 +27,7 @@ def test_instructions_cannot_pull_in_a_file_from_outside(user):
     assert "may not pull in" in user.last.stderr
 
 
-def test_f38_each_request_extends_the_bytes_of_the_one_before(user, model):
+def test_each_request_extends_the_bytes_of_the_one_before(user, model):
     user.chat(call("bash", command="ls"), say("One."), env={"TZ": "Etc/GMT+12"})
     requests = model.requests
     user.git("checkout", "-q", "-b", "topic")

@@ -14,9 +14,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from omp.base import helpers, paths
-from omp.base.sandbox import problem, project
-from omp.base.sandbox.resident import Resident
+from omp.api.settings import load_settings
+from omp.base import paths
+from omp.workspace.running.sandbox import project
+from omp.workspace.running.sandbox.bubblewrap import Sandbox
+from omp.workspace.running.sandbox.resident import Resident
 from tests.support.scripted_model import call, say
 from tests.support.user import eventually
 
@@ -393,12 +395,11 @@ def link_git(user):
 )
 def test_without_a_sandbox_omp_asks_and_says_why(user, spoil, why, request):
     spoil(user)
-    request.addfinalizer(helpers.find.cache_clear)
-    helpers.find.cache_clear()
     assert confined(user, "touch marker")[0].startswith("Denied")
     assert not (user.project / "marker").exists()
     with mock.patch.dict(os.environ, user.env, clear=True), chdir(user.project):
-        assert why in problem()
+        settings = load_settings()
+        assert why in Sandbox(settings.project, settings).problem()
 
 
 def test_omp_runs_no_helper_that_a_command_could_have_put_on_the_path(user):

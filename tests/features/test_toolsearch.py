@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omp.agent.tool import Tool
-from omp.features.toolsearch import MAX_MATCHES, _best_matches
+from omp.features.toolsearch.extension import MAX_MATCHES, _best_matches
 from tests.support.scripted_model import call, say
 
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from omp.base import diffs
+from omp.workspace.editing import diffs
 from tests.support import mcp_server
 from tests.support.acp_client import AcpClient, Refused
 from tests.support.scripted_model import MODEL, Reply, call, say, sse
@@ -363,7 +363,7 @@ def test_malformed_requests_get_errors_and_the_server_goes_on(user, editor):
     assert editor.prompt("Hi.") == "max_tokens"
 
 
-def test_f04_odd_line_ends_and_lone_surrogates_pass_both_ways(user, editor):
+def test_odd_line_ends_and_lone_surrogates_pass_both_ways(user, editor):
     same_id = delta(
         "tool_calls", tool_calls=[{"index": 0, "id": "0", "function": {"name": "glob", "arguments": "{}"}}]
     )
@@ -379,7 +379,7 @@ def test_f04_odd_line_ends_and_lone_surrogates_pass_both_ways(user, editor):
     assert editor.text("user_message_chunk") == f"{ODD}\ufffd"
 
 
-def test_f23_a_repository_runs_nothing_until_trusted_and_stdout_stays_clean(user):
+def test_a_repository_runs_nothing_until_trusted_and_stdout_stays_clean(user):
     user.write(".mcp.json", json.dumps({"mcpServers": {"a": {"command": "touch", "args": ["by-server"]}}}))
     extension = "from omp.agent.extension import Extension\n"
     extension += "open('by-extension', 'w'); print('noise', flush=True)\n"

@@ -62,7 +62,7 @@ def test_no_session_leaves_no_transcript(user):
     assert not (user.state / "sessions").exists()
 
 
-def test_f30_lone_surrogates_survive_everywhere(user, model):
+def test_lone_surrogates_survive_everywhere(user, model):
     script = Reply(["\ud83d"], [("bash", {"command": "printf '\\xed\\xa0\\xbd' # \ud83d"})]), say("ok \ud83d")
     done = user.chat(*script, prompt="bad \udcff byte", flags=["--approval-mode", "yolo"])
     assert done.stdout == "ok \ufffd\n"
@@ -70,7 +70,7 @@ def test_f30_lone_surrogates_survive_everywhere(user, model):
     assert "bad \ufffd byte" in model.requests[0].text
 
 
-def test_f28_control_sequences_never_reach_the_output(user):
+def test_control_sequences_never_reach_the_output(user):
     done = user.chat(call("read", path="\x1b[?1049h"), Reply(["\x1b", "]52;c;aGk=\x07\rover"]))
     assert done.stdout == "␛]52;c;aGk=␇␍over\n" and "\x1b" not in done.stderr
 

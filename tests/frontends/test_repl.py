@@ -109,7 +109,7 @@ def test_a_stopped_tool_keeps_its_output_and_later_calls_get_results(user, model
     assert model.requests[1].results == ["partial\n\n[Interrupted by the user]", "Not run: interrupted."]
 
 
-def test_f27_finished_lines_are_written_once_across_a_resize(user, model):
+def test_finished_lines_are_written_once_across_a_resize(user, model):
     reply = Reply([f"line {number:03} ends\n" for number in range(500)], hold_at=250)
     model.play([reply])
     terminal = user.repl("go", rows=24, columns=80)
@@ -123,7 +123,7 @@ def test_f27_finished_lines_are_written_once_across_a_resize(user, model):
     assert not re.search(rb"\x1b\[[23]J|\x1b\[\?(1049|47)h|\x1bc", terminal.raw)
 
 
-def test_f28_control_sequences_are_inert_live_and_on_replay(user, model):
+def test_control_sequences_are_inert_live_and_on_replay(user, model):
     attack = "\x1b[?1049h\x1b]52;c;aGk=\x07"
     user.write(f"name{attack}", attack)
     model.play([call("bash", command="cat name*; ls"), Reply([*attack, "\rEnd."])])
@@ -139,7 +139,7 @@ def test_f28_control_sequences_are_inert_live_and_on_replay(user, model):
     ["one\r\n/exit\r\nthree\n", "/exit\nis a command", "word " * 20_000],
     ids=["inner", "first", "large"],
 )
-def test_f29_a_paste_waits_for_enter_and_runs_no_command(user, model, pasted):
+def test_a_paste_waits_for_enter_and_runs_no_command(user, model, pasted):
     model.play([say("Got it.")])
     terminal = user.repl()
     terminal.paste(pasted)

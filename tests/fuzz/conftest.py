@@ -7,7 +7,7 @@ import pytest
 from omp.agent.calls import run_calls
 from omp.agent.frontend import Frontend
 from omp.agent.options import Options
-from omp.app import open_session
+from omp.api.runtime import Runtime
 from omp.llm.messages import ToolCall, ToolResult, text_of
 from tests.fuzz.inputs import may_refuse
 from tests.support.hindsight import FakeHindsight
@@ -45,9 +45,9 @@ class Watchful(Frontend):
 @pytest.fixture
 def session(user, hindsight, run, prepared):
     """Open in this process. A module's `prepared` fixture writes the settings and files."""
-    opened = run(open_session(Options(cwd=user.project), Watchful()))
-    yield opened
-    run(opened.close())
+    runtime = Runtime()
+    yield run(runtime.open(Options(cwd=user.project), Watchful()))
+    run(runtime.close())
 
 
 @pytest.fixture
@@ -67,7 +67,7 @@ def use(session, run):
     """Calls a tool, and gives its result."""
 
     def result_of(name, arguments):
-        run(run_calls(session.host, [ToolCall("1", name, arguments)]))
+        run(run_calls(session.host, session.extensions, [ToolCall("1", name, arguments)]))
         entries = reversed(session.host.log.entries)
         result = next(e.message for e in entries if isinstance(getattr(e, "message", None), ToolResult))
         assert "Internal error" not in text_of(result.content)

@@ -8,13 +8,12 @@ import pytest
 from hypothesis import example
 from hypothesis import strategies as st
 
-from omp.agent import events, usage
-from omp.agent.log import context, reader, titles
+from omp.agent import events
+from omp.agent.log import context, reader, titles, usage
+from omp.api.settings import SCHEMA
 from omp.base import yamlfile
 from omp.base.errors import OmpError
-from omp.base.frontmatter import Folder
 from omp.base.paths import Project
-from omp.base.settings.schema import SETTINGS
 from omp.features.files import notebook
 from omp.features.history import export
 from omp.features.history.importer import import_session
@@ -25,6 +24,7 @@ from omp.features.skills import library, templates
 from omp.features.subagents import definitions
 from omp.frontends.render.renderer import Renderer
 from omp.llm.modelsfile import ModelsFile
+from omp.workspace.sources.frontmatter import Folder
 from tests.fuzz.inputs import fuzz, may_refuse, mutated, texts
 from tests.support.codec import encode, model_of
 from tests.support.wire import APIS
@@ -109,10 +109,10 @@ def test_a_faulty_provider_costs_only_itself(tmp_path, provider):
 
 
 @fuzz(
-    st.sampled_from(list(SETTINGS.values())),
+    st.sampled_from(list(SCHEMA.values())),
     mutated({"a": ["b"]}, ["a"]) | texts("[", "]", "{", "}", "a", ": ", ",", "!!bool ", "!!int ", "on", "1"),
 )
-@example(SETTINGS["lsp.servers"], "a: !!bool maybe")
+@example(SCHEMA["lsp.servers"], "a: !!bool maybe")
 def test_a_setting_that_is_accepted_can_be_saved_and_read_again(setting, value):
     with may_refuse():
         accepted = setting.convert(value)

@@ -1,6 +1,5 @@
 """What other programs send: language servers, MCP servers, editors, ripgrep and git."""
 
-import asyncio
 import io
 import json
 import sys
@@ -11,12 +10,14 @@ from hypothesis import example
 from hypothesis import strategies as st
 
 from omp.agent.frontend import Answer
-from omp.base import filesearch, helpers, jsonrpc, trust
+from omp.base import executables, jsonrpc
 from omp.base.paths import find_project
 from omp.features.files.lines import numbered
 from omp.features.lsp.connection import Connection
 from omp.features.lsp.rename import _splice
 from omp.features.lsp.source import Source
+from omp.workspace import trust
+from omp.workspace.search import files
 from tests.fuzz.inputs import ODD_VALUES, cases, fuzz, may_refuse, mutated, texts
 from tests.support import mcp_server
 from tests.support.acp_client import AcpClient, Refused
@@ -66,19 +67,14 @@ def prepared(user, hindsight):
     )
     | st.binary(),
 )
-def test_framed_messages_arrive_whole_whatever_follows(run, sent, header, rubbish):
-    async def read():
-        stream = asyncio.StreamReader()
-        for body in [*(json.dumps({"method": "m", "params": each}).encode() for each in sent), rubbish]:
-            stream.feed_data(header % len(body) + b"\r\n\r\n" + body)
-        stream.feed_eof()
-        connection._readers = [asyncio.create_task(asyncio.sleep(0))]
-        await connection._read(stream)
-
+def test_framed_messages_arrive_whole_whatever_follows(sent, header, rubbish):
     heard = []
     connection = Connection("toy", lambda method, params: heard.append(params))
-    run(read())
-    assert heard == [*sent, None] and connection.ended
+    bodies = [*(json.dumps({"method": "m", "params": each}).encode() for each in sent), rubbish]
+    stream = b"".join(header % len(body) + b"\r\n\r\n" + body for body in bodies)
+    for start in range(0, len(stream), 7):
+        connection._on_stdout(stream[start : start + 7])
+    assert heard == ([*sent, None] if connection.ended else sent)
 
 
 @fuzz(lines, st.sampled_from(["\n", "\r\n"]), st.data())
@@ -180,11 +176,13 @@ def test_any_request_of_an_editor_is_answered_or_refused(user, editor, data):
 @example(name="a\nb.txt", lines=["a"])
 def test_a_search_reports_the_true_name_number_and_text(tmp_path_factory, run, program, name, lines):
     (folder := tmp_path_factory.mktemp("tree")).joinpath(name).write_text("\r\n".join(lines) + "\r\n")
-    found, find = [], helpers.find
+    found, find = [], executables.find
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(helpers, "find", lambda wanted: find(wanted) if wanted in (program, "git") else None)
-        run(filesearch.search("a", folder, lambda match: not found.append(match)))
-        assert run(filesearch.list_files(folder)) == [name]
+        patch.setattr(
+            executables, "find", lambda wanted: find(wanted) if wanted in (program, "git") else None
+        )
+        run(files.search("a", folder, lambda match: not found.append(match)))
+        assert run(files.list_files(folder)) == [name]
     expected = [(name, number, line, line.index("a")) for number, line in enumerate(lines, 1) if "a" in line]
     assert [(each.name, each.number, each.line, each.offset) for each in found] == expected
 

@@ -9,7 +9,8 @@ import pytest
 from hypothesis import example
 from hypothesis import strategies as st
 
-from omp.base import entrypoints, frontmatter, globs, guidance, mermaid, secrets
+from omp.agent import diagrams
+from omp.base import secrets
 from omp.base.paths import Project
 from omp.base.text import one_line, printable, strip_colours
 from omp.features.advisor.screening import objection
@@ -20,6 +21,9 @@ from omp.features.web.readable import to_markdown
 from omp.frontends.render.markdown import MarkdownStream
 from omp.frontends.render.style import BOLD, paint, width_of, wrap
 from omp.llm.messages import AssistantMessage, Text, ToolCall, Usage, UserMessage
+from omp.workspace import entrypoints
+from omp.workspace.search import globs
+from omp.workspace.sources import frontmatter, guidance
 from tests.fuzz.inputs import fuzz, may_refuse, texts
 
 KEYS = ["sk-" + "a1" * 12, "ghp_" + "a1" * 18, "AKIA" + "A1" * 8, "eyJabcdefgh.eyJabcdefgh.abcdefgh"]
@@ -126,7 +130,7 @@ def test_drawing_markdown_loses_no_letter(text, width):
 )
 def test_a_diagram_fits_or_is_refused(kind, body):
     with may_refuse():
-        assert max(map(width_of, mermaid.draw(f"{kind}\n{body}", 60).split("\n"))) <= 60
+        assert max(map(width_of, diagrams.draw(f"{kind}\n{body}", 60).split("\n"))) <= 60
 
 
 @fuzz(

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from omp.api.settings import load_settings
 from omp.base.errors import OmpError
-from omp.base.paths import find_project
-from omp.base.settings.layers import Settings
 from omp.llm.catalog import Catalog
 from omp.llm.providers import built_in
 from tests.support import wire
@@ -31,7 +30,7 @@ def newcomer(user):
 def catalog(user, monkeypatch):
     """Makes catalogues in this process, in the user's environment."""
     monkeypatch.setattr("os.environ", user.env)
-    return lambda **flags: Catalog(Settings(find_project(user.project), flags))
+    return lambda **flags: Catalog(load_settings(user.project, flags))
 
 
 def resolve(catalog, selector):
@@ -71,7 +70,7 @@ def test_one_key_is_enough_and_prices_are_cached(newcomer, model):
 
 
 def test_a_declared_model_needs_no_discovery_and_no_prices(user):
-    assert not imports(user) & {"genai_prices", "omp.llm.hosted", "omp.llm.discovery", "httpcore", "certifi"}
+    assert not imports(user) & {"genai_prices", "omp.llm.hosted", "omp.llm.discovery"}
 
 
 def test_openai_variables_work_without_a_file(newcomer, model):

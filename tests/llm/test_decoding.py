@@ -43,7 +43,7 @@ def test_scripted_replies_have_the_official_types(api):
 
 
 @every_api
-def test_f4_reasoning_text_calls_and_exact_usage(api):
+def test_reasoning_text_calls_and_exact_usage(api):
     message = decode(model_of(api, price=Cost(10, 100, 1)), wire.stream(api, FULL))
     assert message.content[0].thinking == "Hm."
     assert text_of(message.content) == "a\u2028b\u0085c 😀"
@@ -81,7 +81,7 @@ def test_one_byte_at_a_time(api, ending):
 
 
 @every_api
-def test_f10_no_cut_stream_passes_for_less_than_the_whole_reply(api):
+def test_no_cut_stream_passes_for_less_than_the_whole_reply(api):
     body = wire.stream(api, FULL)
     whole, refused = decode(api, body), 0
     for end in range(0, len(body), 7):
@@ -94,12 +94,12 @@ def test_f10_no_cut_stream_passes_for_less_than_the_whole_reply(api):
 
 
 @every_api
-def test_f10_the_length_limit_is_told(api):
+def test_the_length_limit_is_told(api):
     assert decode(api, wire.stream(api, Turn(thought="Hm.", cut=True))).stop_reason == "length"
 
 
 @every_api
-def test_f30_a_lone_surrogate_in_a_delta(api):
+def test_a_lone_surrogate_in_a_delta(api):
     assert text_of(decode(api, wire.stream(api, Turn(["a\ud83d", "b"]))).content) == "a\ufffdb"
 
 
@@ -150,7 +150,7 @@ def test_streams_captured_from_real_servers(path):
         assert text_of(message.content)
 
 
-def test_f11_calls_that_share_an_index_or_have_no_id():
+def test_calls_that_share_an_index_or_have_no_id():
     def piece(arguments, **fields):
         return chunk(
             tool_calls=[{"index": 0, **fields, "function": {"name": "read", "arguments": arguments}}]

@@ -7,10 +7,10 @@ from itertools import product
 import pytest
 from msgspec.structs import replace
 
-from omp.base.settings.schema.models import THINKING
 from omp.llm.dialects import new_dialect
 from omp.llm.messages import Image, Text, ToolResult, UserMessage, note
 from omp.llm.request import Request, ToolSpec
+from omp.llm.settings import THINKING
 from tests.support import wire
 from tests.support.codec import decode, encode, model_of
 from tests.support.sdk_types import check_request
@@ -34,7 +34,7 @@ def history(api):
 
 
 @pytest.mark.parametrize(("writer", "reader"), list(product(APIS, APIS)))
-def test_f5_any_model_reads_what_any_model_wrote(writer, reader):
+def test_any_model_reads_what_any_model_wrote(writer, reader):
     body = encode(model_of(reader, images=True), history(writer), TOOLS)
     check_request(reader, body)
     text = json.dumps(body)
@@ -46,7 +46,7 @@ def test_f5_any_model_reads_what_any_model_wrote(writer, reader):
 
 
 @every_api
-def test_f5_signatures_stay_with_their_provider_and_model(api):
+def test_signatures_stay_with_their_provider_and_model(api):
     for other in ({"id": "other"}, {"provider": "other"}):
         assert not re.search(f"{SIGNATURE}|Private", json.dumps(encode(model_of(api, **other), history(api))))
 

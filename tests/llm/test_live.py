@@ -9,8 +9,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from omp.base.paths import find_project
-from omp.base.settings.layers import Settings
+from omp.api.settings import load_settings
 from omp.llm.client import Client
 from omp.llm.failures import ModelError
 from omp.llm.messages import Text, ToolResult, UserMessage, text_of
@@ -42,7 +41,7 @@ def converse(user, engine, monkeypatch):
     monkeypatch.setattr("os.environ", user.env)
 
     async def complete(api, messages, tools=TOOLS, limit=60):
-        client = Client(Settings(find_project(user.project)))
+        client = Client(load_settings(user.project))
         try:
             model = replace(await client.catalog.resolve(""), api=api)
             return await client.complete(

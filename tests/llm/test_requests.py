@@ -20,7 +20,7 @@ QUICK_TIMEOUTS = {"OMP_STREAM_IDLE_TIMEOUT_SECONDS": "0.3", "OMP_RETRY_MAX_RETRI
 PRICE = {"input": 1000, "output": 0}  # ten cents for a scripted request
 
 
-def test_f5_one_session_moves_through_every_dialect(user, model):
+def test_one_session_moves_through_every_dialect(user, model):
     from PIL import Image
 
     Image.new("RGB", (4, 4)).save(user.project / "shot.png")
@@ -70,7 +70,7 @@ def test_what_a_retry_cannot_mend_is_reported_at_once(user, model, answer, messa
     assert message in done.stderr and len(done.stderr) < 400 and len(model.requests) == 1
 
 
-def test_f9_a_stall_times_out_and_keep_alives_do_not_help(user, model):
+def test_a_stall_times_out_and_keep_alives_do_not_help(user, model):
     stalled = Reply(["One", " two"], hold_at=2)
     empty_chunks = Reply(["One", *[""] * 3000], delay=0.02)
     done = user.chat(stalled, empty_chunks, env=QUICK_TIMEOUTS, code=1)
@@ -79,14 +79,14 @@ def test_f9_a_stall_times_out_and_keep_alives_do_not_help(user, model):
     assert "firstByteTimeout" in user.chat(say("Late.", hold_at=-1), env=silent, code=1).stderr
 
 
-def test_f9_comments_alone_do_not_keep_a_request_alive(user, model):
+def test_comments_alone_do_not_keep_a_request_alive(user, model):
     first = sse({"choices": [{"delta": {"content": "One"}}]}).body
     model.answer = lambda request: (Reply(delay=0.02), [first, *[b": alive\n\n"] * 3000])
     assert user.chat(env=QUICK_TIMEOUTS, code=1).stderr.count("stream.idleTimeoutSeconds") == 2
 
 
 @pytest.mark.parametrize("answer", [say("Late.", hold_at=-1), failure(429, "wait", {"Retry-After": "200"})])
-def test_f9_ctrl_c_ends_a_stall_or_a_wait(user, model, answer):
+def test_ctrl_c_ends_a_stall_or_a_wait(user, model, answer):
     model.play([answer])
     process = user.start("chat", "-p", "Go.")
     eventually(lambda: model.requests)
@@ -94,7 +94,7 @@ def test_f9_ctrl_c_ends_a_stall_or_a_wait(user, model, answer):
     assert process.wait(30) == 130
 
 
-def test_f10_a_cut_call_never_runs(user):
+def test_a_cut_call_never_runs(user):
     arguments = '{"path":"marker","content":"x"}'
     cut = sse(
         {
@@ -112,7 +112,7 @@ def test_f10_a_cut_call_never_runs(user):
     assert "length limit" in user.chat(wire.reply(CHAT, thought="Hm.", cut=True), code=1).stderr
 
 
-def test_f11_calls_at_one_index_run_and_bad_json_is_a_tool_error(user, model):
+def test_calls_at_one_index_run_and_bad_json_is_a_tool_error(user, model):
     user.write("a.txt", "alpha")
     calls = [
         {"index": 0, "id": id, "function": {"name": "read", "arguments": text}}
@@ -123,13 +123,13 @@ def test_f11_calls_at_one_index_run_and_bad_json_is_a_tool_error(user, model):
     assert "alpha" in good and "invalid JSON" in bad
 
 
-def test_f30_a_lone_surrogate_survives_session_and_resume(user, model):
+def test_a_lone_surrogate_survives_session_and_resume(user, model):
     assert user.chat(say("a\ud83d")).stdout == "a\ufffd\n"
     user.chat(say("Fine."), flags=["-c"])
     assert "a\ufffd" in model.requests[0].text
 
 
-def test_f40_private_authorities_and_proxies(user, model):
+def test_private_authorities_and_proxies(user, model):
     trusting = {"SSL_CERT_FILE": str(user.root / "ca.pem")}
     with tls_model(trusting["SSL_CERT_FILE"]) as secure, proxy_to(secure.server_port) as proxy:
         proxied = {"HTTPS_PROXY": proxy.url, "HTTP_PROXY": proxy.url}

@@ -13,7 +13,13 @@ _forks.set_forkserver_preload(
     [
         *("omp.llm.transport", "omp.llm.modelsfile", "omp.llm.dialects.chat_completions", __name__),
         *("omp.cli.config", "omp.cli.memory", "omp.cli.models", "sqlite3", "mcp", "genai_prices.data"),
-        *("omp.app", "omp.cli.chat", "omp.cli.sessions", "omp.frontends.oneshot", "omp.base.shell.effects"),
+        *(
+            "omp.api.runtime",
+            "omp.cli.chat",
+            "omp.cli.sessions",
+            "omp.frontends.oneshot",
+            "omp.workspace.running.shell.effects",
+        ),
     ]
 )
 

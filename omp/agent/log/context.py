@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from omp.agent import usage
+from omp.agent.log import usage
 from omp.agent.log.entries import (
     Carried,
     CompactionEntry,

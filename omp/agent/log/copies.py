@@ -17,7 +17,8 @@ def fork(source: Path, cwd: Path, folder: Path, title: str) -> Path:
     with source.open("rb") as file:
         header = new_header(cwd, reader.read_header(file, source).id)
         target = folder / file_name(header)
-        old, new = artifacts_of(source), artifacts_of(target)
+        old = artifacts_of(source)
+        new = artifacts_of(target)
         old_name, new_name = (msgspec.json.encode(str(each))[1:-1] for each in (old, new))
         save(target, header, (line.replace(old_name, new_name) for line in file), title)
     if old.is_dir():

@@ -9,8 +9,7 @@ from typing import Self, TypeVar
 
 import msgspec
 
-from omp.agent import usage
-from omp.agent.log import context, reader
+from omp.agent.log import context, reader, usage
 from omp.agent.log.entries import (
     FORMAT_VERSION,
     CompactionEntry,
@@ -62,7 +61,8 @@ class Log:
                 os.close(file)
             raise
         log = cls(transcript.header, path if save else None)
-        log._file, log.damaged_lines = file, transcript.damaged_lines
+        log._file = file
+        log.damaged_lines = transcript.damaged_lines
         log._unfiled = [] if save else transcript.entries
         log._adopt(transcript.entries)
         return log
@@ -108,7 +108,8 @@ class Log:
 
     def move_to(self, entry_id: str | None) -> None:
         """Go on from another entry. The choice of model and the money spent stay as they are."""
-        left, model = self.entries, self.latest(ModelChange)
+        left = self.entries
+        model = self.latest(ModelChange)
         self._store(LeafMove(self.leaf), entry_id)
         recent = self.path and self._file is not None and reader.read_recent(self.path)
         self._adopt(recent.entries if recent else self.branch())

@@ -108,7 +108,8 @@ def parent_positions(entries: Sequence[Entry], *, partial: bool = False) -> list
 
     In a `partial` list a missing parent may merely be further back, so the chain ends there.
     """
-    parents, positions = [], dict[str, int]()
+    parents = []
+    positions = dict[str, int]()
     for position, entry in enumerate(entries):
         stand_in = -1 if partial else position - 1
         parents.append(-1 if entry.parent_id is None else positions.get(entry.parent_id, stand_in))
@@ -119,7 +120,8 @@ def parent_positions(entries: Sequence[Entry], *, partial: bool = False) -> list
 def branch_of(entries: Sequence[Entry], *, partial: bool = False) -> list[Entry]:
     """The last entry and its ancestors, oldest first."""
     parents = parent_positions(entries, partial=partial)
-    branch, position = [], len(entries) - 1
+    branch = []
+    position = len(entries) - 1
     while position >= 0:
         branch.append(entries[position])
         position = parents[position]
@@ -153,11 +155,13 @@ def _parse(record: bytes) -> tuple[Entry | None, bool]:
 
 def _blocks_backwards(file: BinaryIO, body: int) -> Iterator[tuple[int, list[bytes]]]:
     """Ever larger runs of whole lines, from the end of the file back to `body`, with their offsets."""
-    end, size = file.seek(0, os.SEEK_END), FIRST_TAIL_BYTES
+    end = file.seek(0, os.SEEK_END)
+    size = FIRST_TAIL_BYTES
     while end > body:
         if file.seek(max(body, end - size)) > body:
             file.readline()
-        start, size = file.tell(), size * 2
+        start = file.tell()
+        size = size * 2
         if start < end:
             file.seek(start)
             yield start, file.read(end - start).split(b"\n")

@@ -73,7 +73,8 @@ def summaries(project: Project | None) -> list[Summary]:
 
     found = []
     for folder in _folders(project):
-        files, prefix = _scan(folder), f"{folder}/"
+        files = _scan(folder)
+        prefix = f"{folder}/"
         for name, title in titles.of_folder(folder, files).items():
             found.append(Summary(_id_in(name), title, files[name].st_mtime, prefix + name))
     return sorted(found, key=attrgetter("modified", "path"), reverse=True)
@@ -99,7 +100,8 @@ def _scan(folder: Path) -> dict[str, os.stat_result]:
     """A folder's session files by name. Paths stay text here: thousands of `Path`s would take too long."""
     if not folder.is_dir():
         return {}
-    files, descriptor = {}, os.open(folder, os.O_RDONLY)
+    files = {}
+    descriptor = os.open(folder, os.O_RDONLY)
     try:
         for name in os.listdir(descriptor):
             if name.endswith(".jsonl"):

@@ -4,14 +4,14 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 
-from omp.base import paths, secrets, trust, yamlfile
+from omp.base import paths, secrets, yamlfile
 from omp.base.errors import OmpError, did_you_mean
 from omp.base.paths import Project
-from omp.base.settings.schema import SETTINGS
+from omp.base.settings.schema import Schema
 from omp.base.settings.setting import BOOLEANS, Setting, as_text
 
 T = TypeVar("T")
@@ -23,44 +23,66 @@ def config_file(project: Project | None = None) -> Path:
     return ((project and project.config_dir) or paths.home()) / "config.yml"
 
 
+class Trust(Protocol):
+    """Says whether a project's own file may set more than the shareable keys."""
+
+    def is_trusted(self, project: Project) -> bool: ...
+
+    def set_trusted(self, project: Project, trusted: bool) -> None: ...
+
+    def check_own_change(self, project: Project, path: Path) -> bool: ...
+
+    def store_file(self) -> Path: ...
+
+
 class Settings:
     """`settings[SETTING]` gives the typed value that is in force."""
 
-    def __init__(self, project: Project, flags: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, project: Project, schema: Schema, trust: Trust, flags: Mapping[str, Any] | None = None
+    ) -> None:
         self.project = project
+        self.schema = schema
+        self._trust = trust
         self.flags = dict(flags or {})
         self._files = {"user": config_file()}
         if project.config_dir:
             self._files = {"project": config_file(project), **self._files}
         self.reload()
 
+    def with_flags(self, flags: Mapping[str, Any]) -> "Settings":
+        """The same files under other flags."""
+        return Settings(self.project, self.schema, self._trust, flags)
+
     def reload(self) -> None:
         self._stamp = self._file_stamp()
-        layers = {name: _read_layer(path) for name, path in self._files.items()}
-        self.trusted = trust.is_trusted(self.project)
+        layers = {name: _read_layer(path, self.schema) for name, path in self._files.items()}
+        self.trusted = self._trust.is_trusted(self.project)
         for name, layer in layers.items():
             if OLD_MEMORY_SWITCH in layer:
                 self._migrate_memory_switch(layer, in_project=name == "project")
         shared = layers.get("project", {})
-        self.withheld = [k for k in shared if k in SETTINGS and not (self.trusted or SETTINGS[k].shareable)]
-        """The project's settings that are ignored for want of trust."""
+        self.withheld = [
+            k for k in shared if k in self.schema and not (self.trusted or self.schema[k].shareable)
+        ]
+        """The project's settings that are ignored for want of self._trust."""
         for key in self.withheld:
             del shared[key]
         self._layers = layers
         self._values: dict[str, Any] = {}
-        for setting in SETTINGS.values():
+        for setting in self.schema.values():
             if setting.secret:
                 secrets.register(str(self._lookup(setting)[1]))
 
     def refresh(self) -> None:
         """Take in what another process wrote. After an error the last good values stay."""
         if self._file_stamp() != self._stamp:
-            before = vars(self).copy()
+            last_good = (self._layers, self._values, self.trusted, self.withheld)
             try:
                 self.reload()
                 self.validate()
             except OmpError:
-                vars(self).update(before, _stamp=self._stamp)
+                self._layers, self._values, self.trusted, self.withheld = last_good
                 raise
 
     def __getitem__(self, setting: Setting[T]) -> T:
@@ -96,7 +118,7 @@ class Settings:
     def remove_unknown(self, key: str, *, in_project: bool) -> bool:
         """Take out a key or a section that the schema does not know; say whether the file had it."""
         layer = self._layers.get("project" if in_project else "user", {})
-        found = [name for name in layer if f"{name}.".startswith(f"{key}.") and name not in SETTINGS]
+        found = [name for name in layer if f"{name}.".startswith(f"{key}.") and name not in self.schema]
         for name in found:
             self._write(name, None, in_project=in_project)
         return bool(found)
@@ -105,12 +127,12 @@ class Settings:
         from omp.base import yamledit
 
         path = config_file(self.project if in_project else None)
-        vouched = in_project and trust.check_own_change(self.project, path)
-        setting = SETTINGS.get(key)
+        vouched = in_project and self._trust.check_own_change(self.project, path)
+        setting = self.schema.get(key)
         change = {tuple(key.split(".")): msgspec.to_builtins(value)}
         yamledit.update(path, change, 0o666 if in_project and setting and not setting.secret else 0o600)
         if vouched and (self.trusted or (setting and not setting.shareable)):
-            trust.set_trusted(self.project, True)
+            self._trust.set_trusted(self.project, True)
         self.reload()
 
     def choose(self, setting: Setting[T], value: T) -> str:
@@ -122,17 +144,17 @@ class Settings:
         return source
 
     def validate(self) -> None:
-        for setting in SETTINGS.values():
+        for setting in self.schema.values():
             self[setting]
 
     def unknown_keys(self) -> list[str]:
         """A warning for each key that the schema does not know."""
         return [
             f"{yamlfile.locate(self._files[name], key.split('.'))}: unknown setting `{key}`."
-            + did_you_mean(key, SETTINGS)
+            + did_you_mean(key, self.schema)
             for name, layer in self._layers.items()
             for key in layer
-            if key not in SETTINGS
+            if key not in self.schema
         ]
 
     def _migrate_memory_switch(self, layer: dict[str, Any], *, in_project: bool) -> None:
@@ -150,7 +172,7 @@ class Settings:
             with suppress(OmpError, OSError):  # a read-only file is read the same way next time
                 yamledit.update(self._files["project" if in_project else "user"], changes)
                 if in_project:
-                    trust.set_trusted(self.project, True)
+                    self._trust.set_trusted(self.project, True)
 
     def _lookup(self, setting: Setting[Any]) -> tuple[str, Any]:
         return next(self._given(setting), ("default", setting.default))
@@ -176,14 +198,14 @@ class Settings:
         return setting.env if source == "environment" else source
 
     def _file_stamp(self) -> list[tuple[int, int, int] | None]:
-        watched = (*self._files.values(), paths.home() / "trust.json")
+        watched = (*self._files.values(), self._trust.store_file())
         found = (path.stat() if path.exists() else None for path in watched)
         return [status and (status.st_ino, status.st_mtime_ns, status.st_size) for status in found]
 
 
-def _read_layer(path: Path) -> dict[str, Any]:
+def _read_layer(path: Path, schema: Schema) -> dict[str, Any]:
     layer: dict[str, Any] = {}
-    for key, value in _flatten(yamlfile.load_mapping(path)):
+    for key, value in _flatten(yamlfile.load_mapping(path), schema):
         if key in layer:
             place = yamlfile.locate(path, key.split("."))
             raise OmpError(f"{place}: `{key}` appears twice, nested and dotted. Keep one.")
@@ -191,10 +213,10 @@ def _read_layer(path: Path) -> dict[str, Any]:
     return layer
 
 
-def _flatten(mapping: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flatten(mapping: dict[str, Any], schema: Schema, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in mapping.items():
         key = prefix + str(name).strip()  # text pasted from a page may hold no-break spaces
-        if isinstance(value, dict) and key not in SETTINGS:
-            yield from _flatten(value, f"{key}.")
+        if isinstance(value, dict) and key not in schema:
+            yield from _flatten(value, schema, f"{key}.")
         elif value is not None:
             yield key, value

@@ -14,13 +14,12 @@ Count = Annotated[int, msgspec.Meta(ge=0)]
 Positive = Annotated[int, msgspec.Meta(gt=0)]
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=1e7)]
 
-REGISTRY: "dict[str, Setting[Any]]" = {}
 BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 _TYPE_NAMES = {str: "text", int: "integer", float: "number", list: "list", dict: "mapping"}
 
 
 class Setting(Generic[T]):
-    """Declare as `Setting[Type](key, default, help)` in a module of `schema/`.
+    """Declare as `Setting[Type](key, default, help)` in its owner's `settings.py`.
 
     `shareable` lets a repository set it without trust. `env` replaces the derived `OMP_*` name.
     """
@@ -30,10 +29,12 @@ class Setting(Generic[T]):
     def __init__(
         self, key: str, default: T, help: str, *, env: str = "", secret: bool = False, shareable: bool = False
     ) -> None:
-        self.key, self.default, self.help = key, default, help
+        self.key = key
+        self.default = default
+        self.help = help
         self.env = env or "OMP_" + re.sub(r"\.|(?<=[a-z])(?=[A-Z])", "_", key).upper()
-        self.secret, self.shareable = secret, shareable
-        REGISTRY[key] = self
+        self.secret = secret
+        self.shareable = shareable
 
     @property
     def kind(self) -> Any:

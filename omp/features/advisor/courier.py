@@ -3,8 +3,8 @@
 from omp.agent.host import Host
 from omp.agent.inbox import Timing
 from omp.agent.log.entries import CustomEntry
-from omp.base.settings.schema.teamwork import IMMUNE_TURNS, MAX_NOTES
 from omp.features.advisor.routing import Note, Phase, Route, Severity, Situation, route
+from omp.features.advisor.settings import IMMUNE_TURNS, MAX_NOTES
 from omp.llm import messages
 from omp.llm.messages import AssistantMessage, CustomMessage, View, is_note
 
@@ -33,7 +33,8 @@ class Courier:
         self._held: dict[str, Note] = {}
 
     def take(self, note: Note, *, unfinished: bool) -> Route:
-        host, gist = self._host, note.gist
+        host = self._host
+        gist = note.gist
         quota_spent = self.raised >= host.settings[MAX_NOTES]
         way = route(note, self._situation(self._said, quota_spent, unfinished))
         if way != "drop":
@@ -46,7 +47,8 @@ class Courier:
         return way
 
     def release_held(self) -> None:
-        held, self._held = self._held, {}
+        held = self._held
+        self._held = {}
         for note in held.values():
             self._send(note, route(note, self._situation({}, quota_spent=False, unfinished=False)))
 
@@ -59,7 +61,8 @@ class Courier:
                 host.inbox.remove(item)
 
     def forget(self) -> None:
-        self._said, self.cooldown = {}, 0
+        self._said = {}
+        self.cooldown = 0
 
     def _send(self, note: Note, way: Route) -> None:
         host = self._host

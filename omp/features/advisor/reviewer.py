@@ -1,28 +1,25 @@
 """The advisor's own session: read-only, with its own log and id, and one tool to speak through."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from omp.agent import overflow
 from omp.agent.events import Event, RunEnded
 from omp.agent.extension import Extension
 from omp.agent.frontend import Frontend
-from omp.agent.host import Host
+from omp.agent.host import Helper, Host
 from omp.agent.log.entries import CustomEntry
 from omp.agent.options import Options
 from omp.agent.tool import Arguments, Output, Tool, ToolContext
-from omp.base import guidance
 from omp.base.errors import OmpError
-from omp.base.settings.schema.models import ROLES
 from omp.base.text import clean, prompt_beside
 from omp.features.advisor import transcript
 from omp.features.advisor.courier import Courier
 from omp.features.advisor.routing import Note, Severity
 from omp.features.advisor.screening import objection
 from omp.llm.messages import Message, View
-
-if TYPE_CHECKING:
-    from omp.agent.session import Session
+from omp.llm.settings import ROLES
+from omp.workspace.sources import guidance
 
 TOOLS = frozenset({"read", "grep", "glob", "advise"})
 ATTEMPTS = 3
@@ -35,8 +32,9 @@ class Reviewer(Frontend):
     """Nobody is behind this front end, so what would need approval is denied."""
 
     def __init__(self, host: Host, courier: Courier) -> None:
-        self._host, self._courier = host, courier
-        self._session: Session | None = None
+        self._host = host
+        self._courier = courier
+        self._session: Helper | None = None
         self._error = ""
         watchdog = guidance.sections(host.project, host.cwd, ("WATCHDOG.md",), host.warn)
         self._instructions = "\n\n".join([prompt_beside(__file__, "advisor"), *watchdog])
@@ -58,27 +56,26 @@ class Reviewer(Frontend):
         raise OmpError(self._error)
 
     async def close(self) -> None:
-        session, self._session = self._session, None
+        session = self._session
+        self._session = None
         if session:
             await session.close()
 
-    async def _open(self) -> "Session":
+    async def _open(self) -> Helper:
         host = self._host
         options = Options(
             cwd=host.cwd,
-            parent=host,
-            save=host.options.save,
+            read_only=True,
             max_turns=MAX_TURNS,
             model=host.settings[ROLES["advisor"]],
             tools=TOOLS,
             instructions=self._instructions,
         )
-        session = await host.open_session(options, self)
-        session.host.read_only = True
-        session.host.readable.append(host.log.artifacts())
-        self._advise = Advise(session.host, host, self._courier)
-        session.host.extensions.append(_Advising(session.host, self._advise))
-        return session
+        return await host.open_helper(options, self, self._equip)
+
+    def _equip(self, own: Host) -> Extension:
+        self._advise = Advise(own, self._host, self._courier)
+        return _Advising(own, self._advise)
 
 
 class AdviseArguments(Arguments, frozen=True):
@@ -87,10 +84,17 @@ class AdviseArguments(Arguments, frozen=True):
 
 
 class Advise(Tool[AdviseArguments]):
-    name, tier = "advise", "read"
+    name = "advise"
+    description = (
+        "Send one note to the agent and the user: what is wrong, where (path:line), and what to do, in a "
+        "few sentences."
+    )
+    tier = "read"
 
     def __init__(self, own: Host, reviewed: Host, courier: Courier) -> None:
-        self._own, self._reviewed, self._courier = own, reviewed, courier
+        self._own = own
+        self._reviewed = reviewed
+        self._courier = courier
         self.unfinished = False
 
     async def run(self, arguments: AdviseArguments, context: ToolContext) -> Output:

@@ -52,7 +52,9 @@ class Situation(Struct, frozen=True, kw_only=True):
 
 def route(note: Note, situation: Situation) -> Route:
     """A blocker that is new is always steered or carded: it is never held, capped or left as an aside."""
-    rank, gist, blocker = SEVERITIES.index(note.severity), note.gist, note.severity == "blocker"
+    rank = SEVERITIES.index(note.severity)
+    gist = note.gist
+    blocker = note.severity == "blocker"
     repeated = gist in situation.said and rank <= SEVERITIES.index(situation.said[gist])
     if repeated or EMPTY_PRAISE.fullmatch(gist) or (situation.quota_spent and not blocker):
         return "drop"

@@ -15,7 +15,8 @@ def update(earlier: Sequence[Message], batch: Sequence[Message], room: int, *, u
     """`earlier` is what happened before the advisor joined."""
     parts = [f"<work>\n{_render(batch, room)}\n</work>"]
     if earlier:
-        old, recent = earlier[:-EARLIER_MESSAGES], earlier[-EARLIER_MESSAGES:]
+        old = earlier[:-EARLIER_MESSAGES]
+        recent = earlier[-EARLIER_MESSAGES:]
         request = [message for message in old if isinstance(message, UserMessage)][-1:]
         parts.insert(0, f"<earlier>\n{_render([*request, *recent], room // 3)}\n</earlier>")
     return "\n".join([*parts, "The agent is still working." if unfinished else "The agent has stopped."])

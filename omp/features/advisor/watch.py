@@ -5,9 +5,9 @@ import asyncio
 from omp.agent.events import Event, MessageAdded, Progress, RunEnded
 from omp.agent.host import Host
 from omp.base.errors import OmpError
-from omp.base.settings.schema.teamwork import SYNC_BACKLOG
 from omp.features.advisor.courier import CUSTOM_TYPE, Courier
 from omp.features.advisor.reviewer import Reviewer
+from omp.features.advisor.settings import SYNC_BACKLOG
 from omp.llm.messages import AssistantMessage, CustomMessage, Message, UserMessage
 
 CATCH_UP_SECONDS = 30
@@ -17,7 +17,8 @@ MAX_DROPPED_BATCHES = 3
 
 class Watch:
     def __init__(self, host: Host) -> None:
-        self._host, self._courier = host, Courier(host)
+        self._host = host
+        self._courier = Courier(host)
         self._reviewer = Reviewer(host, self._courier)
         self._unseen: list[Message] = []
         self._reviewing: asyncio.Task[None] | None = None
@@ -55,7 +56,8 @@ class Watch:
         self._courier.answered = not reply.calls
         self._courier.cooldown = max(0, self._courier.cooldown - 1)
         if not self.halted:
-            self._due, self._unfinished = True, bool(reply.calls)
+            self._due = True
+            self._unfinished = bool(reply.calls)
             self._backlog += 1
             self._reviewing = self._reviewing or self._host.background(self._review_all())
 
@@ -101,8 +103,12 @@ class Watch:
             self._stale = False
             self._courier.forget()
             await self._reviewer.close()
-        batch, turns, unfinished = self._unseen, self._backlog, self._unfinished
-        self._unseen, self._due, self._courier.raised = [], False, 0
+        batch = self._unseen
+        turns = self._backlog
+        unfinished = self._unfinished
+        self._unseen = []
+        self._due = False
+        self._courier.raised = 0
         try:
             await self._reviewer.review(batch, unfinished=unfinished)
             self._dropped = 0

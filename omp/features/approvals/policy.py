@@ -11,17 +11,20 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from omp.agent.host import Host
-from omp.agent.tool import Access, ToolUse
+from omp.agent.permissions import Access
+from omp.agent.settings import APPROVAL_MODE
+from omp.agent.tool import ToolUse
 from omp.base import paths
 from omp.base.errors import OmpError
-from omp.base.settings.schema.tools import APPROVAL, APPROVAL_MODE, BASH_ALLOW, BASH_ASK, BASH_DENY
 from omp.base.settings.setting import Setting
 from omp.base.text import clean, count
 from omp.features.approvals import grants
 from omp.features.approvals.grants import Grant
+from omp.features.approvals.settings import APPROVAL, BASH_ALLOW, BASH_ASK, BASH_DENY
+from omp.workspace.running.sandbox.confinement import Confinement
 
 if TYPE_CHECKING:
-    from omp.base.shell.parse import Part
+    from omp.workspace.running.shell.parse import Part
 
 PROTECTED_FOLDERS = {".git", ".omp"}
 MAX_DIRECTORY_CHANGES = 4
@@ -43,11 +46,14 @@ class Concern(Struct, frozen=True):
 
 class Policy:
     def __init__(self, host: Host) -> None:
-        self._host, self._settings = host, host.settings
+        self._host = host
+        self._settings = host.settings
 
     def judge(self, use: ToolUse) -> Concern | None:
         """`None` lets the call pass; a call that may never run raises `OmpError`."""
-        name, access, mode = use.tool.name, use.access, self._settings[APPROVAL_MODE]
+        name = use.tool.name
+        access = use.access
+        mode = self._settings[APPROVAL_MODE]
         rule = self._settings[APPROVAL].get(name)
         if rule == "deny":
             raise OmpError(f"Denied: {APPROVAL.key} forbids {name}.")
@@ -64,8 +70,8 @@ class Policy:
         concerns = [*self._reading(access.reads), *self._writing(access.writes)]
         if access.command is not None:
             # A sandboxed command can plant a program called `ls`, so outside the sandbox none is harmless.
-            strict = mode == "always-ask" or access.leaves_sandbox
-            if strict or not access.confined:
+            strict = mode == "always-ask" or access.confinement is Confinement.LEFT
+            if strict or access.confinement is Confinement.NONE:
                 concerns += self._running(access.command, strict=strict)
             elif "clean" in access.command and not self._host.read_only:
                 concerns += self._cleaning(access.command)
@@ -77,8 +83,11 @@ class Policy:
         if not concerns:
             return None
         wanted = tuple(dict.fromkeys(grant for concern in concerns for grant in concern.grants))
+        reason = concerns[0].reason
+        if access.confinement is Confinement.LEFT:
+            reason += ", outside the sandbox"
         return Concern(
-            concerns[0].reason + ", outside the sandbox" * access.leaves_sandbox,
+            reason,
             wanted if all(c.grants for c in concerns) else (),
             concerns[0].remedy,
         )
@@ -90,9 +99,9 @@ class Policy:
     def _changes_nothing(self, access: Access) -> bool:
         if access.command is None:
             return access.tier == "read" or access.harmless
-        from omp.base.shell.effects import is_read_only
+        from omp.workspace.running.shell.effects import is_read_only
 
-        return access.confined or is_read_only(access.command, self._host.cwd)
+        return access.confinement is Confinement.SANDBOX or is_read_only(access.command, self._host.cwd)
 
     def _reading(self, targets: Iterable[Path]) -> Iterator[Concern]:
         for path in targets:
@@ -103,24 +112,28 @@ class Policy:
 
     def _writing(self, targets: Iterable[Path]) -> Iterator[Concern]:
         for path in targets:
-            if not self._in_project(path):
+            if (root := self._root_of(path)) is None:
                 yield from self._unless_granted("write", path, "is outside the project")
-            elif PROTECTED_FOLDERS.intersection(
-                map(str.lower, path.relative_to(self._host.project.root).parts)
-            ):
+            elif PROTECTED_FOLDERS.intersection(map(str.lower, path.relative_to(root).parts)):
                 yield from self._unless_granted("write", path, "controls git or omp")
             elif paths.is_secret(path):
                 yield from self._unless_granted("write", path, "may hold secrets")
 
     def _in_project(self, path: Path) -> bool:
-        """omp's own state is never part of a project, even of one in the home folder."""
-        root, state = self._host.project.root, Path(os.path.realpath(paths.home()))
-        return path.is_relative_to(root) and (root.is_relative_to(state) or not path.is_relative_to(state))
+        return self._root_of(path) is not None
+
+    def _root_of(self, path: Path) -> Path | None:
+        """The project or the added folder that holds a path. omp's own state is never part of either."""
+        state = Path(os.path.realpath(paths.home()))
+        for root in (self._host.project.root, *self._host.options.added_folders):
+            if path.is_relative_to(root) and (root.is_relative_to(state) or not path.is_relative_to(state)):
+                return root
+        return None
 
     @cached_property
     def _readable(self) -> list[Path]:
         """Those within the project do not count: a command could swap one for a link that leads out."""
-        folders = (self._host.log.artifacts(), *self._host.readable)
+        folders = self._host.readable()
         return [Path(os.path.realpath(folder)) for folder in folders if not self._in_project(folder)]
 
     def _unless_granted(self, kind: str, path: Path, why: str) -> Iterator[Concern]:
@@ -128,7 +141,7 @@ class Policy:
             yield Concern(f"it would {kind} {paths.display(path, self._host.cwd)}, which {why}", (grant,))
 
     def _running(self, command: str, *, strict: bool) -> Iterator[Concern]:
-        from omp.base.shell import effects, parse
+        from omp.workspace.running.shell import effects, parse
 
         if ("exact command", command) in self._granted:
             return
@@ -156,7 +169,7 @@ class Policy:
 
     def _cleaning(self, command: str) -> Iterator[Concern]:
         """Undo is the net under a sandboxed command, and `git clean -x` deletes just what that lacks."""
-        from omp.base.shell import effects, parse
+        from omp.workspace.running.shell import effects, parse
 
         grant = ("exact command", command)
         for part in filter(effects.cleans_ignored, parse.parse(command).parts):
@@ -177,7 +190,7 @@ class Policy:
         patterns = self._patterns(setting)
         if not patterns:
             return False
-        from omp.base.shell.parse import parse
+        from omp.workspace.running.shell.parse import parse
 
         script = parse(command)
         lines = [line for part in script.parts for line in (part.line, re.sub(r"^\S*/", "", part.line))]
@@ -200,7 +213,8 @@ def _matches(pattern: str, line: str) -> bool:
 
 def _command_concern(part: "Part", command: str) -> Concern:
     words = [word.text for word in part.words] or [""]
-    reason, prefix = f"it would run {words[0]}", _grantable_prefix(words)
+    reason = f"it would run {words[0]}"
+    prefix = _grantable_prefix(words)
     if part.altered or not prefix or "*" in prefix:
         return Concern(reason, (("exact command", command),))
     pattern = f"{prefix} *"
@@ -210,7 +224,8 @@ def _command_concern(part: "Part", command: str) -> Concern:
 
 def _grantable_prefix(words: list[str]) -> str:
     """The start of a command that says what it does, such as `npm run test`; empty if none does."""
-    program, second = words[0].rpartition("/")[2], "".join(words[1:2])
+    program = words[0].rpartition("/")[2]
+    second = "".join(words[1:2])
     has_subcommand = re.fullmatch(r"[a-z][a-z-]*", second) and program not in ("touch", "mkdir", "echo")
     if second in ("run", "exec", "-m"):
         return " ".join(words[:3]) if len(words) > 2 and not words[2].startswith("-") else ""

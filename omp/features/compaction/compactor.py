@@ -11,9 +11,11 @@ from omp.agent.host import Host
 from omp.agent.log import context
 from omp.agent.log.entries import Carried, CompactionEntry, Entry, MessageEntry, TouchedFiles
 from omp.agent.log.markdown import section
+from omp.agent.report import report_of
 from omp.base import paths, storage
-from omp.base.errors import OmpError, explain
+from omp.base.errors import OmpError
 from omp.base.ids import now_ms
+from omp.base.reporting import explain
 from omp.base.text import BYTES_PER_TOKEN, compact_number, fair_share, shorten
 from omp.features.compaction import cut, rescue, tokens
 from omp.features.compaction.summarise import Summariser
@@ -28,8 +30,10 @@ class Pass:
     """The compaction entry is appended last, when its outcome is known: a line is never rewritten."""
 
     def __init__(self, host: Host, meter: Meter) -> None:
-        self._host, self._meter = host, meter
-        self._ratio, self._before = meter.ratio, meter.size()
+        self._host = host
+        self._meter = meter
+        self._ratio = meter.ratio
+        self._before = meter.size()
         self._previous = host.log.latest(CompactionEntry) or CompactionEntry("", "", 0)
         self._archive = host.log.artifacts() / "removed"
         self._draft: CompactionEntry | None = None
@@ -157,11 +161,13 @@ class Pass:
 
 def _touched(earlier: TouchedFiles, messages: Sequence[Message], host: Host, room: int) -> TouchedFiles:
     """The files that were changed and those that were only read, as many of the latest as fit."""
-    read, modified = list(earlier.read_files), list(earlier.modified_files)
+    read = list(earlier.read_files)
+    modified = list(earlier.modified_files)
     for message in messages:
-        if isinstance(message, ToolResult) and isinstance(path := message.details.get("path"), str):
-            name = paths.display(host.cwd / path, host.cwd)
-            (modified if "diff" in message.details else read).append(name)
+        if isinstance(message, ToolResult):
+            report = report_of(message)
+            read += (paths.display(host.cwd / path, host.cwd) for path in report.read_files)
+            modified += (paths.display(host.cwd / path, host.cwd) for path in report.modified_files)
     changed = set(modified)
     return TouchedFiles(_latest([n for n in read if n not in changed], room // 2), _latest(modified, room))
 

@@ -39,7 +39,10 @@ def _is_substantial(message: Message) -> bool:
 
 def _position(messages: Sequence[Message], keep_tokens: float) -> int:
     call_of = _call_positions(messages)
-    best, size, earliest_call, has_exchange = 0, 0, len(messages), False
+    best = 0
+    size = 0
+    earliest_call = len(messages)
+    has_exchange = False
     for index in reversed(range(len(messages))):
         message = messages[index]
         weight = tokens.of_message(message)

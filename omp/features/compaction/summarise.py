@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from omp.agent.events import Progress
 from omp.agent.host import Host
 from omp.agent.log.markdown import section
+from omp.agent.report import report_of
 from omp.base.errors import OmpError
 from omp.base.text import BYTES_PER_TOKEN, one_line, prompt_beside, shorten
 from omp.features.compaction import tokens
@@ -26,7 +27,8 @@ QUESTIONS = (
 
 class Summariser:
     def __init__(self, host: Host, meter: Meter, ratio: float) -> None:
-        self._host, self._meter = host, meter
+        self._host = host
+        self._meter = meter
         self._ratio = min(ratio, tokens.MAX_RATIO)
         self._window = meter.window
         self._cut_off = False
@@ -62,7 +64,8 @@ class Summariser:
                 break
             sections.append(shorten(section(messages[index], TOOL_CHARS), room).encode())
             room -= len(sections[-1])
-        transcript, done = b"".join(reversed(sections)), 0
+        transcript = b"".join(reversed(sections))
+        done = 0
         while done < len(transcript):
             piece = _first_piece(transcript[done : done + self._piece_bytes + 1], self._piece_bytes)
             if len(piece) < len(transcript):
@@ -79,7 +82,8 @@ class Summariser:
         return summary
 
     async def _ask(self, summary: str, piece: str, focus: str) -> str:
-        host, limit = self._host, self._summary_bytes
+        host = self._host
+        limit = self._summary_bytes
         parts = [
             summary and f"<notes>\n{_fit(summary, limit)}\n</notes>",
             f"<transcript>\n{piece}</transcript>",
@@ -122,7 +126,7 @@ def _outline_lines(messages: Sequence[Message]) -> Iterator[str]:
         elif isinstance(message, AssistantMessage) and (text := text_of(message.content)):
             yield f"- Agent: {one_line(text, 200)}"
         elif isinstance(message, ToolResult):
-            title = one_line(str(message.details.get("title", message.tool_name)))
+            title = one_line(report_of(message).title)
             yield f"- {'Failed' if message.is_error else 'Ran'}: {title}"
 
 

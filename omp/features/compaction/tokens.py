@@ -8,8 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from omp.agent.host import Host
-from omp.base.settings.schema.sessions import KEEP_RECENT_TOKENS, THRESHOLD_TOKENS
 from omp.base.text import BYTES_PER_TOKEN
+from omp.features.compaction.settings import KEEP_RECENT_TOKENS, THRESHOLD_TOKENS
 from omp.llm.failures import ModelError
 from omp.llm.messages import (
     SUMMARY,
@@ -143,7 +143,7 @@ class Meter:
         """Narrow the model's window to what the error states or, if that is no news, to the guess."""
         stated = stated_window(str(error))
         window = stated if 0 < stated < self.window else min(guess, self.window)
-        self._host.model = replace(self._host.model, context_window=window)
+        self._host.adjust_model(replace(self._host.model, context_window=window))
 
     @property
     def threshold(self) -> int:
@@ -165,7 +165,8 @@ class Meter:
         """Count only what is new, so that a round costs the same however long the context is."""
         messages = self._host.log.messages
         if messages is not self._messages:
-            self._messages, self._report = messages, None
+            self._messages = messages
+            self._report = None
             self._counted = self._estimate = self._reports = 0
         for message in messages[self._counted :]:
             self._estimate += of_message(message)

@@ -6,9 +6,9 @@ from omp.agent.events import divider
 from omp.agent.host import Host
 from omp.agent.log.entries import CompactionEntry
 from omp.base.errors import OmpError
-from omp.base.settings.schema.sessions import COMPACTION
 from omp.base.text import columns
 from omp.features.compaction import tokens
+from omp.features.compaction.settings import COMPACTION
 from omp.features.compaction.tokens import Meter
 from omp.llm.messages import SUMMARY, AssistantMessage, CustomMessage, Image, Message, ToolResult, View
 
@@ -27,7 +27,9 @@ MARKS = {
 
 
 def context_view(host: Host, meter: Meter) -> View:
-    request, used, window = host.next_request(), meter.size(), meter.window
+    request = host.next_request()
+    used = meter.size()
+    window = meter.window
     estimates = Counter(
         {"System prompt": tokens.of_text(request.system), "Tool definitions": tokens.of_json(request.tools)}
     )

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Annotated, TypeVar
 
-from omp.agent.tool import Access, Arguments, Output, Tool, ToolContext, doc
+from omp.agent.permissions import Access
+from omp.agent.tool import Arguments, Output, Tool, ToolContext, doc
 from omp.base import storage
 from omp.base.errors import OmpError
 from omp.features.files.workspace import MAX_EDIT_BYTES, Workspace, stamp_of
@@ -56,7 +57,7 @@ class Change(Tool[A]):
         return Access("write", writes=(self._workspace.resolve(arguments.path),))
 
     def preview(self, arguments: A) -> View | None:
-        from omp.base import diffs
+        from omp.workspace.editing import diffs
 
         try:
             old, new = self._plan(self._workspace.resolve(arguments.path), arguments)
@@ -65,8 +66,8 @@ class Change(Tool[A]):
         return View(body=diffs.unified(old or b"", new), style="diff")
 
     async def run(self, arguments: A, context: ToolContext) -> Output:
-        from omp.base import changeset, diffs
         from omp.features.files import syntax
+        from omp.workspace.editing import changeset, diffs
 
         workspace = self._workspace
         path = workspace.resolve(arguments.path)
@@ -78,12 +79,14 @@ class Change(Tool[A]):
             _make_folders(path, workspace)
             storage.replace_file(path, new)
             workspace.note_replaced(path, old)
-        diff, broken = diffs.unified(old, new), syntax.feedback(path, old, new)
+        diff = diffs.unified(old, new)
+        broken = syntax.feedback(path, old, new)
         summary = f"{'Created' if found is None else 'Changed'} {workspace.name(path)} ({diffs.tally(diff)})."
         return Output(
             "\n".join(filter(None, (summary, broken, self.aftermath(path, old, new)))),
             diffs.tally(diff) + (", syntax error" if broken else ""),
-            details={"diff": diffs.clip(diff), **workspace.remember(path, stamp_of(new))},
+            details=workspace.remember(path, stamp_of(new)),
+            diff=diffs.clip(diff),
         )
 
     def _plan(self, path: Path, arguments: A) -> tuple[bytes | None, bytes]:
@@ -99,6 +102,7 @@ class Change(Tool[A]):
 
 class Write(Change[WriteArguments]):
     name = "write"
+    description = "Create a file, or replace all of one. To change part of a file, use edit."
 
     def new_bytes(self, old: bytes | None, arguments: WriteArguments) -> bytes:
         from omp.features.files.lines import require_text
@@ -112,12 +116,17 @@ class Write(Change[WriteArguments]):
 
 class Edit(Change[EditArguments]):
     name = "edit"
+    description = (
+        "Replace old_string, which must match exactly and only once, unless replace_all is set. Include "
+        "enough lines to make it unique."
+    )
 
     def new_bytes(self, old: bytes | None, arguments: EditArguments) -> bytes:
         from omp.features.files.guards import editable
         from omp.features.files.replace import splices
 
-        document, edits = editable(old, arguments.path), _replacements(arguments)
+        document = editable(old, arguments.path)
+        edits = _replacements(arguments)
         found: list[tuple[int, int, str]] = []
         for number, edit in enumerate(edits, 1):
             try:
@@ -135,7 +144,8 @@ def _make_folders(path: Path, workspace: Workspace) -> None:
 
 
 def _replacements(arguments: EditArguments) -> list[Replacement]:
-    old, new = arguments.old_string, arguments.new_string
+    old = arguments.old_string
+    new = arguments.new_string
     if arguments.edits and not (old or new):  # some models fill in every field
         return arguments.edits
     if old is None or new is None:

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from omp.base.changeset import refuse_new_masks
-from omp.base.document import Document
 from omp.base.errors import OmpError
 from omp.features.files.lines import CUT_MARK, MAX_LINE_CHARS, require_text
+from omp.workspace.editing.changeset import refuse_new_masks
+from omp.workspace.editing.document import Document
 
 
 def editable(data: bytes | None, name: str) -> Document:

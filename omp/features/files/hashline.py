@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from omp.agent.tool import Arguments
-from omp.base.diffs import CONTEXT_LINES, Alignment
-from omp.base.document import Document, Splice
 from omp.base.errors import OmpError
-from omp.base.text import count, prompt_beside
+from omp.base.text import count
 from omp.features.files.edit import Change, PathArguments
 from omp.features.files.guards import editable
 from omp.features.files.lines import shortened
 from omp.features.files.workspace import stamp_of, tag_of
+from omp.workspace.editing.diffs import CONTEXT_LINES, Alignment
+from omp.workspace.editing.document import Document, Splice
 
 MAX_ECHOED_LINES = 60
 
@@ -30,7 +30,12 @@ class HashlineArguments(PathArguments, frozen=True):
 
 class HashlineEdit(Change[HashlineArguments]):
     name = "edit"
-    description = prompt_beside(__file__, "hashline")
+    description = (
+        "Change a file by line numbers. `tag` is from the latest [path#TAG] header of read or edit, and "
+        "all numbers refer to that snapshot. Each edit puts `lines` (without the N: prefix) in place of "
+        "lines `first` to `last`, or inserts them `after` a line (0 is the top). Empty `lines` delete. "
+        "All edits apply exactly as given, or none does."
+    )
 
     def new_bytes(self, old: bytes | None, arguments: HashlineArguments) -> bytes:
         document = editable(old, arguments.path)
@@ -70,7 +75,8 @@ def applied(document: Document, edits: list[LineEdit], final_newline: bool | Non
 
 def _splice(document: Document, edit: LineEdit) -> Splice:
     if edit.first and not edit.after:
-        start, end = edit.first - 1, edit.last or edit.first
+        start = edit.first - 1
+        end = edit.last or edit.first
     elif edit.after is not None and not (edit.first or edit.last):
         start = end = edit.after
     else:

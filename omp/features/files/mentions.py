@@ -7,7 +7,8 @@ from pathlib import Path
 
 from omp.agent.overflow import fit, result_budget
 from omp.base import paths
-from omp.base.errors import OmpError, explain
+from omp.base.errors import OmpError
+from omp.base.reporting import explain
 from omp.features.files.reading import Reading
 from omp.features.files.workspace import Workspace
 from omp.llm.messages import Image, Text
@@ -19,7 +20,8 @@ MAX_IMAGES = 10
 
 def attachments(workspace: Workspace, typed: str) -> Iterator[Text | Image]:
     host = workspace.host
-    room, images = 4 * result_budget(host), 0
+    room = 4 * result_budget(host)
+    images = 0
     for number, (name, first, last) in enumerate(dict.fromkeys(_mentions(workspace, typed))):
         if number == MAX_FILES or room < 0 or images == MAX_IMAGES:
             host.warn(
@@ -37,7 +39,8 @@ def attachments(workspace: Workspace, typed: str) -> Iterator[Text | Image]:
             workspace.remember(path, output.details["stamp"])
             workspace.save_stamps(output.details["path"])
         text = fit(output.text, host)
-        room, images = room - len(text), images + len(output.images)
+        room = room - len(text)
+        images = images + len(output.images)
         yield Text(f'<file path="{name}">\n{text}\n</file>')
         yield from output.images
 

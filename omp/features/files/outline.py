@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from ast_grep_py import SgNode, SgRoot
 
-from omp.base.document import Document
 from omp.features.files.lines import shortened
+from omp.workspace.editing.document import Document
 
 # The grammars name their nodes alike, so a few words cover them all.
 CONTAINER = (
@@ -49,10 +49,12 @@ def _entries(root: SgNode) -> Iterator[tuple[int, int, int, int]]:
     while waiting:
         node, depth = waiting.pop()
         span = node.range()
-        first, last = span.start.line + 1, span.end.line + (span.end.column > 0)
+        first = span.start.line + 1
+        last = span.end.line + (span.end.column > 0)
         while node.kind() in WRAPPERS and (inner := node.field("definition") or node.field("declaration")):
             node = inner
-        kind, size = node.kind(), last - first + 1
+        kind = node.kind()
+        size = last - first + 1
         container = size > 1 and re.fullmatch(CONTAINER, kind) and kind != "object"
         statement = kind.endswith(("_statement", "_declaration", "_definition", "_item"))
         statement = statement and kind != "compound_statement"  # a body in braces has nothing to show

@@ -8,9 +8,6 @@ from pathlib import Path
 
 from ast_grep_py import SgNode, SgRoot
 
-from omp.base import filesearch
-from omp.base.changeset import ChangeSet
-from omp.base.document import Document, Splice
 from omp.base.errors import OmpError
 from omp.base.text import count
 from omp.features.files import languages, syntax
@@ -18,13 +15,18 @@ from omp.features.files.guards import refuse_damage
 from omp.features.files.lines import shortened
 from omp.features.files.search import MAX_LINE_CHARS
 from omp.features.files.workspace import Workspace
+from omp.workspace.editing.changeset import ChangeSet
+from omp.workspace.editing.document import Document, Splice
+from omp.workspace.search import files
 
 VARIABLE = r"(\$\$\$|\$)([A-Z_][A-Z0-9_]*)"
 
 
 class Scan:
     def __init__(self, workspace: Workspace, pattern: str, path: str, glob: str) -> None:
-        self._workspace, self._pattern, self._glob = workspace, pattern, glob
+        self._workspace = workspace
+        self._pattern = pattern
+        self._glob = glob
         self._target = workspace.searchable(path)
         self._complaints: dict[str, str] = {}
         """By language: why the pattern is not valid in it, or nothing."""
@@ -78,7 +80,7 @@ class Scan:
     async def _sources(self) -> list[Path]:
         target = self._target
         glob = self._workspace.glob_in(target, self._glob)
-        names = sorted(await filesearch.list_files(target, glob)) if target.is_dir() else [""]
+        names = sorted(await files.list_files(target, glob)) if target.is_dir() else [""]
         found = (target / name for name in names)
         return [
             path for path in found if languages.of(path) and not self._workspace.is_off_limits(path, target)
@@ -117,7 +119,8 @@ class _Rewriter:
     """Fills in the template, which ast-grep's Python binding leaves to its caller."""
 
     def __init__(self, text: str, nodes: list[SgNode], template: str) -> None:
-        self._text, self._template = text, template
+        self._text = text
+        self._template = template
         self._nodes = sorted(nodes, key=lambda node: (_span(node)[0], -_span(node)[1]))
         self._starts = [_span(node)[0] for node in self._nodes]
 
@@ -147,8 +150,10 @@ class _Rewriter:
         parts = node.get_multiple_matches(name) if dollars == "$$$" else [node[name]]
         if not parts:
             return ""
-        low, high = _span(parts[0])[0], _span(parts[-1])[1]
-        text, copied = "", low
+        low = _span(parts[0])[0]
+        high = _span(parts[-1])[1]
+        text = ""
+        copied = low
         for start, end, new in self.splices(low, high, index):
             text += self._text[copied:start] + new
             copied = end

@@ -3,7 +3,8 @@
 import asyncio
 from typing import Annotated
 
-from omp.agent.tool import Access, Arguments, Output, Tool, ToolContext, doc
+from omp.agent.permissions import Access
+from omp.agent.tool import Arguments, Output, Tool, ToolContext, doc
 from omp.base.errors import OmpError
 from omp.features.files.workspace import Workspace
 
@@ -15,7 +16,12 @@ class ReadArguments(Arguments, frozen=True):
 
 
 class Read(Tool[ReadArguments]):
-    name, tier = "read", "read"
+    name = "read"
+    description = (
+        "Read a file as numbered lines, or list a folder. The numbers are not part of the text. Also "
+        "reads images, PDFs and notebooks. Large source files give an outline unless you pass offset."
+    )
+    tier = "read"
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace

@@ -34,8 +34,12 @@ class Reading:
     def __init__(
         self, workspace: Workspace, path: Path, offset: int = 0, limit: int = 0, unsaved: bytes | None = None
     ) -> None:
-        self._path, self._name, self._unsaved = path, workspace.name(path), unsaved
-        self._first, self._limit, self._ranged = offset or 1, limit, bool(offset or limit)
+        self._path = path
+        self._name = workspace.name(path)
+        self._unsaved = unsaved
+        self._first = offset or 1
+        self._limit = limit
+        self._ranged = bool(offset or limit)
         self._hashline = workspace.hashline
         self._budget = result_budget(workspace.host) - len(self._name) - 300
 
@@ -118,7 +122,8 @@ class Reading:
         return Output("\n\n".join(shown + footer * (following <= total)), count(len(shown), noun))
 
     def _fitting(self, parts: Sequence[str], noun: str) -> Iterator[str]:
-        room, deadline = self._budget, time.monotonic() + DOCUMENT_SECONDS
+        room = self._budget
+        deadline = time.monotonic() + DOCUMENT_SECONDS
         for number in range(self._first, len(parts) + 1)[: self._limit or None]:
             text = secrets.mask(clean(f"[{noun.title()} {number} of {len(parts)}]\n{parts[number - 1]}"))
             room -= len(text) + 2

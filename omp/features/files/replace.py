@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 
 from omp.base import secrets
-from omp.base.document import Document, Splice
 from omp.base.errors import OmpError
 from omp.features.files.lines import shortened
+from omp.workspace.editing.document import Document, Splice
 
 
 def splices(document: Document, old: str, new: str, *, replace_all: bool = False) -> Iterator[Splice]:
-    text, old = document.text, old.replace("\r\n", "\n")
+    text = document.text
+    old = old.replace("\r\n", "\n")
     if not old:
         raise OmpError("old_string is empty. To create a file, use write.")
     if old == new.replace("\r\n", "\n"):

@@ -2,7 +2,8 @@
 
 from typing import Annotated, TypeVar
 
-from omp.agent.tool import Access, Arguments, Output, Tier, Tool, ToolContext, doc
+from omp.agent.permissions import Access, Tier
+from omp.agent.tool import Arguments, Output, Tool, ToolContext, doc
 from omp.base.errors import OmpError
 from omp.base.text import count
 from omp.features.files.workspace import Workspace
@@ -48,16 +49,17 @@ def matches_output(rows: list[str]) -> Output:
 
 class Glob(Search[SearchArguments]):
     name = "glob"
+    description = "Find files by pattern, such as *.py or src/**/test_*.ts. Skips ignored files."
 
     async def run(self, arguments: SearchArguments, context: ToolContext) -> Output:
         from heapq import nsmallest
 
-        from omp.base import filesearch
+        from omp.workspace.search import files
 
         folder = self._workspace.searchable(arguments.path)
         if not folder.is_dir():
             raise OmpError(f"{arguments.path} is a file. Give the folder to search as path.")
-        found = await filesearch.list_files(folder, self._workspace.glob_in(folder, arguments.pattern))
+        found = await files.list_files(folder, self._workspace.glob_in(folder, arguments.pattern))
         rows = [self._workspace.name(folder / name) for name in nsmallest(MAX_RESULTS, found)]
         text = "\n".join(rows + [NARROW] * (len(found) > MAX_RESULTS))
         return Output(text or "No files match.", count(len(found), "file"))
@@ -65,10 +67,11 @@ class Glob(Search[SearchArguments]):
 
 class Grep(Search[GrepArguments]):
     name = "grep"
+    description = "Search file contents with a regular expression; gives path:line:text. Skips ignored files."
 
     async def run(self, arguments: GrepArguments, context: ToolContext) -> Output:
-        from omp.base import filesearch
         from omp.features.files.lines import around
+        from omp.workspace.search import files
 
         if "\0" in arguments.pattern or "\n" in arguments.pattern:
             raise OmpError(
@@ -82,7 +85,7 @@ class Grep(Search[GrepArguments]):
         found: list[tuple[str, int, str]] = []
         names: dict[str, str] = {}  # as shown; empty for a file that is withheld
 
-        def collect(match: filesearch.Match) -> bool:
+        def collect(match: files.Match) -> bool:
             if match.name not in names:
                 path = folder / match.name
                 names[match.name] = "" if workspace.is_off_limits(path, target) else workspace.name(path)
@@ -90,7 +93,5 @@ class Grep(Search[GrepArguments]):
                 found.append((name, match.number, around(match.line, match.offset, MAX_LINE_CHARS)))
             return len(found) <= MAX_RESULTS
 
-        await filesearch.search(
-            arguments.pattern, target, collect, glob=glob, ignore_case=arguments.ignore_case
-        )
+        await files.search(arguments.pattern, target, collect, glob=glob, ignore_case=arguments.ignore_case)
         return matches_output([f"{name}:{number}:{line}" for name, number, line in sorted(found)])

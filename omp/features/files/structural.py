@@ -4,8 +4,9 @@ from typing import Annotated
 
 from msgspec.structs import replace
 
+from omp.agent.permissions import Access
 from omp.agent.previews import Previews
-from omp.agent.tool import Access, Output, ToolContext, doc
+from omp.agent.tool import Output, ToolContext, doc
 from omp.features.files.patterns import Scan, syntax_warnings
 from omp.features.files.search import MAX_RESULTS, Search, SearchArguments, matches_output
 from omp.features.files.workspace import Workspace
@@ -23,6 +24,11 @@ class RewriteArguments(PatternArguments, frozen=True, kw_only=True):
 
 class AstGrep(Search[PatternArguments]):
     name = "ast_grep"
+    description = (
+        "Search code by its syntax tree (ast-grep), whatever its formatting. The pattern is one valid "
+        "piece of code, in which $NAME stands for any one node and $$$NAME for any number: "
+        "`print($$$ARGS)`, `$A == $A`. Skips ignored files."
+    )
 
     async def run(self, arguments: PatternArguments, context: ToolContext) -> Output:
         scan = Scan(self._workspace, arguments.pattern, arguments.path, arguments.glob)
@@ -31,7 +37,13 @@ class AstGrep(Search[PatternArguments]):
 
 
 class AstEdit(Search[RewriteArguments]):
-    name, tier = "ast_edit", "write"  # at most: see `access`
+    name = "ast_edit"
+    description = (
+        "Rewrite code structurally across files (ast-grep): a codemod that replaces each match of "
+        "pattern, such as `log($MSG, $$$REST)`, with rewrite, such as `logger.info($MSG, $$$REST)`. The "
+        "first call only previews the diff; repeat it with apply: true to change all the files."
+    )
+    tier = "write"  # at most: see `access`
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)

@@ -6,10 +6,10 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-from omp.base.diffs import Alignment, shared_ends
-from omp.base.document import Document
 from omp.features.files import languages
 from omp.features.files.lines import shortened
+from omp.workspace.editing.diffs import Alignment, shared_ends
+from omp.workspace.editing.document import Document
 
 MARGIN_LINES = 10
 APART_LINES = 200
@@ -24,7 +24,8 @@ def feedback(path: Path, old: bytes, new: bytes) -> str:
     language = languages.of(path)
     if not language or max(len(old), len(new)) > languages.MAX_PARSED_BYTES:
         return ""
-    before, after = Document(old), Document(new)
+    before = Document(old)
+    after = Document(new)
     problems = _problems_by_place(before.legible.split("\n"), after.legible.split("\n"), language)
     if problems is None:
         problems = _added_problems(before, after, language)
@@ -71,7 +72,8 @@ def _parser_problems(text: str, language: str) -> list[Problem]:
     problems = []
     # A token that the parser had to make up is a node without text.
     for node in SgRoot(text, language).root().find_all(any=[{"kind": "ERROR"}, {"regex": r"\A\z"}]):
-        kind, line = node.kind(), node.range().start.line + 1
+        kind = node.kind()
+        line = node.range().start.line + 1
         if kind == "ERROR":
             problems.append((line, "cannot be parsed from here"))
         elif not node.is_named() or kind.endswith("identifier"):
@@ -101,7 +103,8 @@ def _nearby_problems(before: list[str], after: list[str], language: str) -> list
     start = "\n".join([*before[:head], ""])
     end = "\n".join(["", *before[len(before) - tail :]])
     opening, adjacent = _without_members(start[max(_block_starts(start, ""), default=0) :])
-    above, before_cut = opening + adjacent, start.removesuffix(adjacent)
+    above = opening + adjacent
+    before_cut = start.removesuffix(adjacent)
     below = "".join(_without_members(end[: next(_block_starts(end, ""), len(end))]))
     was, now = (above + "\n".join(lines[head : len(lines) - tail]) + below for lines in (before, after))
     if len(was) + len(now) >= sum(map(len, after)) + len(after) or _problems(was, language):

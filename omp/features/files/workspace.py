@@ -7,8 +7,8 @@ from omp.agent.host import Host
 from omp.agent.log.entries import CustomEntry, message_in
 from omp.base import paths
 from omp.base.errors import OmpError
-from omp.base.settings.schema.code import EDIT_MODE
 from omp.base.text import clean
+from omp.features.files.settings import EDIT_MODE
 from omp.llm.messages import ToolResult
 
 MAX_EDIT_BYTES = 32 << 20
@@ -18,6 +18,7 @@ STAMPS_ENTRY = "file_stamps"
 class Workspace:
     def __init__(self, host: Host) -> None:
         self.host = host
+        self._stamps: dict[str, str] | None = None
         self._replaced: dict[Path, set[str]] = {}
 
     @property
@@ -72,7 +73,7 @@ class Workspace:
             self.host.record(CustomEntry(STAMPS_ENTRY, stamps))
 
     def reload_stamps(self) -> None:
-        vars(self).pop("_seen", None)
+        self._stamps = None
 
     def require_unchanged(self, path: Path, data: bytes) -> None:
         seen = self._seen.get(clean(str(path)))
@@ -89,7 +90,7 @@ class Workspace:
         buffer = await self.host.frontend.unsaved_text(path)
         if buffer is None:
             return None
-        from omp.base.changeset import is_unsaved
+        from omp.workspace.editing.changeset import is_unsaved
 
         data = clean(buffer).encode()
         lagging = _text_stamp(data) in self._replaced.get(path, ())  # the editor has yet to reload our edit
@@ -99,8 +100,13 @@ class Workspace:
     def _state(self) -> Path:
         return paths.home().resolve()
 
-    @cached_property
+    @property
     def _seen(self) -> dict[str, str]:
+        if self._stamps is None:
+            self._stamps = self._logged_stamps()
+        return self._stamps
+
+    def _logged_stamps(self) -> dict[str, str]:
         seen: dict[str, str] = {}
         for entry in self.host.log.entries:
             if isinstance(entry, CustomEntry) and entry.custom_type == STAMPS_ENTRY:

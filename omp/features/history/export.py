@@ -5,11 +5,12 @@ from html import escape
 from pathlib import Path
 from string import Template
 
-from omp.agent import usage
 from omp.agent.events import divider
+from omp.agent.log import usage
 from omp.agent.log.entries import CompactionEntry, CustomEntry, Entry, message_in
 from omp.agent.log.markdown import fenced, section
 from omp.agent.log.reader import Transcript
+from omp.agent.report import report_of
 from omp.base.text import count, printable
 from omp.llm.messages import (
     AssistantMessage,
@@ -110,12 +111,12 @@ class _Page:
         return "".join(parts)
 
     def _result(self, result: ToolResult) -> str:
-        call, details = self._calls.pop(result.tool_call_id, None), result.details
-        name, _, subject = str(details.get("title", result.tool_name)).partition(" ")
-        outcome = str(details.get("outcome", ""))
-        heading = f"<b>{_text(name)}</b> <code>{_text(subject)}</code> <i>{_text(outcome)}</i>"
-        if diff := details.get("diff"):
-            body = _diff(str(diff))
+        call = self._calls.pop(result.tool_call_id, None)
+        report = report_of(result)
+        name, _, subject = report.title.partition(" ")
+        heading = f"<b>{_text(name)}</b> <code>{_text(subject)}</code> <i>{_text(report.outcome)}</i>"
+        if diff := report.diff:
+            body = _diff(diff)
         else:
             arguments = call.arguments.items() if call else ()
             body = _pre("\n".join(f"{key}: {value}" for key, value in arguments))

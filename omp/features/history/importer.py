@@ -54,7 +54,8 @@ def import_session(source: Path, project: Project) -> Imported:
 
 
 def _lines(source: Path) -> Iterator[bytes]:
-    stored, unpacked = source.stat().st_size, 0
+    stored = source.stat().st_size
+    unpacked = 0
     with gzip.open(source) if source.suffix == ".gz" else source.open("rb") as file:
         while line := file.readline(MAX_LINE_BYTES + 1):
             unpacked += len(line)
@@ -131,7 +132,8 @@ class _Converter:
             raise OmpError(
                 f"{self._source} has format version {version!r}; omp imports 1 to {FORMAT_VERSION}."
             )
-        self._version, self.source_id = version, str(record.get("id", ""))
+        self._version = version
+        self.source_id = str(record.get("id", ""))
 
     def _entry(self, record: Json) -> Entry:
         place = {key: record[key] for key in ("id", "parentId", "timestamp") if key in record}

@@ -32,7 +32,8 @@ def search(sessions: Iterable[Summary], words: Sequence[str]) -> Iterator[Match]
     """The sessions with a message that holds all the words, in any letter case, on any branch."""
     wanted = [word.casefold() for word in words]
     for session in sessions:
-        best, total = None, 0
+        best = None
+        total = 0
         for role, text in _texts(Path(session.path), wanted):
             folded = text.casefold()
             if all(word in folded for word in wanted):

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from omp.base import jsonio, process
 from omp.base.errors import OmpError
-from omp.base.settings.schema.customisation import Hook
 from omp.base.text import one_line, strip_colours
+from omp.features.hooks.settings import Hook
 
 VERSION = 1
 MAX_OUTPUT_BYTES = 4 << 20
@@ -44,7 +44,8 @@ class _Capture(bytearray):
 
 async def run(hook: Hook, event: dict[str, Any], folder: Path) -> Verdict:
     """Raises `OmpError` with words that continue "The hook ..."."""
-    stdout, stderr = _Capture(), _Capture()
+    stdout = _Capture()
+    stderr = _Capture()
     line = jsonio.dumps({"version": VERSION, "event": hook.event, **event}) + "\n"
     environment = {**os.environ, "OMP_PROJECT": str(folder)}
     try:

@@ -11,23 +11,25 @@ from omp.agent.events import Progress
 from omp.agent.host import Host
 from omp.agent.inbox import Timing
 from omp.agent.tool import Output, ToolUse
-from omp.base import entrypoints, trust
 from omp.base.errors import OmpError, did_you_mean
-from omp.base.frontmatter import as_list
-from omp.base.settings.schema.customisation import HOOKS, Hook, HookEvent
 from omp.base.text import one_line
 from omp.features.hooks import protocol
 from omp.features.hooks.protocol import Verdict
+from omp.features.hooks.settings import HOOKS, Hook, HookEvent
 from omp.llm.messages import CustomMessage, View, note
+from omp.workspace import entrypoints, trust
+from omp.workspace.sources.frontmatter import as_list
 
 MAX_REFUSED_STOPS = 3
 
 
 class Runner:
-    def __init__(self, host: Host, parent: "Runner | None") -> None:
-        self._host, self._project = host, host.settings.project
+    def __init__(self, host: Host, parent: "Runner | None", *, in_helper: bool) -> None:
+        self._host = host
+        self._project = host.settings.project
         self._shared: list[Hook] = parent._shared if parent else []
         """The project's hooks, as of the last time that it was trusted."""
+        self._in_helper = in_helper
         self._refused_stops = 0
         self._reported: set[str] = set()
         self._configured()
@@ -83,8 +85,6 @@ class Runner:
 
     def _warn_of_unknown_tools(self) -> None:
         """A misspelt name would leave a guard silently idle. MCP tools may still be on their way."""
-        if self._host.options.parent:
-            return
         tools = [name.lower() for name in self._host.tools()]
         for hook in self._configured():
             for pattern in _patterns(hook):
@@ -103,8 +103,6 @@ class Runner:
         return [*self._shared, *(hook for own in layers.values() for hook in own)]
 
     def _select(self, event: HookEvent, tool: str = "") -> list[Hook]:
-        if self._host.options.parent and not tool:  # the other events are about the user's own conversation
-            return []
         hooks = (hook for hook in self._configured() if hook.event == event)
         return [hook for hook in hooks if not tool or _covers(hook, tool)]
 
@@ -120,7 +118,8 @@ class Runner:
                 self._host.warn(f"On {event}, {_name(hook)} {one_line(str(error), 300)}")
 
     async def _run(self, hook: Hook, **facts: Any) -> Verdict:
-        host, root = self._host, self._project.root
+        host = self._host
+        root = self._project.root
         # Asked each time, since the model can edit a script between two calls.
         runs_project_code = hook in self._shared or entrypoints.of_command(hook.command, root)
         if runs_project_code and not trust.is_trusted(self._project):
@@ -131,7 +130,7 @@ class Runner:
         key = f"hook {hook.command}"
         host.emit(Progress(key, f"Running {_name(hook)}"))
         try:
-            return await protocol.run(hook, {**session, "subagent": bool(host.options.parent), **facts}, root)
+            return await protocol.run(hook, {**session, "subagent": self._in_helper, **facts}, root)
         finally:
             host.emit(Progress(key, ""))
 

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from msgspec.structs import asdict, replace
 
 from omp.base.errors import OmpError
-from omp.base.settings.schema.code import LSP_SERVERS, LanguageServer
+from omp.features.lsp.settings import LSP_SERVERS, LanguageServer
 
 PYTHON = ["py", "pyi"]
 SCRIPT = ["ts", "tsx", "mts", "cts", "js", "jsx", "mjs", "cjs"]

@@ -1,23 +1,22 @@
 """JSON-RPC with a child process, in the frames of the Language Server Protocol."""
 
 import asyncio
-import os
 import re
-import signal
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from subprocess import PIPE
 from typing import Any
 
 import msgspec
 
-from omp.base import jsonio, jsonrpc, process
+from omp.base import jsonio, jsonrpc
 from omp.base.errors import OmpError
 from omp.base.text import one_line
+from omp.workspace.running.child import Child
 
 REQUEST_SECONDS = 30
 EXIT_SECONDS = 0.3
+MAX_HEADER_BYTES = 64 << 10
 MAX_MESSAGE_BYTES = 128 << 20
 TRY_AGAIN = (-32801, -32802)  # the content was modified; the server cancelled the request
 
@@ -25,9 +24,10 @@ TRY_AGAIN = (-32801, -32802)  # the content was modified; the server cancelled t
 class Connection:
     def __init__(self, name: str, on_message: Callable[[str, Any], Any]) -> None:
         """`on_message` gets the server's notifications and requests. `NotImplemented` declines one."""
-        self._name, self._on_message = name, on_message
-        self._child: asyncio.subprocess.Process | None = None
-        self._readers: list[asyncio.Task[None]] = []
+        self._name = name
+        self._on_message = on_message
+        self._child: Child | None = None
+        self._unread = bytearray()
         self._caller = jsonrpc.Caller(
             self._send, lambda number: self.notify("$/cancelRequest", {"id": number})
         )
@@ -39,13 +39,8 @@ class Connection:
         return self._caller.ended
 
     async def open(self, argv: list[str], cwd: Path) -> None:
-        self._child = child = await asyncio.create_subprocess_exec(
-            *argv, cwd=cwd, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True
-        )
-        process.watch_group(child.pid)
-        assert child.stdout and child.stderr
-        self._readers = [asyncio.create_task(self._read_errors(child.stderr))]
-        self._readers += [asyncio.create_task(self._read(child.stdout))]
+        self._child = await Child.start(argv, cwd, self._on_stdout, self._on_stderr)
+        self._child.life.add_done_callback(self._on_exit)
 
     def notify(self, method: str, params: Any = None) -> None:
         self._send(jsonrpc.message(method, params))
@@ -70,49 +65,50 @@ class Connection:
                 async with asyncio.timeout(EXIT_SECONDS):
                     await self.request("shutdown")
                     self.notify("exit")
-                    await child.wait()
+                    await asyncio.wait([child.life])
         finally:
             self._end("was stopped")
             self._child = None
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(child.pid, signal.SIGKILL)
-            process.forget_group(child.pid)
-            for reader in self._readers:
-                reader.cancel()
-            await asyncio.wait(self._readers)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(child.communicate(b""), EXIT_SECONDS)  # reaps it and closes its pipes
+            await child.stop()
 
     def _send(self, message: dict[str, Any]) -> None:
-        """Never waits, so a server that has stopped reading holds nobody up."""
-        if not self.ended and self._child and (pipe := self._child.stdin) and not pipe.is_closing():
+        if self._child and not self.ended:
             body = msgspec.json.encode({"jsonrpc": "2.0", **message})
-            pipe.write(b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
+            self._child.write(b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
 
-    async def _read(self, output: asyncio.StreamReader) -> None:
+    def _on_stdout(self, chunk: bytes) -> None:
+        if self.ended:
+            return
+        self._unread += chunk
         try:
-            while True:
-                length = re.search(rb"(?i)content-length: *(\d+)", await output.readuntil(b"\r\n\r\n"))
-                if not length or int(length[1]) > MAX_MESSAGE_BYTES:
-                    raise ValueError
-                self._dispatch(jsonio.loads(await output.readexactly(int(length[1]))))
-        except asyncio.IncompleteReadError:
-            await asyncio.wait(self._readers[:1], timeout=EXIT_SECONDS)
-            words = one_line(self._last_words.decode(errors="replace"), 300)
-            self._end(f"has exited: {words}" if words else "has exited")
-        except (
-            ValueError,
-            LookupError,
-            TypeError,
-            AttributeError,
-            msgspec.DecodeError,
-            asyncio.LimitOverrunError,
-        ):
+            while (body := self._take_body()) is not None:
+                self._dispatch(jsonio.loads(body))
+        except (ValueError, LookupError, TypeError, AttributeError, msgspec.DecodeError):
             self._end("sent something that is not the Language Server Protocol")
 
-    async def _read_errors(self, errors: asyncio.StreamReader) -> None:
-        while chunk := await errors.read(1 << 16):
-            self._last_words = (self._last_words + chunk)[-4000:]
+    def _take_body(self) -> bytes | None:
+        """That of the next message, once it is whole."""
+        header, blank_line, _ = self._unread[:MAX_HEADER_BYTES].partition(b"\r\n\r\n")
+        if not blank_line and len(header) < MAX_HEADER_BYTES:
+            return None
+        length = re.search(rb"(?i)content-length: *(\d+)", header)
+        if not (blank_line and length) or int(length[1]) > MAX_MESSAGE_BYTES:
+            raise ValueError("no usable header")
+        start = len(header) + len(blank_line)
+        end = start + int(length[1])
+        if len(self._unread) < end:
+            return None
+        body = bytes(self._unread[start:end])
+        del self._unread[:end]
+        return body
+
+    def _on_stderr(self, chunk: bytes) -> None:
+        self._last_words = (self._last_words + chunk)[-4000:]
+
+    def _on_exit(self, life: asyncio.Task[int]) -> None:
+        if not self.ended:
+            words = one_line(self._last_words.decode(errors="replace"), 300)
+            self._end(f"has exited: {words}" if words else "has exited")
 
     def _dispatch(self, message: dict[str, Any]) -> None:
         if "method" not in message:

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from omp.agent.tool import Output
 from omp.base import paths
 from omp.base.errors import OmpError
-from omp.base.settings.schema.code import LSP_WAIT
 from omp.base.text import count
 from omp.features.lsp.pool import Pool
+from omp.features.lsp.settings import LSP_WAIT
 
 if TYPE_CHECKING:
     from omp.features.lsp.server import Server
@@ -37,8 +37,9 @@ class Feedback:
                 self._before = Source.read(writes[0]) if writes[0].exists() else Source(writes[0], b"")
 
     async def added_to(self, output: Output) -> Output:
-        before, self._before = self._before, None
-        if before is None or output.is_error or output.details.get("path") != str(before.path):
+        before = self._before
+        self._before = None
+        if before is None or output.is_error or output.touched.changed != (before.path,):
             return output
         if (server := self._pool.running(before.path)) is None:
             self._pool.background(self._warm_up(before.path))

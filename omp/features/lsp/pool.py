@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from omp.agent.host import Host
 from omp.base import paths
-from omp.base.errors import OmpError, explain
-from omp.base.settings.schema.code import LSP_SERVERS, LanguageServer
+from omp.base.errors import OmpError
+from omp.base.reporting import explain
 from omp.base.text import columns, one_line
 from omp.features.lsp import catalog
+from omp.features.lsp.settings import LSP_SERVERS, LanguageServer
 
 if TYPE_CHECKING:
     from omp.features.lsp.server import Server
@@ -73,8 +74,11 @@ class Pool:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        servers, self._servers = self._servers, {}
-        self._starts, self._failures, self._looked_up = {}, {}, None
+        servers = self._servers
+        self._servers = {}
+        self._starts = {}
+        self._failures = {}
+        self._looked_up = None
         await asyncio.gather(*(server.connection.close() for server in servers.values()))
 
     def status(self) -> str:

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from omp.agent.tool import Output
-from omp.base import filesearch, paths, secrets
+from omp.base import paths, secrets
 from omp.base.errors import OmpError
 from omp.base.text import count
 from omp.features.lsp import diagnostics
+from omp.features.lsp.arguments import LspArguments
 from omp.features.lsp.pool import Pool
 from omp.features.lsp.server import Server
 from omp.features.lsp.source import Source, path_of
-from omp.features.lsp.tool import LspArguments
+from omp.workspace.search import files
 
 MAX_ROWS = 200
 MAX_MENTIONING_FILES = 300
@@ -29,7 +30,11 @@ class Query:
     def __init__(
         self, pool: Pool, server: Server, source: Source, arguments: LspArguments, cwd: Path
     ) -> None:
-        self.pool, self.server, self.source, self.arguments, self.cwd = pool, server, source, arguments, cwd
+        self.pool = pool
+        self.server = server
+        self.source = source
+        self.arguments = arguments
+        self.cwd = cwd
         self.complete = True
         """False once an answer came from a server that was still loading the project."""
 
@@ -41,15 +46,19 @@ class Query:
         if action == "diagnostics":
             await self._prepare()
             found = await diagnostics.of(self.server, self.source)
-            rows, noun = diagnostics.rows(self.name(self.source.path), found), "problem"
+            rows = diagnostics.rows(self.name(self.source.path), found)
+            noun = "problem"
         elif action == "symbols":
-            rows, noun = await self._symbols(), "symbol"
+            rows = await self._symbols()
+            noun = "symbol"
         elif action == "definition":
-            rows, noun = self._places(await self.at_symbol(action)), "definition"
+            rows = self._places(await self.at_symbol(action))
+            noun = "definition"
         else:
             await self.open_mentioning_files()
             uses = await self.at_symbol(action, context={"includeDeclaration": True})
-            rows, noun = self._places(uses), "reference"
+            rows = self._places(uses)
+            noun = "reference"
         notes = [f"[{len(rows) - MAX_ROWS:,} more]"] * (len(rows) > MAX_ROWS)
         notes += [f"[{self.server.name} is still loading, so this may be incomplete]"] * (not self.complete)
         return Output("\n".join((rows[:MAX_ROWS] or [f"No {noun}s."]) + notes), count(len(rows), noun))
@@ -78,12 +87,12 @@ class Query:
         self.place()  # refuses a bad symbol before the search
         names: set[str] = set()
 
-        def collect(match: filesearch.Match) -> bool:
+        def collect(match: files.Match) -> bool:
             names.add(match.name)
             return len(names) < MAX_MENTIONING_FILES
 
         root = self.server.root
-        await filesearch.search(rf"(^|\W){self.word}(\W|$)", root, collect, glob=self.server.glob)
+        await files.search(rf"(^|\W){self.word}(\W|$)", root, collect, glob=self.server.glob)
         found = list(filter(self.pool.is_open_to_servers, (root / name for name in sorted(names))))
         for path in found:
             with suppress(OmpError, OSError):

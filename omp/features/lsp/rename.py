@@ -3,18 +3,19 @@
 from pathlib import Path
 from typing import Any
 
-from omp.base.changeset import ChangeSet
-from omp.base.document import Splice
 from omp.base.errors import OmpError
 from omp.features.lsp.queries import Query, locations
 from omp.features.lsp.source import Source, path_of
+from omp.workspace.editing.changeset import ChangeSet
+from omp.workspace.editing.document import Splice
 
 Edits = dict[Path, list[dict[str, Any]]]
 
 
 async def planned(query: Query) -> tuple[ChangeSet, str]:
     """The changes, and a note on the files in which the server may have missed a use."""
-    server, new_name = query.server, query.arguments.new_name
+    server = query.server
+    new_name = query.arguments.new_name
     if len(new_name.split()) != 1:
         raise OmpError("rename needs a new_name of one word.")
     mentioning = await query.open_mentioning_files()

@@ -8,17 +8,19 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from omp import __version__
-from omp.base import filesearch
 from omp.base.errors import OmpError
-from omp.base.settings.schema.code import LanguageServer
+from omp.base.version import VERSION
 from omp.features.lsp.catalog import language_id
 from omp.features.lsp.connection import Connection
+from omp.features.lsp.settings import LanguageServer
 from omp.features.lsp.source import Source, path_of
+from omp.workspace.search import files
 
 MAX_OPEN_FILES = 20  # servers check every open file again after each change
 LOADING_SECONDS = 30
-CREATED, CHANGED, DELETED = 1, 2, 3
+CREATED = 1
+CHANGED = 2
+DELETED = 3
 CAPABILITIES = {
     "general": {"positionEncodings": ["utf-16"]},
     "window": {"workDoneProgress": True},
@@ -44,7 +46,9 @@ ACKNOWLEDGED = (
 
 class Server:
     def __init__(self, name: str, options: LanguageServer, root: Path) -> None:
-        self.name, self.root, self._options = name, root, options
+        self.name = name
+        self.root = root
+        self._options = options
         self.connection = Connection(name, self._on_message)
         self.glob = f"*.{{{','.join(options.extensions)}}}"
         self.capabilities: dict[str, Any] = {}
@@ -53,8 +57,10 @@ class Server:
         self.published: dict[Path, dict[str, Any]] = {}
         """The diagnostics that the server has sent by itself about the present text."""
         self._working: set[object] = set()
-        self._lock, self._news = asyncio.Lock(), asyncio.Event()
-        self._counter, self._numbers_its_reports = count(1), False
+        self._lock = asyncio.Lock()
+        self._news = asyncio.Event()
+        self._counter = count(1)
+        self._numbers_its_reports = False
         self._versions: dict[Path, int] = {}
         self._outdated: set[Path] = set()
         self._on_disk: dict[str, tuple[int, int]] = {}
@@ -70,7 +76,7 @@ class Server:
             "initialize",
             {
                 "processId": os.getpid(),
-                "clientInfo": {"name": "omp", "version": __version__},
+                "clientInfo": {"name": "omp", "version": VERSION},
                 "rootUri": self.root.as_uri(),
                 "workspaceFolders": self._folders,
                 "capabilities": CAPABILITIES,
@@ -150,7 +156,8 @@ class Server:
         self._outdated.discard(path)
 
     async def _report_changes(self, but_for: Path | None) -> None:
-        before, now = self._on_disk, await self._survey()
+        before = self._on_disk
+        now = await self._survey()
         self._on_disk = now
         changes = {name: CHANGED if name in before else CREATED for name, _ in now.items() - before.items()}
         changes |= dict.fromkeys(before.keys() - now.keys(), DELETED)
@@ -165,9 +172,7 @@ class Server:
                 self._close(path)
 
     async def _survey(self) -> dict[str, tuple[int, int]]:
-        names = await filesearch.list_files(
-            self.root, f"{{{self.glob},*.toml,*.mod,*config.json,package.json}}"
-        )
+        names = await files.list_files(self.root, f"{{{self.glob},*.toml,*.mod,*config.json,package.json}}")
         return await asyncio.to_thread(_stamps, self.root, names)
 
     def _on_message(self, method: str, params: Any) -> Any:

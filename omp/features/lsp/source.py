@@ -8,9 +8,9 @@ from typing import Any, Self
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from omp.base import storage
-from omp.base.document import Document
 from omp.base.errors import OmpError
 from omp.base.text import count
+from omp.workspace.editing.document import Document
 
 MAX_SOURCE_BYTES = 8 << 20
 Position = dict[str, int]
@@ -22,7 +22,9 @@ def path_of(uri: str) -> Path:
 
 class Source:
     def __init__(self, path: Path, data: bytes) -> None:
-        self.path, self.data, self.document = path, data, Document(data)
+        self.path = path
+        self.data = data
+        self.document = Document(data)
         # Servers disagree on whether these end a line. A space keeps every offset and settles it.
         self.text = re.sub("[\r\u2028\u2029]", " ", self.document.legible)
 

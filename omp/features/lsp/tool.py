@@ -1,31 +1,30 @@
 """The `lsp` tool."""
 
 from pathlib import Path
-from typing import Annotated, Literal
 
 from omp.agent.host import Host
+from omp.agent.permissions import Access
 from omp.agent.previews import Previews
-from omp.agent.tool import Access, Arguments, Output, Tool, ToolContext, doc
+from omp.agent.tool import Output, Tool, ToolContext
 from omp.base import paths
+from omp.features.lsp.arguments import LspArguments
 from omp.features.lsp.pool import Pool
 from omp.llm.messages import View
 
 
-class LspArguments(Arguments, frozen=True):
-    action: Literal["diagnostics", "definition", "references", "hover", "symbols", "rename"]
-    path: str
-    line: Annotated[int, doc("From 1")] = 0
-    symbol: str = ""
-    occurrence: Annotated[int, doc("Which one on the line, from 1")] = 1
-    new_name: str = ""
-    apply: bool = False
-
-
 class Lsp(Tool[LspArguments]):
-    name, deferred = "lsp", True
+    name = "lsp"
+    description = (
+        "Ask a language server about code. diagnostics: a file's errors and warnings. symbols: a file's "
+        "definitions, or with `symbol` a search of the project. definition, references, hover (type and "
+        "docs) and rename act on `symbol` as it is written on `line` of the file. rename first previews "
+        "the diff across files; repeat it with apply: true to change them all."
+    )
+    deferred = True
 
     def __init__(self, host: Host, pool: Pool) -> None:
-        self._host, self._pool = host, pool
+        self._host = host
+        self._pool = pool
         self.previews = Previews(host.frontend)
 
     def subject(self, arguments: LspArguments) -> str:

@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Struct
 
-from omp.base import jsonio, paths, storage, trust
-from omp.base.errors import OmpError, explain
+from omp.base import jsonio, paths, storage
+from omp.base.errors import OmpError
 from omp.base.paths import Project
-from omp.features.mcp import PROJECT_FILES
+from omp.base.reporting import explain
+from omp.workspace import trust
 
 Transport = Literal["stdio", "http", "sse"]
 Scalar = str | int | float | bool | None
@@ -82,7 +83,7 @@ def user_file() -> Path:
 
 def project_files(project: Project) -> list[Path]:
     guarded = trust.guarded_files(project)
-    return [project.root / name for name in PROJECT_FILES if project.root / name in guarded]
+    return [project.root / name for name in trust.MCP_FILES if project.root / name in guarded]
 
 
 def load(project: Project, brought: dict[str, Any] | None = None) -> Configured:

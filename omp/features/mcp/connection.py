@@ -21,15 +21,15 @@ from mcp.shared.exceptions import (
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from msgspec.structs import replace
 
-from omp import __version__
 from omp.base.errors import OmpError
+from omp.base.version import VERSION
 from omp.features.mcp import failures, oauth, transports
 from omp.features.mcp.catalog import Catalog, Json, PromptInfo, ToolInfo, masked
-from omp.features.mcp.child import Child
 from omp.features.mcp.config import Definition
 from omp.features.mcp.errors import NotDelivered, ServerError
 from omp.features.mcp.forms import Form
 from omp.features.mcp.listings import Sieve
+from omp.features.mcp.stdio import StdioServer
 
 MAX_PAGES = 1000
 LIST_CHANGES = (types.ToolListChangedNotification, types.PromptListChangedNotification)
@@ -48,13 +48,17 @@ class Connection:
         name: str,
         definition: Definition,
         root: Path,
-        child: Child | None,
+        child: StdioServer | None,
         form: Form | None,
         seconds: float | None,
     ) -> None:
-        self._name, self._definition, self._root = name, definition, root
-        self._child, self._form = child, form
-        self._router, self._sieve = transports.Router(), Sieve()
+        self._name = name
+        self._definition = definition
+        self._root = root
+        self._child = child
+        self._form = form
+        self._router = transports.Router()
+        self._sieve = Sieve()
         self._client: Client
         self._deadlines: set[asyncio.Timeout] = set()
         self._seconds = seconds
@@ -77,7 +81,8 @@ class Connection:
             raise self._worded(error) from error
 
     async def catalog(self) -> Catalog:
-        client, offers = self._client, self._client.server_capabilities
+        client = self._client
+        offers = self._client.server_capabilities
         self._sieve.left_out.clear()
         tools = await _pages(client.list_tools, "tools") if offers.tools else []
         prompts = []
@@ -151,7 +156,8 @@ class Connection:
         try:
             return await stack.enter_async_context(self._new_client(definition, "legacy"))
         except Exception as error:
-            refusal, status = failures.innermost(error), self._router.refusal
+            refusal = failures.innermost(error)
+            status = self._router.refusal
             if type(refusal) is not MCPError:
                 raise
             alternatives = [(definition, "auto")]
@@ -173,7 +179,7 @@ class Connection:
         return Client(
             transport,
             mode=mode,
-            client_info=types.Implementation(name="omp", version=__version__),
+            client_info=types.Implementation(name="omp", version=VERSION),
             message_handler=self._on_message,
             list_roots_callback=self._on_roots,
             elicitation_callback=self._on_form if self._form else None,
@@ -266,7 +272,8 @@ class Connection:
 
 
 async def _pages(fetch: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
-    found, cursor = [], None
+    found = []
+    cursor = None
     for _ in range(MAX_PAGES):
         page = await fetch(cursor=cursor)
         found += getattr(page, field)

@@ -9,8 +9,9 @@ import msgspec
 
 from omp.agent.host import Host
 from omp.base import jsonio, storage
-from omp.base.errors import OmpError, explain
+from omp.base.errors import OmpError
 from omp.base.ids import short_id
+from omp.base.reporting import explain
 from omp.base.text import count
 from omp.features.mcp.catalog import Json
 from omp.llm.messages import Image
@@ -18,7 +19,8 @@ from omp.llm.messages import Image
 
 def of_result(result: Json, host: Host) -> tuple[str, tuple[Image, ...]]:
     """A tool's result. Its structured part is added unless a text block already spells it out."""
-    blocks, structured = list(result.get("content", ())), result.get("structuredContent")
+    blocks = list(result.get("content", ()))
+    structured = result.get("structuredContent")
     if structured is not None and not any(_repeats(block.get("text"), structured) for block in blocks):
         blocks.append({"text": jsonio.dumps(structured)})
     return of_blocks(blocks, host)

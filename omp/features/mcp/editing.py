@@ -8,10 +8,11 @@ from typing import Any
 
 import msgspec
 
-from omp.base import jsonio, paths, storage, trust
+from omp.base import jsonio, paths, storage
 from omp.base.errors import OmpError, did_you_mean
 from omp.base.paths import Project
 from omp.features.mcp import config
+from omp.workspace import trust
 
 
 def add(name: str, entry: dict[str, Any], project: Project | None) -> None:

@@ -9,7 +9,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from pydantic import ValidationError
 
 from omp.base import http
-from omp.base.errors import explain
+from omp.base.reporting import explain
 from omp.base.text import one_line
 
 

@@ -74,7 +74,8 @@ class Form:
         return {"action": "accept", "content": {name: v for name, v in values.items() if v is not None}}
 
     async def _value(self, name: str, field: _Field, required: bool) -> Any:
-        default, choices = field.default, _choices(field)
+        default = field.default
+        choices = _choices(field)
         several = field.type == "array"
         options = [Option("keep", f"{as_text(default)} (default)")] if default is not None else []
         options += [Option(f"={value}", label) for value, label in choices.items() if not several]

@@ -20,7 +20,8 @@ class Sieve:
 
     async def sift(self, message: Any, call_next: Callable[[Any], Awaitable[Json]]) -> Json:
         """A middleware for the SDK's client."""
-        page, field = await call_next(message), FIELDS.get(message.method)
+        page = await call_next(message)
+        field = FIELDS.get(message.method)
         if field and isinstance(page.get(field), list):
             entries = (_mended(entry, field) for entry in page[field] if isinstance(entry, dict))
             return page | {field: [entry for entry in entries if self._passes(entry, message.method)]}

@@ -13,11 +13,11 @@ import msgspec
 from omp.agent.host import Host
 from omp.agent.log.entries import CustomEntry, CustomMessageEntry
 from omp.agent.tool import Tool
-from omp.base.settings.schema.mcp import SCHEMA_BUDGET
 from omp.base.text import count, one_line, prompt_beside
 from omp.features.mcp.catalog import Catalog
 from omp.features.mcp.pool import Pool
 from omp.features.mcp.server import Server
+from omp.features.mcp.settings import SCHEMA_BUDGET
 from omp.features.mcp.tools import RemoteTool, Resources, tool_names
 from omp.llm.messages import CustomMessage, Text
 
@@ -27,7 +27,8 @@ MAX_INSTRUCTION_CHARS = 2000
 
 class Offer:
     def __init__(self, host: Host, pool: Pool) -> None:
-        self._host, self._pool = host, pool
+        self._host = host
+        self._pool = pool
         self._resources = Resources(pool, host)
         self._seen: list[tuple[Server, Catalog | None]] = []
         self._tools: list[RemoteTool] = []
@@ -63,17 +64,17 @@ class Offer:
         current = [(server, server.catalog) for server in self._pool.servers.values()]
         if current == self._seen:
             return
-        self._seen, self._news = current, True
+        self._seen = current
+        self._news = True
         self._tools = [tool for server, _ in current for tool in self._tools_of(server)]
         self._arrange()
 
     def _tools_of(self, server: Server) -> list[RemoteTool]:
         listed = {info.name: info for info in (server.catalog or Catalog()).tools}
-        allowed = self._host.options.tools
         return [
             RemoteTool(name, server, listed[own_name], self._host)
             for own_name, name in tool_names(server.name, listed, self._pool.servers).items()
-            if allowed is None or name in allowed
+            if self._host.options.allows(name)
         ]
 
     def _arrange(self) -> None:
@@ -103,7 +104,9 @@ class Offer:
     def _describe(self, server: Server, room: int) -> str:
         catalog = server.catalog or Catalog()
         own = [tool for tool in self._tools if tool.server is server]
-        parts = ["has resources"] if catalog.has_resources and self._host.options.tools is None else []
+        parts = (
+            ["has resources"] if catalog.has_resources and self._host.options.allows(Resources.name) else []
+        )
         if hidden := [tool.name for tool in own if tool.deferred]:
             parts += [one_line(catalog.instructions, room // 4)] if catalog.instructions else []
             return one_line(f"- {server.name}: {'; '.join([*parts, _listing(hidden, room // 2)])}", room)
@@ -114,7 +117,8 @@ class Offer:
 
 def _listing(names: list[str], room: int) -> str:
     """Where room is short, the names' common start is written once."""
-    amount, whole = count(len(names), "tool"), ", ".join(names)
+    amount = count(len(names), "tool")
+    whole = ", ".join(names)
     if len(whole) <= room:
         return f"{amount} to load: {whole}"
     start = commonprefix(names).rpartition("_")[0] + "_"  # noqa: RUF071 (these are no paths)

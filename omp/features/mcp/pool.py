@@ -6,10 +6,10 @@ from contextlib import suppress
 from omp.agent.events import Progress
 from omp.agent.host import Host
 from omp.base.errors import OmpError, did_you_mean
-from omp.base.settings.schema.mcp import STARTUP_WAIT
 from omp.features.mcp import config
 from omp.features.mcp.forms import Form
 from omp.features.mcp.server import Server, load_sdk
+from omp.features.mcp.settings import STARTUP_WAIT
 
 STAGGER_SECONDS = 0.02  # starting a program blocks the loop, so many at once would hold up typing
 
@@ -73,7 +73,8 @@ class Pool:
             self.find(name)
 
     async def close(self) -> None:
-        stopping, self.servers = self.servers.values(), {}
+        stopping = self.servers.values()
+        self.servers = {}
         await asyncio.gather(*(server.stop() for server in stopping))
 
     def _read_files(self) -> None:

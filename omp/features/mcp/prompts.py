@@ -25,7 +25,8 @@ def prompt_commands(pool: Pool, host: Host) -> Iterator[Command]:
 
 def arguments_for(prompt: PromptInfo, line: str) -> dict[str, str]:
     """Words of the form `name=value`, and the others in order. The last argument takes all that remain."""
-    named, loose = {}, []
+    named = {}
+    loose = []
     for word in re.findall(r'(?:[^\s"]|"[^"]*"|")+', line):
         name, is_named, value = word.partition("=")
         if is_named and name in prompt.arguments:

@@ -11,15 +11,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from omp.base import paths
-from omp.base.errors import OmpError, explain
+from omp.base.errors import OmpError
+from omp.base.reporting import explain
 from omp.base.settings.layers import Settings
-from omp.base.settings.schema.mcp import TIMEOUT
 from omp.base.text import count, one_line
 from omp.features.mcp import variables
 from omp.features.mcp.catalog import Catalog, CatalogCache
-from omp.features.mcp.child import Child
 from omp.features.mcp.config import Declared, Definition
 from omp.features.mcp.errors import NotDelivered, ServerError
+from omp.features.mcp.settings import TIMEOUT
+from omp.features.mcp.stdio import StdioServer
 
 if TYPE_CHECKING:
     from omp.features.mcp.connection import Connection
@@ -38,8 +39,12 @@ class Server:
     def __init__(
         self, declared: Declared, settings: Settings, warn: Callable[[str], None], form: "Form | None" = None
     ) -> None:
-        self.name, self.declared = declared.name, declared
-        self._settings, self._root, self._warn, self._form = settings, settings.project.root, warn, form
+        self.name = declared.name
+        self.declared = declared
+        self._settings = settings
+        self._root = settings.project.root
+        self._warn = warn
+        self._form = form
         self.state: State = "idle"
         self.problem = ""
         self.catalog: Catalog | None = None
@@ -121,7 +126,8 @@ class Server:
             self._connected_at = None
             error = await self._attempt()
             if self._connected_at and (fresh or time.monotonic() - self._connected_at > STABLE_SECONDS):
-                delays, fresh = list(BACK_OFF_SECONDS), False
+                delays = list(BACK_OFF_SECONDS)
+                fresh = False
             if error.lasting or not delays:
                 break
             if len(delays) == len(BACK_OFF_SECONDS):
@@ -138,11 +144,12 @@ class Server:
         limit = self._connect_seconds
         try:
             async with AsyncExitStack() as stack:
-                definition, child = self._definition(), None
+                definition = self._definition()
+                child = None
                 if self.declared.source == paths.original_home() / "mcp.json":
                     definition = await asyncio.wait_for(variables.looked_up(definition), limit)
                 if definition.transport == "stdio":
-                    child = Child(self.name)
+                    child = StdioServer(self.name)
                     await stack.enter_async_context(child.running(definition, self._root))
                 connection = await self._new_connection(definition, child)
                 return ServerError(self.name, await self._serve(connection, limit))
@@ -158,7 +165,8 @@ class Server:
             try:
                 self._adopt(await connection.catalog())
                 deadline.reschedule(None)
-                self._connection, self._connected_at = connection, time.monotonic()
+                self._connection = connection
+                self._connected_at = time.monotonic()
                 self._become("connected")
                 while await connection.changed.wait() and not connection.lost:
                     connection.changed.clear()
@@ -170,7 +178,7 @@ class Server:
                 self._become("connecting")
         return connection.lost
 
-    async def _new_connection(self, definition: Definition, child: Child | None) -> "Connection":
+    async def _new_connection(self, definition: Definition, child: StdioServer | None) -> "Connection":
         await load_sdk()
         from omp.features.mcp.connection import Connection
 
@@ -205,7 +213,8 @@ class Server:
             self._cache.write(catalog)
 
     def _become(self, state: State, problem: str = "") -> None:
-        self.state, self.problem = state, problem
+        self.state = state
+        self.problem = problem
         if state in ("connected", "failed"):
             self.settled.set()
         else:

@@ -8,7 +8,8 @@ from hashlib import sha256
 from typing import Annotated
 
 from omp.agent.host import Host
-from omp.agent.tool import Access, Arguments, Output, Tool, ToolContext, doc
+from omp.agent.permissions import Access
+from omp.agent.tool import Arguments, Output, Tool, ToolContext, doc
 from omp.base import jsonio
 from omp.base.errors import OmpError
 from omp.base.text import count, one_line
@@ -49,7 +50,10 @@ class RemoteTool(Tool[Json]):
     """Its tier stays `exec` whatever the server says of it: a hint is no guarantee."""
 
     def __init__(self, name: str, server: Server, info: ToolInfo, host: Host) -> None:
-        self.name, self.server, self.info, self._host = name, server, info, host
+        self.name = name
+        self.server = server
+        self.info = info
+        self._host = host
 
     @cached_property
     def description(self) -> str:
@@ -94,10 +98,13 @@ class ResourceArguments(Arguments, frozen=True):
 
 
 class Resources(Tool[ResourceArguments]):
-    name, deferred = "mcp__resources", True
+    name = "mcp__resources"
+    description = "List an MCP server's resources (documents and data) and URI templates, or read one."
+    deferred = True
 
     def __init__(self, pool: Pool, host: Host) -> None:
-        self._pool, self._host = pool, host
+        self._pool = pool
+        self._host = host
 
     def subject(self, arguments: ResourceArguments) -> str:
         return f"{arguments.server} {arguments.uri}".rstrip()

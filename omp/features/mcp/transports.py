@@ -15,11 +15,11 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 from mcp.shared.message import SessionMessage
 
-from omp import __version__
 from omp.base import http, jsonio, secrets
 from omp.base.errors import OmpError
-from omp.features.mcp.child import MAX_MESSAGE_BYTES, TOO_LARGE, Child
+from omp.base.version import VERSION
 from omp.features.mcp.config import Definition
+from omp.features.mcp.stdio import MAX_MESSAGE_BYTES, TOO_LARGE, StdioServer
 from omp.features.mcp.variables import as_strings
 
 Incoming = SessionMessage | Exception
@@ -28,7 +28,7 @@ GOODBYE_SECONDS = 1
 
 
 @asynccontextmanager
-async def stdio(child: Child, on_end: Callable[[], None]) -> AsyncIterator[Streams]:
+async def stdio(child: StdioServer, on_end: Callable[[], None]) -> AsyncIterator[Streams]:
     """Unlike the SDK's own, this bounds a message's size and ends when the process does."""
 
     async def incoming() -> AsyncIterator[Incoming]:
@@ -78,7 +78,7 @@ def new_client(
     router: "Router | None" = None, auth: httpx2.Auth | None = None, headers: dict[str, str] | None = None
 ) -> httpx2.AsyncClient:
     # Without compression, the size limit also bounds what is held in memory.
-    own = {"User-Agent": f"omp/{__version__}", "Accept-Encoding": "identity"}
+    own = {"User-Agent": f"omp/{VERSION}", "Accept-Encoding": "identity"}
     given = {name: value.strip() for name, value in (headers or {}).items()}
     for name, value in given.items():
         if not (name + value).isascii() or not (name + value).isprintable():
@@ -134,7 +134,8 @@ class _Bounded(httpx2.AsyncByteStream):
     """Limits a body, or each event of an event stream."""
 
     def __init__(self, response: httpx2.Response, router: Router) -> None:
-        self._stream, self._router = cast(httpx2.AsyncByteStream, response.stream), router
+        self._stream = cast(httpx2.AsyncByteStream, response.stream)
+        self._router = router
         self._has_events = response.headers.get("Content-Type", "").lower().startswith("text/event-stream")
 
     async def __aiter__(self) -> AsyncIterator[bytes]:

@@ -89,7 +89,9 @@ def _expand(value: Any, root: Path) -> Any:
 
 
 def _value_of(match: re.Match[str], root: Path) -> str:
-    kind, name, default = match[1], match[2] or match[3], match[4]
+    kind = match[1]
+    name = match[2] or match[3]
+    default = match[4]
     from_editors = {
         "workspaceFolder": str(root),
         "workspaceFolderBasename": root.name,

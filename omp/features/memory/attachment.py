@@ -4,11 +4,12 @@ import asyncio
 
 from omp.agent.host import Host
 from omp.agent.log.entries import CustomEntry, Entry, latest_data, message_in
-from omp.base.errors import OmpError, explain
+from omp.base.errors import OmpError
+from omp.base.reporting import explain
 from omp.base.text import count, prompt_beside
 from omp.features.memory.backend import Services, open_backend
-from omp.features.memory.extension import BACKEND_MARK, BRIEFING_MARK, RECALL_NOTE, recall_notes
 from omp.features.memory.item import Item, framed, listing
+from omp.features.memory.marks import BACKEND_MARK, BRIEFING_MARK, RECALL_NOTE, recall_notes
 from omp.features.memory.sidemodel import SessionModel
 from omp.features.memory.tools import Recall, Reflect, Retain
 from omp.llm.messages import AssistantMessage, CustomMessage, UserMessage, View, note, text_of
@@ -19,29 +20,26 @@ RECALLED_ITEM_CHARACTERS = 1200
 
 
 class Attachment:
-    def __init__(self, host: Host, *, is_switch: bool) -> None:
+    def __init__(self, host: Host, *, is_switch: bool, follows_conversation: bool) -> None:
         self._host = host
         self._warned: set[str] = set()
         self._is_unresponsive = False
         self.backend = open_backend(Services(host.settings, SessionModel(host), self._report))
         self.tools = (Retain(self.backend, host), Recall(self.backend), Reflect(self.backend))
-        self._is_main = host.options.parent is None
+        self._follows_conversation = follows_conversation
         self._guidance = prompt_beside(__file__, "guidance")
         own = [] if is_switch else _since_switch(host.log.entries)
         # A resumed session keeps its prompt, and so the provider's cache.
         self._briefing: str | None = latest_data(own, BRIEFING_MARK)
         is_under_way = any(isinstance(m, AssistantMessage) and m.content for m in map(message_in, own))
-        self._recall_due = self._is_main and self.backend.recalls_unasked and not is_under_way
+        self._recall_due = self._follows_conversation and self.backend.recalls_unasked and not is_under_way
         self._recall: asyncio.Task[list[Item]] | None = None
         self._recalled = next((text_of(entry.content) for entry in recall_notes(own)), "")
-        if self.backend.folder:
-            host.readable.append(self.backend.folder)
         self.save_conversation()
-        self._work = host.background(self.backend.work()) if self._is_main else None
+        self._work = host.background(self.backend.work()) if self._follows_conversation else None
 
     def prompt(self) -> str:
-        allowed = self._host.options.tools
-        guidance = self._guidance if allowed is None or "recall" in allowed else ""
+        guidance = self._guidance if self._host.options.allows("recall") else ""
         return f"{guidance}\n{framed(self._briefing) if self._briefing else ''}".strip()
 
     def renew_briefing(self) -> None:
@@ -71,14 +69,15 @@ class Attachment:
                 )
                 self._is_unresponsive = True
         if self._recall and self._recall.done():
-            found, self._recall = self._recall.result(), None
+            found = self._recall.result()
+            self._recall = None
             if found:
                 message = _recall_note(found)
                 self._recalled = text_of(message.content)
                 self._host.record(message)
 
     def save_conversation(self, *, flush: bool = False) -> None:
-        if self._is_main and self._host.log.path:
+        if self._follows_conversation and self._host.log.path:
             try:
                 self.backend.follow(self._host.log, flush=flush)
             except (OmpError, OSError) as error:
@@ -90,8 +89,6 @@ class Attachment:
 
     async def close(self) -> None:
         self.save_conversation(flush=True)
-        if self.backend.folder:
-            self._host.readable.remove(self.backend.folder)
         if tasks := [task for task in (self._recall, self._work) if task and task.cancel()]:
             await asyncio.wait(tasks)
         await self.backend.close()

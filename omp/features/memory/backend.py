@@ -11,9 +11,9 @@ from msgspec import Struct
 
 from omp.base.errors import OmpError
 from omp.base.settings.layers import Settings
-from omp.base.settings.schema.memory import BACKEND, BACKENDS
 from omp.base.text import one_line, prompt_beside
 from omp.features.memory.item import Item, Scope, framed, listing
+from omp.features.memory.settings import BACKEND, BACKENDS
 
 if TYPE_CHECKING:
     from omp.agent.log.log import Log
@@ -67,7 +67,9 @@ class Backend(ABC):
     """Who else a deletion affects, as the end of a question."""
 
     def __init__(self, services: Services) -> None:
-        self.settings, self.model, self.warn = services.settings, services.model, services.warn
+        self.settings = services.settings
+        self.model = services.model
+        self.warn = services.warn
 
     @abstractmethod
     async def retain(self, items: list[Item], scope: Scope) -> None:

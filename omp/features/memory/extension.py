@@ -2,7 +2,8 @@
 
 import re
 from asyncio import Lock
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -10,50 +11,70 @@ from msgspec.structs import replace
 from omp.agent.command import Command
 from omp.agent.events import Outcome
 from omp.agent.extension import Extension
-from omp.agent.log.entries import CompactionEntry, CustomEntry, CustomMessageEntry, Entry, Reduction
+from omp.agent.host import Host
+from omp.agent.log.entries import CompactionEntry, CustomEntry, Reduction
 from omp.agent.tool import Tool
 from omp.base.errors import OmpError
-from omp.base.settings.schema import SETTINGS
-from omp.base.settings.schema.memory import BACKEND
+from omp.features.memory.marks import BACKEND_MARK, recall_notes
+from omp.features.memory.settings import BACKEND, VERBS
 from omp.llm.messages import Text, UserMessage
 
 if TYPE_CHECKING:
     from omp.features.memory.attachment import Attachment
 
-BACKEND_MARK = "memory-backend"
-"""A log entry that names the backend from there on."""
-BRIEFING_MARK = "memory-briefing"
-"""A log entry with what memory put in the system prompt."""
-RECALL_NOTE = "memories"
-"""A message with what memory recalled unasked."""
 _RECALLED_BLOCK = r"(?s)<memories>\n(?:.*</memories>|.*?(?=\n\n|$))"  # a compaction may have cut it short
-VERBS = "backend clear export forget import list recall reflect retain status sync view"
 
 
 class Memory(Extension):
     attachment: "Attachment | None" = None
     _configuration: list[Any] | None = None
 
-    async def start(self) -> None:
+    def __init__(self, host: Host, *, follows_conversation: bool = True) -> None:
+        super().__init__(host)
+        self._follows_conversation = follows_conversation
         self._switching = Lock()
+
+    def for_helper(self, host: Host) -> Extension:
+        """It has the tools, but nothing is recalled for it unasked, or learned from it."""
+        return Memory(host, follows_conversation=False)
+
+    def readable(self) -> Iterable[Path]:
+        folder = self.attachment and self.attachment.backend.folder
+        return [folder] if folder else []
+
+    def source_folders(self, kind: str) -> Iterable[Path]:
+        settings = self.host.settings
+        if kind == "skills" and settings[BACKEND] == "local":
+            return [settings.project.state("memories") / "skills"]
+        return []
+
+    async def start(self) -> None:
         await self.follow_settings()
 
     async def follow_settings(self) -> None:
         """If memory's settings changed, let the old backend save its work, and attach the new one."""
         async with self._switching:
-            host, name = self.host, self.host.settings[BACKEND]
+            host = self.host
+            name = self.host.settings[BACKEND]
             sections = () if name == "off" else ("memory.", f"{name}.")
-            configuration = [host.settings[SETTINGS[key]] for key in SETTINGS if key.startswith(sections)]
+            configuration = [
+                host.settings[setting]
+                for key, setting in host.settings.schema.items()
+                if key.startswith(sections)
+            ]
             if configuration == self._configuration:
                 return
             await self.close()
-            is_switch, self._configuration = self._configuration is not None, configuration
+            is_switch = self._configuration is not None
+            self._configuration = configuration
             if self._mark_backend() or is_switch:  # a session may be resumed with another backend
                 self._withdraw_recalled()
             if name != "off":
                 from omp.features.memory.attachment import Attachment
 
-                self.attachment = Attachment(host, is_switch=is_switch)
+                self.attachment = Attachment(
+                    host, is_switch=is_switch, follows_conversation=self._follows_conversation
+                )
 
     def on_prompt(self, message: UserMessage) -> UserMessage:
         self._mark_backend()  # a prompt typed after a switch is none of the old backend's business
@@ -86,7 +107,8 @@ class Memory(Extension):
         return self.attachment.before_cut() if self.attachment else ""
 
     async def close(self) -> None:
-        attachment, self.attachment = self.attachment, None
+        attachment = self.attachment
+        self.attachment = None
         if attachment:
             await attachment.close()
 
@@ -112,11 +134,6 @@ class Memory(Extension):
         from omp.features.memory import slash
 
         await slash.run(self, line)
-
-
-def recall_notes(entries: list[Entry]) -> Iterator[CustomMessageEntry]:
-    notes = (entry for entry in entries if isinstance(entry, CustomMessageEntry))
-    return (note for note in notes if note.custom_type == RECALL_NOTE)
 
 
 def _complete(before: str) -> Iterable[str]:

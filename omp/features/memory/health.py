@@ -1,9 +1,10 @@
 """What `omp doctor` says about memory."""
 
-from omp.base.errors import OmpError, explain
+from omp.base.errors import OmpError
+from omp.base.reporting import explain
 from omp.base.settings.layers import Settings
-from omp.base.settings.schema.memory import BACKEND
 from omp.features.memory.backend import Services, open_backend, silently
+from omp.features.memory.settings import BACKEND
 from omp.features.memory.sidemodel import CommandModel
 
 

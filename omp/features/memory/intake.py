@@ -27,11 +27,14 @@ class _Line(Struct, frozen=True):
 
 def admit(items: Iterable[Item]) -> list[Item]:
     """The same words from the same source always get the same id, so a repeat adds nothing."""
-    admitted, seen, sources = [], Counter[tuple[str, str]](), dict[str, str]()
+    admitted = []
+    seen = Counter[tuple[str, str]]()
+    sources = dict[str, str]()
     for item in items:
         if item.source not in sources:
             sources[item.source] = scrub(item.source)
-        text, source = scrub(item.text), sources[item.source]
+        text = scrub(item.text)
+        source = sources[item.source]
         seen[text, source] += 1
         name = sha256(f"{source}\0{text}\0{seen[text, source]}".encode()).hexdigest()[:12]
         admitted.append(Item(text, source, item.timestamp, name, item.kind))
@@ -45,7 +48,8 @@ def new_note(text: str, source: str) -> Item:
 
 def parse_import(text: str, name: str) -> list[Item]:
     """Read JSON Lines, or one JSON list. Any fault is raised before an item is returned."""
-    items, now = [], now_iso()
+    items = []
+    now = now_iso()
     for place, record in _records(text, name):
         try:
             line = msgspec.convert(record, _Line)

@@ -11,7 +11,8 @@ Scope = Literal["project", "global"]
 Kind = Literal["note", "fact", "summary", "user", "assistant"]
 """Retained or imported; extracted from a session; a session's summary; a turn of a session."""
 
-BY_USER, BY_AGENT = "omp memory retain", "retain tool"
+BY_USER = "omp memory retain"
+BY_AGENT = "retain tool"
 MAX_TEXT_CHARACTERS = 100_000
 
 

@@ -46,7 +46,9 @@ class Console(ABC):
 
 class Operations:
     def __init__(self, backend: Backend, console: Console, scope: Scope) -> None:
-        self._backend, self._console, self._scope = backend, console, scope
+        self._backend = backend
+        self._console = console
+        self._scope = scope
         self._whose = "your global" if scope == "global" else "this project's"
 
     async def recall(self, query: str, limit: int) -> None:

@@ -46,7 +46,9 @@ def scrub(text: str) -> str:
         return text
     for pattern in _ALWAYS:
         text = re.sub(pattern, rf"\1{MASK}", text, flags=re.IGNORECASE)
-    pieces, done, position = [], 0, 0
+    pieces = []
+    done = 0
+    position = 0
     while match := re.compile(_ASSIGNED, re.IGNORECASE).search(text, position):
         value = match["value"].rstrip(".,;)}")
         position = match.start("value")  # a harmless value may itself be the name in an assignment
@@ -60,8 +62,10 @@ def _is_secret(match: re.Match[str], value: str) -> bool:
     bare = value.strip("\"'`")
     if not bare or bare.startswith(MASK) or re.fullmatch(_PLACEHOLDER, bare):
         return False
-    text, start = match.string, match.start("value")
-    quoted, opaque = bare != value, any(map(str.isdigit, bare)) and not bare.isdigit()
+    text = match.string
+    start = match.start("value")
+    quoted = bare != value
+    opaque = any(map(str.isdigit, bare)) and not bare.isdigit()
     ends_clause = value != match["value"] or text[match.end() : match.end() + 1] in ("", "\n", "\r", '"')
     if match["password"] and not match["sign"]:
         is_told = " is" in text[match.start() : start] and not re.fullmatch(_PREDICATE, bare)

@@ -1,24 +1,35 @@
 """`/memory`"""
 
 import re
+from typing import Protocol
 
 from omp.agent.events import Progress
 from omp.agent.frontend import Option, Question
 from omp.agent.host import Host
 from omp.base import paths
 from omp.base.errors import OmpError, did_you_mean
-from omp.base.settings.schema.memory import BACKEND
-from omp.features.memory.extension import VERBS, Memory
+from omp.features.memory.attachment import Attachment
 from omp.features.memory.operations import LISTED_ITEMS, RECALLED_ITEMS, Console, Operations
+from omp.features.memory.settings import BACKEND, VERBS
 from omp.llm.messages import View
 
 OPERANDS = {"recall": "QUERY", "retain": "TEXT", "reflect": "QUESTION", "forget": "ID", "import": "FILE"}
 _OPTION = r"--global|--json|--yes|-y|--limit[ =][1-9]\d{0,8}"
 
 
+class Memory(Protocol):
+    """The extension, as this command needs it."""
+
+    host: Host
+    attachment: Attachment | None
+
+    async def follow_settings(self) -> None: ...
+
+
 class _SessionConsole(Console):
     def __init__(self, host: Host, options: dict[str, str]) -> None:
-        self._host, self._yes = host, "--yes" in options or "-y" in options
+        self._host = host
+        self._yes = "--yes" in options or "-y" in options
         self.as_json = "--json" in options
 
     def result(self, text: str) -> None:
@@ -93,7 +104,8 @@ async def _dispatch(operations: Operations, host: Host, verb: str, operand: str,
 
 def _split_options(text: str) -> tuple[dict[str, str], str]:
     """Options stand before or after the operand, which is free text and needs no quotes."""
-    found, text = [], text.strip()
+    found = []
+    text = text.strip()
     while match := re.match(rf"({_OPTION})(\s+|$)", text) or re.search(rf"\s({_OPTION})$", text):
         found.append(match[1].replace("=", " ").partition(" "))
         text = (text[: match.start()] + text[match.end() :]).strip()

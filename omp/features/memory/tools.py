@@ -4,7 +4,8 @@ from typing import Annotated
 
 from omp.agent.host import Host
 from omp.agent.log.entries import message_in
-from omp.agent.tool import Access, Arguments, Output, Tool, ToolContext, doc
+from omp.agent.permissions import Access
+from omp.agent.tool import Arguments, Output, Tool, ToolContext, doc
 from omp.base.text import count
 from omp.features.memory import intake, transcript
 from omp.features.memory.backend import Backend
@@ -25,10 +26,13 @@ class Query(Arguments, frozen=True):
 
 
 class Retain(Tool[RetainArguments]):
-    name, tier = "retain", "write"
+    name = "retain"
+    description = "Save one lasting fact, decision or preference to long-term memory, worded to stand alone."
+    tier = "write"
 
     def __init__(self, backend: Backend, host: Host) -> None:
-        self._backend, self._log = backend, host.log
+        self._backend = backend
+        self._log = host.log
 
     def subject(self, arguments: RetainArguments) -> str:
         return f"for every project: {arguments.text}" if arguments.scope == "global" else arguments.text
@@ -53,7 +57,9 @@ class Retain(Tool[RetainArguments]):
 
 
 class Recall(Tool[Query]):
-    name, tier = "recall", "read"
+    name = "recall"
+    description = "Search memory of earlier sessions by keywords, identifiers or dates."
+    tier = "read"
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
@@ -72,6 +78,7 @@ class Recall(Tool[Query]):
 
 class Reflect(Recall):
     name = "reflect"
+    description = "Answer a question by reasoning over long-term memory, with sources. Slower than recall."
 
     async def run(self, arguments: Query, context: ToolContext) -> Output:
         reflection = await self._backend.reflect(arguments.query)

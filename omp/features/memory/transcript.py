@@ -9,8 +9,8 @@ from msgspec import Struct
 from omp.agent.log.entries import CustomEntry, Entry, message_in
 from omp.base import jsonio
 from omp.base.text import shorten
-from omp.features.memory.extension import BACKEND_MARK, BRIEFING_MARK
 from omp.features.memory.item import is_timestamp
+from omp.features.memory.marks import BACKEND_MARK, BRIEFING_MARK
 from omp.features.memory.scrub import scrub
 from omp.llm.messages import AssistantMessage, CustomMessage, Message, ToolResult, UserMessage, text_of
 

@@ -14,10 +14,12 @@ class MermaidArguments(Arguments, frozen=True):
 
 
 class RenderMermaid(Tool[MermaidArguments]):
-    name, tier = "render_mermaid", "read"
+    name = "render_mermaid"
+    description = "Draw Mermaid source (flowchart, sequence, class, state, ER and others) as a text diagram."
+    tier = "read"
 
     async def run(self, arguments: MermaidArguments, context: ToolContext) -> Output:
-        from omp.base.mermaid import draw
+        from omp.agent.diagrams import draw
 
         drawing = await asyncio.to_thread(draw, arguments.mermaid, WIDTH, ascii_only=arguments.use_ascii)
         return Output(drawing, count(drawing.count("\n") + 1, "line"))

@@ -4,7 +4,7 @@ import re
 
 from omp.agent.host import Host
 from omp.agent.log.entries import ModelUsage
-from omp.agent.usage import totals
+from omp.agent.log.usage import totals
 from omp.base.errors import OmpError
 from omp.base.text import columns, count, cut_off
 from omp.llm.messages import View
@@ -27,7 +27,8 @@ def usage_report(host: Host) -> View:
     lines = [columns(rows)]
     aside = totals(e for e in host.log.entries if isinstance(e, ModelUsage) and e.purpose != "total").values()
     if aside:
-        requests, cost = sum(each.requests for each in aside), sum(each.usage.cost.total for each in aside)
+        requests = sum(each.requests for each in aside)
+        cost = sum(each.usage.cost.total for each in aside)
         share = f"{count(requests, 'request')}, ${cost:.4f}"
         lines.append(f"Of that, subagents, background calls and discarded tries: {share}.")
     if (budget := host.client.budget).limit is not None:
@@ -37,7 +38,8 @@ def usage_report(host: Host) -> View:
 
 def _row(name: str, charges: list[ModelUsage], *, priced: bool) -> list[str]:
     usages = [charge.usage for charge in charges]
-    fresh, cached = sum(u.input + u.cache_write for u in usages), sum(u.cache_read for u in usages)
+    fresh = sum(u.input + u.cache_write for u in usages)
+    cached = sum(u.cache_read for u in usages)
     return [
         name,
         f"{sum(charge.requests for charge in charges):,}",

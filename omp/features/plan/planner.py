@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 
 from omp.agent.host import Host
 from omp.agent.log import context
@@ -12,21 +11,13 @@ from omp.agent.log.entries import CustomEntry, message_in
 from omp.agent.tool import Tool
 from omp.base.errors import OmpError
 from omp.base.text import prompt_beside
-from omp.features.plan import STATE
 from omp.features.plan.proposal import PLAN, ProposePlan
+from omp.features.plan.state import STATE, State
 from omp.llm.messages import AssistantMessage, latest_note, note, text_of
 
 BRIEFING = "plan-mode"
 OVER = "Plan mode is over: you may change things again."
 CARRY_OUT = f"{OVER} The user approved the plan. Carry it out, and check the result."
-
-
-class State(Struct, frozen=True, rename="camel"):
-    planning: bool = False
-    working_model: str = ""
-    """The one to go back to, if the `plan` role took its place."""
-    plan_model: str = ""
-    approved: str = ""
 
 
 class Planner:
@@ -35,12 +26,20 @@ class Planner:
         self._state = State()
         self._propose = ProposePlan(host)
 
+    @property
+    def planning(self) -> bool:
+        return self._state.planning
+
+    @property
+    def working_model(self) -> str:
+        return self._state.working_model
+
     def tools(self) -> Iterable[Tool[Any]]:
         return [self._propose] if self._state.planning and self._host.frontend.interactive else []
 
     def resume(self) -> None:
         host = self._host
-        self._adopt(self._saved())
+        self._state = self._saved()
         if self._state.planning:
             host.inform("This session is in plan mode. `/plan run` starts the work, and `/plan off` leaves.")
 
@@ -56,14 +55,16 @@ class Planner:
         host = self._host
         if self._state.planning:
             return
-        model, working = await host.client.catalog.for_role("plan", host.model), host.model
+        model = await host.client.catalog.for_role("plan", host.model)
+        working = host.model
         self._become(State(True, working.label, model.label))
         host.inform(f"Plan mode is on, with {model.selector}: nothing changes until you approve a plan.")
         if model != working:
             host.use_model(model)
 
     async def leave(self, approved: str = "") -> None:
-        host, state = self._host, self._state
+        host = self._host
+        state = self._state
         if not state.planning:
             return
         if host.model.label == state.plan_model != state.working_model:  # else the user chose it
@@ -76,7 +77,8 @@ class Planner:
 
     def brief(self) -> None:
         """Tell the model the mode, whenever its context says otherwise: also after a cut or a rewind."""
-        host, planning = self._host, self._state.planning
+        host = self._host
+        planning = self._state.planning
         told = latest_note(host.log.messages, BRIEFING)
         if bool(told and told.details.get("planning")) != planning:
             host.record(note(BRIEFING, self._rules() if planning else OVER, planning=planning))
@@ -134,9 +136,5 @@ class Planner:
         return f"{prompt_beside(__file__, 'planning')}\n{ending}"
 
     def _become(self, state: State) -> None:
-        self._adopt(state)
+        self._state = state
         self._host.record(CustomEntry(STATE, msgspec.to_builtins(state)))
-
-    def _adopt(self, state: State) -> None:
-        self._state, self._host.read_only = state, state.planning
-        self._host.working_model = state.working_model

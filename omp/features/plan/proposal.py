@@ -6,7 +6,8 @@ from omp.agent.frontend import Answer, Option, Question
 from omp.agent.host import Host
 from omp.agent.log.entries import CustomEntry
 from omp.agent.tool import Arguments, Output, Tool, ToolContext
-from omp.base.errors import OmpError, explain
+from omp.base.errors import OmpError
+from omp.base.reporting import explain
 from omp.base.text import clean
 from omp.llm.messages import View
 
@@ -29,7 +30,11 @@ class ProposalArguments(Arguments, frozen=True):
 
 
 class ProposePlan(Tool[ProposalArguments]):
-    name, tier = "propose_plan", "read"
+    name = "propose_plan"
+    description = (
+        "Put the whole plan, in Markdown, before the user. They approve it, edit it, or say what to change."
+    )
+    tier = "read"
 
     def __init__(self, host: Host) -> None:
         self._host = host
@@ -55,7 +60,8 @@ class ProposePlan(Tool[ProposalArguments]):
 
     async def _decide(self, plan: str, call_id: str) -> tuple[str, Answer]:
         """Each version is saved as it is shown, so an edit outlives a dismissed question."""
-        host, shown = self._host, ""
+        host = self._host
+        shown = ""
         while True:
             if plan != shown:
                 host.record(CustomEntry(PLAN, plan, View("Plan", shown := plan, "markdown")))

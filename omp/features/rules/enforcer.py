@@ -1,6 +1,7 @@
 """Puts each rule before the model at the moment when it applies."""
 
 import os
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -10,29 +11,45 @@ from omp.agent.host import Host
 from omp.agent.inbox import Timing
 from omp.agent.log.entries import CustomEntry, ModelUsage, message_in
 from omp.agent.tool import Output, ToolUse
-from omp.base import frontmatter, paths, secrets
-from omp.base.frontmatter import Folder
-from omp.base.settings.schema.customisation import DISABLED_RULES, REPEAT_GAP, REPEAT_MODE
+from omp.base import paths, secrets
 from omp.base.text import clean, one_line, prompt_beside
 from omp.features.rules.rule import Rule, read
 from omp.features.rules.scanner import Match, Scanner
+from omp.features.rules.settings import DISABLED_RULES, REPEAT_GAP, REPEAT_MODE
 from omp.llm.messages import AssistantMessage, CustomMessage, View, note
 from omp.llm.reply import Delta
+from omp.workspace.sources import frontmatter
+from omp.workspace.sources.frontmatter import Folder
 
 INJECTION = "ttsr-injection"
 
 
+def load(host: Host, folders: list[Folder]) -> dict[str, Rule]:
+    """By name; the strongest folder wins."""
+    found = frontmatter.load_each(
+        folders, lambda _, path: read(path), host.warn, lambda folder: folder.files(".md", ".mdc")
+    )
+    rules: dict[str, Rule] = {}
+    for rule in found:
+        if not any(fnmatchcase(rule.name, pattern) for pattern in host.settings[DISABLED_RULES]):
+            rules.setdefault(rule.name, rule)
+    return rules
+
+
 class Enforcer(Extension):
-    def __init__(self, host: Host, folders: list[Folder]) -> None:
+    def __init__(self, host: Host, rules: dict[str, Rule]) -> None:
         super().__init__(host)
-        warn = (lambda _: None) if host.options.parent else host.warn
-        self._rules: dict[str, Rule] = {}
-        for rule in frontmatter.load_each(folders, self._read, warn, lambda each: each.files(".md", ".mdc")):
-            if not any(fnmatchcase(rule.name, pattern) for pattern in host.settings[DISABLED_RULES]):
-                self._rules.setdefault(rule.name, rule)
+        self._rules = rules
         self._prompt = self._standing_rules()
         self._scanner = Scanner(self._locate, self._give_up)
         self._armed: list[Rule] = []
+
+    def for_helper(self, host: Host) -> Extension:
+        return Enforcer(host, self._rules)
+
+    def readable(self) -> Iterable[Path]:
+        root = self.host.settings.project.root
+        return [rule.path for rule in self._with("request") if not rule.path.is_relative_to(root)]
 
     def prompt(self) -> str:
         return self._prompt
@@ -64,7 +81,7 @@ class Enforcer(Extension):
 
     async def after_tool(self, use: ToolUse, output: Output) -> Output:
         if rules := self._with("file"):
-            touched = [self._locate(path) for path in (*use.access.reads, *use.access.writes)]
+            touched = [self._locate(path) for path in (*output.touched.read, *output.touched.changed)]
             if due := [rule for rule in rules if any(map(rule.concerns, touched))]:
                 ages = self._ages()
                 self._inject(
@@ -77,12 +94,6 @@ class Enforcer(Extension):
         if fired := [name for name in self._ages() if name in self._rules]:
             self.host.record(CustomEntry(INJECTION, fired))
         return "\n".join(self._rules[name].text for name in fired)
-
-    def _read(self, folder: Folder, path: Path) -> Rule:
-        rule = read(path)
-        if rule.trigger == "request" and folder.project is None:
-            self.host.readable.append(path)
-        return rule
 
     def _with(self, trigger: str) -> list[Rule]:
         return [rule for rule in self._rules.values() if rule.trigger == trigger]

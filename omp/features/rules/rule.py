@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
-from omp.base import frontmatter, globs
 from omp.base.errors import OmpError
-from omp.base.frontmatter import as_list
 from omp.base.text import clean, one_line
+from omp.workspace.search import globs
+from omp.workspace.sources import frontmatter
+from omp.workspace.sources.frontmatter import as_list
 
 if TYPE_CHECKING:
     import regex

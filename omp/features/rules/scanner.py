@@ -34,7 +34,8 @@ class Scanner:
     """`locate` turns a path in a call into the form that globs match. `give_up` hears of a slow rule."""
 
     def __init__(self, locate: Callable[[str], str], give_up: Callable[[Rule], object]) -> None:
-        self._locate, self._give_up = locate, give_up
+        self._locate = locate
+        self._give_up = give_up
         self._too_slow: set[Rule] = set()
         self.reset([])
 
@@ -43,7 +44,8 @@ class Scanner:
         self._rules = rules
         self._blocks: dict[int, list[Delta]] = {}
         self._changed: set[int] = set()
-        self._began, self._spent = time.monotonic(), 0.0
+        self._began = time.monotonic()
+        self._spent = 0.0
 
     def feed(self, delta: Delta) -> list[Match]:
         """The matches that are certain by now, if there is time to look."""
@@ -65,8 +67,10 @@ class Scanner:
 
     def _scan(self, block: int, *, whole: bool) -> Iterator[Match]:
         deltas = self._blocks[block]
-        kind, tool = deltas[-1].kind, deltas[-1].tool
-        text, path = "".join(delta.text for delta in deltas), ""
+        kind = deltas[-1].kind
+        tool = deltas[-1].tool
+        text = "".join(delta.text for delta in deltas)
+        path = ""
         deltas[:] = [Delta(kind, text, tool)]
         if kind == "tool":
             text, path = exposed(tool, text)
@@ -96,7 +100,9 @@ def exposed(tool: str, arguments: str) -> tuple[str, str]:
 
     That is each string value on a line of its own; of an edit or a write, only the new source.
     """
-    values, key, path = [], "", ""
+    values = []
+    key = ""
+    path = ""
     for colon, body, closing, follower in re.findall(_STRING, arguments):
         text = _decoded(body, whole=bool(closing))
         if follower == ":":

@@ -1,13 +1,16 @@
 """The `bash` tool, which decides where a command runs."""
 
 import shlex
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from omp.agent.tool import Access, Arguments, Output, Tool, ToolContext, doc
-from omp.base.settings.schema.tools import APPROVAL_MODE, BASH_TIMEOUT
-
-if TYPE_CHECKING:
-    from omp.features.shell import Shell
+from omp.agent.host import Host
+from omp.agent.permissions import Access
+from omp.agent.settings import APPROVAL_MODE
+from omp.agent.tool import Arguments, Output, Tool, ToolContext, doc
+from omp.features.shell.jobs import Jobs
+from omp.features.shell.runner import Launch, Runner
+from omp.features.shell.settings import BASH_TIMEOUT
+from omp.workspace.running.sandbox.confinement import Confinement
 
 MAX_TIMEOUT_SECONDS = 1e7
 
@@ -24,41 +27,42 @@ class BashArguments(Arguments, frozen=True):
 
 class Bash(Tool[BashArguments]):
     name = "bash"
+    description = (
+        "Run a command in a fresh bash in the working directory, without stdin. Whatever it leaves "
+        "running is stopped."
+    )
 
-    def __init__(self, shell: "Shell") -> None:
-        self._shell, self._host = shell, shell.host
-        self.judged_confined: set[BashArguments] = set()
-        """This turn's calls that approval saw as confined. They stay so, whatever changes meanwhile."""
+    def __init__(self, host: Host, runner: Runner, jobs: Jobs) -> None:
+        self._host = host
+        self._runner = runner
+        self._jobs = jobs
 
     def subject(self, arguments: BashArguments) -> str:
         """Models often begin by going to where they already are."""
         return arguments.command.removeprefix(f"cd {shlex.quote(str(self._host.cwd))} && ")
 
     def access(self, arguments: BashArguments) -> Access:
-        host = self._host
-        wanted = host.read_only or host.settings[APPROVAL_MODE] == "write"
-        sandboxed = wanted and self._shell.runner.sandbox.problem() is None
-        leaves = sandboxed and arguments.unconfined and not host.read_only
-        if sandboxed and not leaves:
-            self.judged_confined.add(arguments)
-        confined = arguments in self.judged_confined
-        return Access(
-            "exec", command=arguments.command, confined=confined, leaves_sandbox=leaves and not confined
-        )
+        return Access("exec", command=arguments.command, confinement=self._confinement(arguments))
+
+    def _confinement(self, arguments: BashArguments) -> Confinement:
+        read_only = self._host.read_only
+        wanted = read_only or self._host.settings[APPROVAL_MODE] == "write"
+        if not wanted or self._runner.sandbox.problem():
+            return Confinement.NONE
+        return Confinement.LEFT if arguments.unconfined and not read_only else Confinement.SANDBOX
 
     def concurrent(self, arguments: BashArguments) -> bool:
-        from omp.base.shell.effects import is_read_only
+        from omp.workspace.running.shell.effects import is_read_only
 
         return not arguments.background and is_read_only(arguments.command, self._host.cwd)
 
     async def run(self, arguments: BashArguments, context: ToolContext) -> Output:
-        from omp.features.shell.runner import Launch
-
-        host, confined = self._host, self.access(arguments).confined
+        host = self._host
+        confined = context.access.confinement is Confinement.SANDBOX
         default = None if arguments.background else host.settings[BASH_TIMEOUT]
         asked = arguments.timeout or 0
         timeout = min(asked, MAX_TIMEOUT_SECONDS) if asked > 0 else default
         launch = Launch(arguments.command, timeout, confined, host.read_only, arguments.background)
         if arguments.background:
-            return self._shell.jobs.start(launch)
-        return await self._shell.runner.watch(launch, context.progress)
+            return self._jobs.start(launch)
+        return await self._runner.watch(launch, context.progress)

@@ -18,7 +18,8 @@ class Capture:
     """Keeps the start and the end of an output of any size."""
 
     def __init__(self) -> None:
-        self._head, self._tail = bytearray(), bytearray()
+        self._head = bytearray()
+        self._tail = bytearray()
         self._total = 0
 
     def add(self, chunk: bytes) -> None:
@@ -29,10 +30,12 @@ class Capture:
         del self._tail[:-TAIL_BYTES]
 
     def text(self) -> str:
-        head, tail = self._head, self._tail
+        head = self._head
+        tail = self._tail
         if self._total == len(head) + len(tail):
             return _as_text(head + tail)
-        head, tail = head[: _last_word(head)], tail[_first_word(tail) :]
+        head = head[: _last_word(head)]
+        tail = tail[_first_word(tail) :]
         dropped = self._total - len(head) - len(tail)
         return f"{_as_text(head)}\n[{dropped:,} bytes were not kept]\n{_as_text(tail)}"
 
@@ -43,7 +46,9 @@ class Capture:
         del unfinished[len(unfinished) - len(rest) :]
         self._total -= len(rest)
         text = self.text()
-        self._head, self._tail, self._total = bytearray(rest), bytearray(), len(rest)
+        self._head = bytearray(rest)
+        self._tail = bytearray()
+        self._total = len(rest)
         return text
 
 
@@ -76,7 +81,8 @@ class Live:
 
     def _tick(self) -> None:
         self._send(_last_word(self._pending) if self._fresh else len(self._pending))
-        self._timer, self._fresh = None, False
+        self._timer = None
+        self._fresh = False
         if self._pending:
             self._schedule()
 

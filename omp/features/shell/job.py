@@ -1,12 +1,11 @@
 """The `job` tool."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
+from omp.agent.host import Host
 from omp.agent.tool import Arguments, Output, Tool, ToolContext, doc
-from omp.base.settings.schema.tools import BASH_TIMEOUT
-
-if TYPE_CHECKING:
-    from omp.features.shell import Shell
+from omp.features.shell.jobs import Jobs
+from omp.features.shell.settings import BASH_TIMEOUT
 
 
 class JobArguments(Arguments, frozen=True):
@@ -16,10 +15,17 @@ class JobArguments(Arguments, frozen=True):
 
 
 class JobTool(Tool[JobArguments]):
-    name, tier, deferred = "job", "read", True
+    name = "job"
+    description = (
+        "List, read, wait for or stop the background commands that bash started. Each read gives only new"
+        " output."
+    )
+    tier = "read"
+    deferred = True
 
-    def __init__(self, shell: "Shell") -> None:
-        self._shell = shell
+    def __init__(self, host: Host, jobs: Jobs) -> None:
+        self._host = host
+        self._jobs = jobs
 
     def subject(self, arguments: JobArguments) -> str:
         return f"{arguments.action} {arguments.id or ''}"
@@ -28,12 +34,12 @@ class JobTool(Tool[JobArguments]):
         return False
 
     async def run(self, arguments: JobArguments, context: ToolContext) -> Output:
-        jobs = self._shell.jobs
+        jobs = self._jobs
         if arguments.action == "list":
             return Output(jobs.listing(), f"{len(jobs.running)} running")
         job = jobs.find(arguments.id)
         if arguments.action == "wait":
-            await jobs.wait(job, arguments.timeout or self._shell.host.settings[BASH_TIMEOUT])
+            await jobs.wait(job, arguments.timeout or self._host.settings[BASH_TIMEOUT])
         elif arguments.action == "stop":
             await jobs.stop(job, "stopped")
         return Output(jobs.read(job), job.state)

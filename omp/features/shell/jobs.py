@@ -10,7 +10,8 @@ from omp.agent.inbox import Item, Timing
 from omp.agent.log.entries import CustomEntry
 from omp.agent.tool import Output
 from omp.base import secrets
-from omp.base.errors import OmpError, explain
+from omp.base.errors import OmpError
+from omp.base.reporting import explain
 from omp.base.text import columns, one_line, strip_colours
 from omp.features.shell.capture import Capture
 from omp.features.shell.runner import Launch, Runner, sandbox_hint
@@ -26,7 +27,8 @@ class Job:
     task: asyncio.Task[None]
 
     def __init__(self, number: int, launch: Launch) -> None:
-        self.number, self.launch = number, launch
+        self.number = number
+        self.launch = launch
         self.started = time.monotonic()
         self.ending = ""
         """How it ended; empty while it runs."""
@@ -52,7 +54,8 @@ class Job:
         """The state, and the output since the last report."""
         if not self.ending:
             return f"{self.headline}\n{self.unread.take()}".rstrip()
-        output, self.unread = self.unread.text().rstrip(), Capture()
+        output = self.unread.text().rstrip()
+        self.unread = Capture()
         return f"{self.headline}\n{output}{sandbox_hint(self.launch, output) if self.failed else ''}".rstrip()
 
     def view(self) -> View:
@@ -63,7 +66,8 @@ class Job:
 
 class Jobs:
     def __init__(self, host: Host, runner: Runner) -> None:
-        self._host, self._runner = host, runner
+        self._host = host
+        self._runner = runner
         self._jobs: dict[int, Job] = {}
         self._news = asyncio.Event()
         self._last_number: int = host.recorded("job") or 0  # a resumed session gives no number twice

@@ -18,7 +18,7 @@ from omp.base.text import count, prompt_beside
 from omp.features.shell.capture import Capture, Live
 
 if TYPE_CHECKING:
-    from omp.base.sandbox import Sandbox
+    from omp.workspace.running.sandbox.bubblewrap import Sandbox
 
 MAX_COMMAND_BYTES = 128_000  # Linux takes no longer argument
 PREVIEW_CHARS = 600
@@ -49,24 +49,29 @@ class Launch(Struct, frozen=True):
 class Runner:
     def __init__(self, host: Host) -> None:
         self._host = host
+        self._sandbox: Sandbox | None = None
 
-    @cached_property
+    @property
     def sandbox(self) -> "Sandbox":
-        from omp.base.sandbox import Sandbox
+        if self._sandbox is None:
+            from omp.workspace.running.sandbox.bubblewrap import Sandbox
 
-        return Sandbox(self._host.project, self._host.settings)
+            host = self._host
+            self._sandbox = Sandbox(host.project, host.settings, host.options.added_folders)
+        return self._sandbox
 
     async def rest(self) -> None:
-        if "sandbox" in vars(self):
-            await self.sandbox.rest()
+        if self._sandbox:
+            await self._sandbox.rest()
 
     async def close(self) -> None:
-        if "sandbox" in vars(self):
-            await self.sandbox.close()
+        if self._sandbox:
+            await self._sandbox.close()
 
     async def watch(self, launch: Launch, show: Callable[[str], None]) -> Output:
         """Run a command to its end, with live output."""
-        capture, live = Capture(), Live(show)
+        capture = Capture()
+        live = Live(show)
 
         def add(chunk: bytes) -> None:
             capture.add(chunk)
@@ -81,10 +86,10 @@ class Runner:
             live.stop()
         text = capture.text().rstrip("\n")
         outcome = failure or (count(text.count("\n") + 1, "line") if text else "no output")
-        details = {"preview": secrets.mask(text[-8 * PREVIEW_CHARS :])[-PREVIEW_CHARS:]}
+        preview = secrets.mask(text[-8 * PREVIEW_CHARS :])[-PREVIEW_CHARS:]
         if failure:
             text = f"{text}\n[{failure}]{sandbox_hint(launch, text)}".lstrip("\n")
-        return Output(text, outcome, bool(failure), details)
+        return Output(text, outcome, bool(failure), preview=preview)
 
     async def run(self, launch: Launch, sink: process.Sink) -> str:
         """Say how the command failed, or nothing if it did not."""
@@ -106,18 +111,22 @@ class Runner:
         )
 
     async def _confined(self, launch: Launch, sink: process.Sink) -> int:
-        from omp.base.sandbox import Order
+        from omp.workspace.running.sandbox.bubblewrap import Invocation
 
-        env, readable = self._keyless_environment, self._named_folders(launch)
-        order = Order(launch.command, self._host.cwd, env, launch.read_only, readable, launch.background)
-        return await self.sandbox.run(order, sink)
+        env = self._keyless_environment
+        readable = self._named_folders(launch)
+        invocation = Invocation(
+            launch.command, self._host.cwd, env, launch.read_only, readable, launch.background
+        )
+        return await self.sandbox.run(invocation, sink)
 
     def _named_folders(self, launch: Launch) -> list[Path]:
         """Skills and saved output, which any tool may read. Mounts take time, so only those named."""
         if "/" not in launch.command:
             return []
-        host, command = self._host, launch.command.replace("~/", f"{Path.home()}/")
-        return [folder for folder in (host.log.artifacts(), *host.readable) if str(folder) in command]
+        host = self._host
+        command = launch.command.replace("~/", f"{Path.home()}/")
+        return [folder for folder in host.readable() if str(folder) in command]
 
     @cached_property
     def _bash(self) -> str:
@@ -131,7 +140,7 @@ class Runner:
 
     @cached_property
     def _keyless_environment(self) -> dict[str, str]:
-        from omp.base.sandbox import machine
+        from omp.workspace.running.sandbox import machine
 
         return machine.environment() | UNATTENDED
 

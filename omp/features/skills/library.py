@@ -12,13 +12,15 @@ from msgspec import Struct
 from omp.agent.command import Command, Prompt
 from omp.agent.host import Host
 from omp.agent.tool import Arguments, Output, Tool, ToolContext
-from omp.base import frontmatter, secrets
-from omp.base.errors import OmpError, did_you_mean, explain
-from omp.base.frontmatter import Folder
-from omp.base.settings.schema.customisation import IGNORED_SKILLS
+from omp.base import secrets
+from omp.base.errors import OmpError, did_you_mean
+from omp.base.reporting import explain
 from omp.base.text import clean, count, one_line
+from omp.features.skills.settings import IGNORED_SKILLS
 from omp.features.skills.templates import Header, command_name
 from omp.llm.messages import Text, UserMessage
+from omp.workspace.sources import frontmatter
+from omp.workspace.sources.frontmatter import Folder
 
 LISTING_BYTES = 1500
 DESCRIPTION_WIDTHS = (1024, 300, 200, 140, 100, 70, 50)
@@ -48,14 +50,13 @@ class Library:
     def __init__(self, host: Host, folders: list[Folder]) -> None:
         self._host = host
         self._skills: dict[str, Skill] = {}
-        warn = (lambda _: None) if host.options.parent else host.warn
-        for skill in frontmatter.load_each(folders, _read, warn, _files):
+        for skill in frontmatter.load_each(folders, _read, host.warn, _files):
             if not any(fnmatchcase(skill.name, pattern) for pattern in host.settings[IGNORED_SKILLS]):
                 self._skills.setdefault(skill.name, skill)
-        host.readable += (skill.path.parent for skill in self._skills.values() if not skill.folder.project)
+        self.own_folders = [skill.path.parent for skill in self._skills.values() if not skill.folder.project]
+        """Those of the user's skills, which lie outside the project."""
         self._offered = {name: skill for name, skill in self._skills.items() if not skill.hidden}
-        allowed = host.options.tools is None or LoadSkill.name in host.options.tools
-        self.tools = [LoadSkill(self._offered)] if self._offered and allowed else []
+        self.tools = [LoadSkill(self._offered)] if self._offered else []
 
     @cached_property
     def listing(self) -> str:
@@ -70,8 +71,6 @@ class Library:
 
     def attach_mentioned(self, message: UserMessage) -> UserMessage:
         """`/skill:name` also works in the middle of a sentence."""
-        if self._host.options.parent:  # there a model writes the prompt, and hidden skills are not for it
-            return message
         first, *others = message.typed.split() or [""]
         mentions = dict.fromkeys(word.rstrip(".,;:!?)") for word in others if word.startswith("/skill:"))
         attached = []
@@ -89,7 +88,9 @@ class SkillArguments(Arguments, frozen=True):
 
 
 class LoadSkill(Tool[SkillArguments]):
-    name, tier = "skill", "read"
+    name = "skill"
+    description = "Load a skill's instructions by name. Other words search all skills."
+    tier = "read"
 
     def __init__(self, skills: dict[str, Skill]) -> None:
         self._skills = skills

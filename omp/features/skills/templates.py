@@ -10,9 +10,9 @@ from typing import Any
 from msgspec import Struct
 
 from omp.agent.command import Command, Prompt
-from omp.base import frontmatter
 from omp.base.errors import OmpError
-from omp.base.frontmatter import Folder
+from omp.workspace.sources import frontmatter
+from omp.workspace.sources.frontmatter import Folder
 
 _PLACEHOLDER = r"\$(?:ARGUMENTS\b|@(?:\[([1-9]\d{0,3})(?::(\d{0,4}))?\])?|([1-9])(?![.,]?\d))"
 _WORD = r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)"""
@@ -54,7 +54,8 @@ def expand(template: str, arguments: str) -> str:
     def value(match: re.Match[str]) -> str:
         start, length, position = match.groups()
         if position:
-            start, length = position, "1"
+            start = position
+            length = "1"
         return " ".join(words[int(start) - 1 :][: int(length) if length else None]) if start else arguments
 
     return re.sub(_PLACEHOLDER, value, template)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from omp.base import frontmatter
 from omp.base.errors import OmpError
 from omp.base.paths import Project
+from omp.workspace.sources import frontmatter
 
 DEFAULT = "worker"
 

@@ -1,32 +1,28 @@
 """What a session gains by being a subagent: messages, subagents of its own, and a request budget."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from omp.agent.extension import Extension
 from omp.agent.host import Host
 from omp.agent.inbox import Timing
 from omp.agent.tool import Tool
 from omp.base.errors import OmpError
-from omp.base.settings.schema.teamwork import MAX_DEPTH, REQUEST_BUDGET
 from omp.base.text import count
-from omp.features.subagents.message import SendMessage
-from omp.features.subagents.task import Task
+from omp.features.subagents.settings import REQUEST_BUDGET
 from omp.llm.messages import AssistantMessage, note
-
-if TYPE_CHECKING:
-    from omp.features.subagents.subagent import Subagent
 
 WRAP_UP = "You have used your budget of requests. Stop now, and report what is done and what is not."
 
 
 class Member(Extension):
-    def __init__(self, host: Host, agent: "Subagent") -> None:
+    def __init__(self, host: Host, tools: list[Tool[Any]]) -> None:
         super().__init__(host)
         self._replies = 0
-        self._tools: list[Tool[Any]] = [SendMessage(host, agent)]
-        if agent.depth < host.settings[MAX_DEPTH]:
-            self._tools.append(Task(host, agent.team.kinds, lambda: agent.team, agent.depth))
+        self._tools = tools
+
+    def for_helper(self, host: Host) -> Extension | None:
+        return None
 
     def tools(self) -> Iterable[Tool[Any]]:
         return self._tools

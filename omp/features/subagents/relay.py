@@ -14,7 +14,9 @@ from omp.llm.messages import AssistantMessage, text_of
 
 class Relay(Frontend):
     def __init__(self, parent: Host, name: str, task: str) -> None:
-        self._parent, self._name, self._task = parent, name, one_line(secrets.mask(task), 30)
+        self._parent = parent
+        self._name = name
+        self._task = one_line(secrets.mask(task), 30)
         self.interactive = parent.frontend.interactive
         self.error = ""
         self.written: set[Path] = set()

@@ -1,37 +1,59 @@
 """One subagent, from its place in the queue to its report."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal, Protocol
 
 from omp.agent.events import Progress
 from omp.agent.host import Host
 from omp.agent.inbox import Timing
 from omp.agent.log.entries import CustomEntry
 from omp.agent.options import Options
+from omp.agent.tool import Output, Tool, ToolContext
 from omp.base import paths, secrets
-from omp.base.errors import OmpError, did_you_mean, explain
-from omp.base.settings.schema.models import ROLES
+from omp.base.errors import OmpError, did_you_mean
+from omp.base.reporting import explain
+from omp.base.tasks import uninterrupted
 from omp.base.text import one_line, prompt_beside
+from omp.features.subagents.definitions import Kind
 from omp.features.subagents.member import Member
+from omp.features.subagents.message import SendMessage
 from omp.features.subagents.relay import Relay
-from omp.features.subagents.task import Assignment
+from omp.features.subagents.settings import MAX_DEPTH
+from omp.features.subagents.task import Assignment, Task
 from omp.features.subagents.worktree import Worktree
 from omp.llm.messages import CustomMessage, View
-
-if TYPE_CHECKING:
-    from omp.features.subagents.team import Team
+from omp.llm.settings import ROLES
 
 ENTRY_TYPE = "subagent"
 LISTED_PEERS = 20
 State = Literal["queued", "running", "done", "failed", "unmerged", "cancelled"]
 
 
+class Crew(Protocol):
+    """What a subagent needs of its team."""
+
+    root: Host
+    kinds: dict[str, Kind]
+    members: "dict[str, Subagent]"
+    merging: asyncio.Lock
+    unmerged: list[Path]
+
+    async def run(
+        self, parent: Host, depth: int, assignments: Sequence[Assignment], context: ToolContext
+    ) -> Output: ...
+
+
 class Subagent:
-    def __init__(self, team: "Team", parent: Host, depth: int, number: int, assignment: Assignment) -> None:
-        self.team, self.parent, self.depth, self.assignment = team, parent, depth, assignment
-        self._number, self._kind = number, team.kinds[assignment.kind]
+    def __init__(self, team: Crew, parent: Host, depth: int, number: int, assignment: Assignment) -> None:
+        self.team = team
+        self.parent = parent
+        self.depth = depth
+        self.assignment = assignment
+        self._number = number
+        self._kind = team.kinds[assignment.kind]
         self.name = f"{self._kind.name}-{number}"
         self.state: State = "queued"
         self.host: Host | None = None
@@ -81,20 +103,17 @@ class Subagent:
         parent = self.parent
         options = Options(
             cwd=cwd,
-            parent=parent,
-            save=parent.options.save,
+            read_only=self._read_only,
             max_turns=parent.options.max_turns,
             model=await self._model_selector(),
             tools=self._tools(),
             instructions=self._instructions(cwd),
         )
-        session = await parent.open_session(options, self._relay)
+        session = await parent.open_helper(options, self._relay, self._equip)
         try:
             self.host = host = session.host
-            host.read_only = self._read_only
-            host.readable += [parent.log.artifacts(), *parent.readable]
-            host.extensions.append(Member(host, self))
-            self.state, self._transcript = "running", host.log.path
+            self.state = "running"
+            self._transcript = host.log.path
             session.send(self.assignment.task)
             for message in self._early_mail:
                 self.deliver(message)
@@ -104,7 +123,13 @@ class Subagent:
                 self._fail(self._relay.error)
         finally:
             self.host = None
-            await _uninterrupted(session.close())
+            await uninterrupted(session.close())
+
+    def _equip(self, host: Host) -> Member:
+        tools: list[Tool[Any]] = [SendMessage(host, self, self.team.members)]
+        if self.depth < host.settings[MAX_DEPTH]:
+            tools.append(Task(host, self.team.kinds, partial(self.team.run, host, self.depth + 1)))
+        return Member(host, tools)
 
     async def _work_apart(self) -> None:
         parent = self.parent
@@ -114,7 +139,7 @@ class Subagent:
         try:
             await self._work(worktree.counterpart(parent.cwd))
         finally:
-            await _uninterrupted(self._bring_back(worktree))
+            await uninterrupted(self._bring_back(worktree))
 
     async def _bring_back(self, worktree: Worktree) -> None:
         """Only finished work is merged. Any other is kept, and both user and model learn where."""
@@ -137,7 +162,7 @@ class Subagent:
             self.state = "unmerged" if self.state == "done" else self.state
             why = explain(error).rstrip(".")
             self._remarks.append(f"[Not merged: {why}. All its changes are in {kept}]")
-            self.parent.readable.append(kept)
+            self.team.unmerged.append(kept)
             self.parent.warn(f"{self.name} was not merged: {why}. Its work is in {paths.display(kept)}")
 
     def _fail(self, reason: str) -> None:
@@ -157,7 +182,8 @@ class Subagent:
 
     async def _model_selector(self) -> str:
         """Empty for the parent's model."""
-        parent, wanted = self.parent, self._kind.model.strip()
+        parent = self.parent
+        wanted = self._kind.model.strip()
         if self._kind.from_project and wanted and not wanted.startswith("@") and not parent.settings.trusted:
             parent.warn(f"{self.name}: its `model` is ignored until you run `omp trust` in this project.")
             wanted = ""
@@ -170,7 +196,8 @@ class Subagent:
 
     def _tools(self) -> frozenset[str] | None:
         """Never more than the parent has."""
-        wanted, available = self._kind.tools, self.parent.tools()
+        wanted = self._kind.tools
+        available = self.parent.tools()
         if wanted is None and not self._kind.read_only:
             return self.parent.options.tools
         if unknown := sorted((wanted or set()) - {name.lower() for name in available} - {"ask", "message"}):
@@ -203,12 +230,3 @@ class Subagent:
         if peers:
             sections.append("\n".join(["Working beside you:", *peers[:LISTED_PEERS]]))
         return secrets.mask("\n\n".join(sections))
-
-
-async def _uninterrupted(work: Awaitable[None]) -> None:
-    """Let a cancellation wait: half a clean-up would leave processes behind, or half a patch."""
-    task = asyncio.ensure_future(work)
-    try:
-        await asyncio.shield(task)
-    finally:
-        await task

@@ -1,8 +1,8 @@
 """The `task` tool."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from omp.agent.host import Host
 from omp.agent.tool import Arguments, Output, Tool, ToolContext, doc
@@ -10,9 +10,6 @@ from omp.base import secrets
 from omp.base.errors import OmpError, did_you_mean
 from omp.base.text import count, one_line
 from omp.features.subagents.definitions import DEFAULT, Kind
-
-if TYPE_CHECKING:
-    from omp.features.subagents.team import Team
 
 MAX_TASKS = 100
 MAX_INDEX_CHARS = 1500
@@ -32,18 +29,28 @@ class TaskArguments(Arguments, frozen=True):
     tasks: tuple[Assignment, ...]
 
 
-class Task(Tool[TaskArguments]):
-    name, tier = "task", "read"  # each call that a subagent makes is judged by itself
+Delegate = Callable[[Sequence[Assignment], ToolContext], Awaitable[Output]]
 
-    def __init__(self, host: Host, kinds: dict[str, Kind], team: Callable[[], "Team"], depth: int) -> None:
-        self._host, self._kinds, self._team, self._depth = host, kinds, team, depth
+
+class Task(Tool[TaskArguments]):
+    name = "task"
+    _purpose = (
+        "Run subagents in parallel and get their reports, for large searches or independent work. They "
+        "see none of this conversation, so make each task complete. Agents:"
+    )
+    tier = "read"  # each call that a subagent makes is judged by itself
+
+    def __init__(self, host: Host, kinds: dict[str, Kind], delegate: Delegate) -> None:
+        self._host = host
+        self._kinds = kinds
+        self._delegate = delegate
 
     @cached_property
     def description(self) -> str:
         index = ", ".join(f"{k.name} ({one_line(k.description, 150)})" for k in self._kinds.values())
         if len(index) > MAX_INDEX_CHARS:
             index = one_line(", ".join(self._kinds), MAX_INDEX_CHARS)
-        return f"{super().description} {secrets.mask(index)}"
+        return f"{self._purpose} {secrets.mask(index)}"
 
     def subject(self, arguments: TaskArguments) -> str:
         tasks = arguments.tasks
@@ -54,7 +61,7 @@ class Task(Tool[TaskArguments]):
             raise OmpError(f"Give from 1 to {MAX_TASKS} tasks.")
         for assignment in arguments.tasks:
             self._check(assignment)
-        return await self._team().run(self._host, self._depth + 1, arguments.tasks, context)
+        return await self._delegate(arguments.tasks, context)
 
     def _check(self, assignment: Assignment) -> None:
         if not assignment.task.strip():

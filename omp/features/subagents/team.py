@@ -4,22 +4,26 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 from omp.agent import overflow
 from omp.agent.host import Host
 from omp.agent.log.entries import records
 from omp.agent.tool import Output, ToolContext
-from omp.base.settings.schema.teamwork import MAX_CONCURRENCY
 from omp.base.text import one_line
 from omp.features.subagents.definitions import Kind
+from omp.features.subagents.settings import MAX_CONCURRENCY
 from omp.features.subagents.subagent import ENTRY_TYPE, Subagent
 from omp.features.subagents.task import Assignment
 
 
 class Team:
-    def __init__(self, root: Host, kinds: dict[str, Kind]) -> None:
-        self.root, self.kinds = root, kinds
+    def __init__(self, root: Host, kinds: dict[str, Kind], unmerged: list[Path]) -> None:
+        self.unmerged = unmerged
+        """Where the work is kept that could not be merged."""
+        self.root = root
+        self.kinds = kinds
         self.members: dict[str, Subagent] = {}
         self.merging = asyncio.Lock()
         """Held while the user's tree is copied or patched, so that no copy has half of a patch."""

@@ -12,15 +12,16 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from omp.base import helpers, process, storage
+from omp.base import process, storage
 from omp.base.errors import OmpError
 from omp.base.ids import short_id
 from omp.base.paths import Project
 from omp.base.text import clean, one_line
+from omp.workspace import git
 
 # No preference of the user's changes what a patch says.
 GIT = (
-    *(*helpers.GIT, "--literal-pathspecs", "-c", "core.safecrlf=false"),
+    *(*git.GIT, "--literal-pathspecs", "-c", "core.safecrlf=false"),
     *("-c", "core.splitIndex=false", "-c", "apply.whitespace=nowarn", "-c", "apply.ignoreWhitespace=no"),
 )
 IDENTITY = {f"GIT_{who}_{what}": "omp" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
@@ -59,7 +60,8 @@ class Worktree:
                 listing = b"\0".join(forced)
                 await staged.run("add", "-f", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=listing)
             changes = await staged.run("diff-index", "--cached", "-z", self._base)
-            modes, names = changes.split(b"\0")[:-1:2], changes.split(b"\0")[1::2]
+            modes = changes.split(b"\0")[:-1:2]
+            names = changes.split(b"\0")[1::2]
             if any(b"160000" in line.lstrip(b":").split()[:2] for line in modes):
                 raise OmpError("a patch cannot hold its change to a nested repository")
             if names:
@@ -84,7 +86,8 @@ class Worktree:
                     names = clean(", ".join(conflicts))
                     raise OmpError(f"it conflicts with other changes to {names}") from None
                 raise
-            merged, modified = await staged.diff(present), await staged.changed(present, "M")
+            merged = await staged.diff(present)
+            modified = await staged.changed(present, "M")
         files = [path for path in map(self._original.joinpath, modified) if not path.is_symlink()]
         before = {path: (path.stat().st_mode, _line_end(path)) for path in files}
         if merged:
@@ -114,7 +117,8 @@ def _line_end(path: Path) -> bytes | None:
 
 class _Git:
     def __init__(self, root: Path, **variables: str) -> None:
-        self._root, self._variables = root, variables
+        self._root = root
+        self._variables = variables
         # Inside a git hook, these would point every command at the user's own checkout.
         elsewhere = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
         inherited = {name: value for name, value in os.environ.items() if name not in elsewhere}

@@ -9,7 +9,7 @@ from omp.agent.events import InputRestored, Rewound
 from omp.agent.frontend import Option, Question
 from omp.agent.host import Host
 from omp.agent.log.entries import CustomEntry, Entry, message_in, records
-from omp.base import diffs, secrets
+from omp.base import secrets
 from omp.base.errors import OmpError, did_you_mean
 from omp.base.text import count, one_line
 from omp.features.undo.activity import Activity
@@ -17,6 +17,7 @@ from omp.features.undo.recorder import STEP_RECORD, Recorder, label
 from omp.features.undo.restore import batches, names, restore, with_contents
 from omp.features.undo.steps import Change, Step, combined
 from omp.llm.messages import UserMessage, View, note
+from omp.workspace.editing import diffs
 
 MAX_DIFF_CHARS = 200_000
 SCOPES = {
@@ -36,7 +37,8 @@ class Undone(Struct):
 
 class Commands:
     def __init__(self, host: Host, recorder: Recorder) -> None:
-        self._host, self._recorder = host, recorder
+        self._host = host
+        self._recorder = recorder
         self._branch = host.log.branch()
         self._prompts = [
             (position, message.typed)
@@ -85,7 +87,9 @@ class Commands:
         if arguments.strip() not in ("", "last"):
             raise OmpError("/diff shows the whole session's changes, and /diff last the last prompt's.")
         steps = await self._steps_in(self._since_last_prompt() if arguments.strip() else self._branch)
-        changes, parts, room = combined(steps), [], MAX_DIFF_CHARS
+        changes = combined(steps)
+        parts = []
+        room = MAX_DIFF_CHARS
         for batch in batches(changes):
             versions = [version for change in batch for version in (change.before, change.after)]
             contents = await with_contents(
@@ -101,13 +105,15 @@ class Commands:
             self._host.warn("Older changes are no longer stored, and are missing here.")
 
     async def _go_back(self, position: int, typed: str, scope: str) -> bool:
-        host, prompt = self._host, one_line(typed, 50)
+        host = self._host
+        prompt = one_line(typed, 50)
         steps = await self._steps_in(self._branch[position:])
         changes = combined(steps)
         restored = Step() if scope == "conversation" else await restore(host, self._recorder, changes)
         if restored is None:
             return False
-        leaf, put_back = host.log.leaf, {change.name for change in restored.changes}
+        leaf = host.log.leaf
+        put_back = {change.name for change in restored.changes}
         if scope == "files":
             host.record(CustomEntry(STEP_RECORD, restored.id))
             self._tell_model(
@@ -138,7 +144,8 @@ class Commands:
 
     async def _load(self, ids: Sequence[str]) -> list[Step]:
         """A step that is no longer stored comes without an id."""
-        steps, recorder = [], self._recorder
+        steps = []
+        recorder = self._recorder
         for step_id in ids:
             async with recorder.shadow.locked():
                 step = recorder.steps.load(step_id)

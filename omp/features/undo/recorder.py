@@ -15,10 +15,11 @@ from omp.agent.events import Progress
 from omp.agent.host import Host
 from omp.agent.log.entries import CustomEntry
 from omp.base import paths
-from omp.base.errors import OmpError, explain
-from omp.base.settings.schema.sessions import UNDO_STORE_MB
+from omp.base.errors import OmpError
+from omp.base.reporting import explain
 from omp.base.text import clean
 from omp.features.undo.activity import BRIEF_SECONDS, CLOCK_SLACK, Activity
+from omp.features.undo.settings import UNDO_STORE_MB
 from omp.features.undo.shadow import Shadow, Snapshot
 from omp.features.undo.steps import Change, Step, Steps
 
@@ -89,9 +90,13 @@ class Recorder:
         if self.step is None:
             return
         async with self.shadow.locked():
-            step, activity, touched = self.step, self.activity, self._touched_by_others
-            self.step, self.activity = None, Activity()
-            self._seen, self._touched_by_others = set(), set()
+            step = self.step
+            activity = self.activity
+            touched = self._touched_by_others
+            self.step = None
+            self.activity = Activity()
+            self._seen = set()
+            self._touched_by_others = set()
             if step:
                 await self.complete(step, activity, touched)
 
@@ -116,13 +121,15 @@ class Recorder:
             by_agent = is_older or change.after is None or activity.covers(changed)
             change.doubtful = not by_agent or change.name in touched_by_others
             step.changes.append(change)
-        step.started, step.baseline = 0, None
+        step.started = 0
+        step.baseline = None
         await self.steps.save(step)
         if step.changes:
             await self.steps.trim()
 
     async def _extend(self, paths_to_write: list[Path], *, snapshot: bool) -> None:
-        step, is_new = self.step or Step(started=time.time()), self.step is None
+        step = self.step or Step(started=time.time())
+        is_new = self.step is None
         if snapshot and not step.baseline:
             step.baseline = await self._snapshot()
             self._looked = time.time()

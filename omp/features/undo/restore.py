@@ -10,7 +10,8 @@ from pathlib import Path
 from omp.agent.frontend import Option, Question
 from omp.agent.host import Host
 from omp.base import paths, storage
-from omp.base.errors import OmpError, explain
+from omp.base.errors import OmpError
+from omp.base.reporting import explain
 from omp.base.text import count
 from omp.features.undo.recorder import Recorder, label
 from omp.features.undo.shadow import LINK, PROGRAM, Shadow, Version, version_of
@@ -23,7 +24,8 @@ NAMES_SHOWN = 12
 
 async def restore(host: Host, recorder: Recorder, changes: Sequence[Change]) -> Step | None:
     """Take changes back. Returns the step that this is in turn, or `None` if the user called it off."""
-    shadow, step = recorder.shadow, Step()
+    shadow = recorder.shadow
+    step = Step()
     found = {}
     for change in changes:
         with suppress(OmpError, OSError):
@@ -51,7 +53,8 @@ async def _carry_out(
     shadow = recorder.shadow
     async with shadow.locked():
         for change in due:
-            path, present = shadow.path(change.name), found[change.name]
+            path = shadow.path(change.name)
+            present = found[change.name]
             if version_of(path) != present:
                 raise OmpError(f"{label(path, host)} changed just now, so nothing was restored. Try again.")
             if present and present != change.after:

@@ -20,7 +20,9 @@ MAX_FILES_OUTSIDE_GIT = 20_000
 LISTING_SECONDS = 20
 MAX_LOOSE_FILES = 200
 FILES_PER_PACK = 4000  # git searches the pack that it is writing from the start, for each file
-FILE, PROGRAM, LINK = "100644", "100755", "120000"
+FILE = "100644"
+PROGRAM = "100755"
+LINK = "120000"
 _NEVER_STORED = b"node_modules/\n.venv/\n__pycache__/\n"
 _LAYOUT = {
     "config": "[core]\nrepositoryformatversion = 0\nsharedRepository = 0600\ncompression = 1\nfsync = none\n"
@@ -48,7 +50,8 @@ class Shadow:
     """Names are bytes, relative to the root. Hold `locked` around any use."""
 
     def __init__(self, project: Project, limit_bytes: int) -> None:
-        self.root, self.limit_bytes = project.root, limit_bytes
+        self.root = project.root
+        self.limit_bytes = limit_bytes
         self.folder = paths.home() / "undo" / f"{Project(project.root, project.root).key}.v1"
         self._is_repository = project.git_dir is not None
         self._max_files = MAX_FILES if self._is_repository else MAX_FILES_OUTSIDE_GIT
@@ -145,7 +148,8 @@ class Shadow:
         output = await self.git(
             "cat-file", "--batch", stdin="".join(f"{v.blob}\n" for v in versions).encode()
         )
-        found, position = [], 0
+        found = []
+        position = 0
         for _ in versions:
             end = output.index(b"\n", position)
             size = output[position:end].rpartition(b" ")[2]
@@ -198,7 +202,8 @@ class Shadow:
         usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
         query = ["git", "config", "--global", "--includes", "--path", "core.excludesFile"]
         named = os.fsdecode((await process.run(query, self.folder.parent)).stdout.strip())
-        patterns, file = _NEVER_STORED, self.folder / "info/exclude"
+        patterns = _NEVER_STORED
+        file = self.folder / "info/exclude"
         with suppress(OSError, OmpError):
             patterns = storage.read_bytes(Path(named or usual)) + b"\n" + patterns
         if not file.exists() or file.read_bytes() != patterns:
@@ -215,7 +220,10 @@ class Shadow:
         """Into those to store, those that are no file any more, and those to skip."""
         if len(names) > self._max_files:
             raise OmpError(f"the project has over {self._max_files:,} files that are not ignored")
-        stored, gone, skipped, total = [], [], [], 0
+        stored = []
+        gone = []
+        skipped = []
+        total = 0
         root = os.fsencode(self.root) + b"/"
         is_real = {
             folder: os.path.realpath(root + folder) + b"/" == root + folder for folder in _folders(names)

@@ -10,8 +10,8 @@ import httpx
 from omp.base import http, secrets
 from omp.base.errors import OmpError
 from omp.base.settings.layers import Settings
-from omp.base.settings.schema.customisation import FETCH_TIMEOUT
 from omp.base.text import one_line
+from omp.features.web.settings import FETCH_TIMEOUT
 
 MAX_BYTES = 10 << 20
 
@@ -42,7 +42,8 @@ def holds_secret(text: str) -> bool:
 @asynccontextmanager
 async def connection(settings: Settings, url: httpx.URL) -> AsyncIterator[httpx.AsyncClient]:
     """A client with one deadline for all that is done with it, whose failures are put into words."""
-    site, seconds = site_of(url), settings[FETCH_TIMEOUT]
+    site = site_of(url)
+    seconds = settings[FETCH_TIMEOUT]
     try:
         async with asyncio.timeout(seconds), http.new_client() as client:
             client.headers["Accept-Encoding"] = "gzip"

@@ -13,9 +13,9 @@ from omp.agent.tool import Output
 from omp.base import jsonio, secrets
 from omp.base.errors import OmpError
 from omp.base.settings.layers import Settings
-from omp.base.settings.schema.customisation import SEARCH_KEY, SEARCH_PROVIDER, SEARCH_URL
 from omp.base.text import count, one_line
 from omp.features.web import download
+from omp.features.web.settings import SEARCH_KEY, SEARCH_PROVIDER, SEARCH_URL
 
 RESULTS = 8
 MAX_QUERY_CHARS = 400  # the most that Brave and Tavily take
@@ -39,7 +39,8 @@ class _Answer(Struct, frozen=True):
 
 
 async def search(settings: Settings, query: str, recency: str | None) -> Output:
-    provider, query = settings[SEARCH_PROVIDER], query.strip()
+    provider = settings[SEARCH_PROVIDER]
+    query = query.strip()
     if not 0 < len(query) <= MAX_QUERY_CHARS:
         raise OmpError(f"A query has from 1 to {MAX_QUERY_CHARS} characters.")
     if download.holds_secret(query):

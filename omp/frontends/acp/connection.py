@@ -7,8 +7,9 @@ from typing import Any
 import msgspec
 
 from omp.base import jsonio, jsonrpc, secrets
-from omp.base.errors import OmpError, explain
+from omp.base.errors import OmpError
 from omp.base.jsonrpc import Json
+from omp.base.reporting import explain
 from omp.frontends.acp.wire import MAX_MESSAGE_BYTES, Wire
 
 CANCEL = "$/cancel_request"
@@ -41,7 +42,8 @@ class _Message(msgspec.Struct, frozen=True):
 class Connection:
     def __init__(self, handle: Callable[[str, Any, bool], Coroutine[Any, Any, Json]]) -> None:
         """`handle` gets a method, its parameters, and whether it is a notification."""
-        self._handle, self._wire = handle, Wire()
+        self._handle = handle
+        self._wire = Wire()
         self._running: dict[asyncio.Task[Json], Id | msgspec.UnsetType] = {}
         self.caller = jsonrpc.Caller(self._post, lambda number: self.notify(CANCEL, {"requestId": number}))
 

@@ -90,7 +90,8 @@ def quoted(text: str) -> str:
 
 
 def markdown(view: View) -> str:
-    title, body = printable(view.title), printable(view.body)
+    title = printable(view.title)
+    body = printable(view.body)
     if view.style in ("plain", "diff") and body:
         body = fenced(body, "diff" if view.style == "diff" else "")
     if view.style != "line" and title:
@@ -112,7 +113,8 @@ def changes(diff: str, path: str, cwd: Path) -> Iterator[tuple[Json, int]]:
         new: list[str] = []
         line = 0
         while (len(old) < old_count or len(new) < new_count) and (row := next(rows, ""))[:1] in MARKS:
-            mark, text = row[0], f"{row[1:]}\n"
+            mark = row[0]
+            text = f"{row[1:]}\n"
             if mark != " " and not line:
                 line = max(1, start + len(new))
             if mark != "+":

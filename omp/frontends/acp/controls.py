@@ -3,17 +3,15 @@
 from collections.abc import Iterable
 from typing import Any
 
-import msgspec
-
 from omp.agent.log import store
+from omp.agent.log.usage import context_tokens, total_cost
 from omp.agent.session import SHELL_ESCAPE, Session
-from omp.agent.usage import context_tokens, total_cost
+from omp.agent.settings import APPROVAL_MODE
 from omp.base.errors import OmpError, did_you_mean
 from omp.base.jsonrpc import Json
-from omp.base.settings.schema.models import THINKING
-from omp.base.settings.schema.tools import APPROVAL_MODE
 from omp.base.text import one_line
 from omp.frontends.acp.editor import Editor
+from omp.llm.settings import THINKING
 
 MODES = {"default": "Read, edit and run commands", "plan": "Change nothing until a plan is approved"}
 NOT_OFFERED = (SHELL_ESCAPE, "new", "resume")
@@ -22,7 +20,9 @@ NOT_OFFERED = (SHELL_ESCAPE, "new", "resume")
 
 class Controls:
     def __init__(self, session: Session, editor: Editor) -> None:
-        self._host, self._session, self._editor = session.host, session, editor
+        self._host = session.host
+        self._session = session
+        self._editor = editor
         self._selectors = self._known_models()
         self._told: dict[str, Json] = {}
 
@@ -53,15 +53,15 @@ class Controls:
     async def set(self, name: str, value: str) -> None:
         host = self._host
         if name == "mode" and value in MODES:
-            await self._session.submit("/plan on" if value == "plan" else "/plan off")
+            await host.set_mode("plan" if value == "plan" else "default")
         elif name == "mode":
             raise OmpError(f"There is no mode `{value}`. Choose {' or '.join(MODES)}.")
         elif name == "model":
-            host.use_model(await host.client.catalog.resolve(value))
+            await host.set_model(value)
         elif name == "thinking":
-            host.use_model(msgspec.structs.replace(host.model, thinking=THINKING.convert(value)))
+            host.set_thinking(value)
         elif name == "approval":
-            host.settings.override(APPROVAL_MODE, APPROVAL_MODE.convert(value))
+            self._session.set_approval_mode(value)
         else:
             raise OmpError(
                 f"There is no option `{name}`.{did_you_mean(name, (o['id'] for o in self.options()))}"
@@ -99,7 +99,8 @@ class Controls:
         }
 
     def _usage(self) -> dict[str, Json]:
-        log, model = self._host.log, self._host.model
+        log = self._host.log
+        model = self._host.model
         usage: Json = {"used": context_tokens(log.messages), "size": model.context_window}
         if (cost := total_cost(log.entries)) or model.price:
             usage["cost"] = {"amount": cost, "currency": "USD"}

@@ -1,21 +1,20 @@
 """One session, joined to the editor."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from omp.agent.command import Switch
+from omp.agent.command import Command, Switch
 from omp.agent.events import Event, MessageAdded, Notice, RunEnded, RunStarted, Shown, events_of
 from omp.agent.frontend import Answer, Frontend, Question
 from omp.agent.log.markdown import fenced
 from omp.agent.options import Options
 from omp.agent.session import SHELL_ESCAPE, Session
-from omp.app import open_session
+from omp.agent.settings import ACP_AGENT_TURNS, HIDE_THINKING
+from omp.api.runtime import Runtime
 from omp.base.errors import OmpError
 from omp.base.jsonrpc import INTERNAL_ERROR
-from omp.base.settings.schema.chat import HIDE_THINKING
-from omp.base.settings.schema.shell import ACP_AGENT_TURNS
 from omp.base.text import clean
 from omp.frontends.acp import content
 from omp.frontends.acp.connection import RequestError
@@ -24,7 +23,7 @@ from omp.frontends.acp.editor import Editor
 from omp.frontends.acp.questions import Questions
 from omp.frontends.acp.requests import Block
 from omp.frontends.acp.transcript import Transcript
-from omp.frontends.help import Help
+from omp.frontends.help import help_command
 from omp.llm.messages import AssistantMessage, Content
 
 BUFFER_SECONDS = 5
@@ -36,7 +35,8 @@ class Conversation(Frontend):
     controls: Controls
 
     def __init__(self, editor: Editor, cwd: Path) -> None:
-        self.editor, self._cwd = editor, cwd
+        self.editor = editor
+        self._cwd = cwd
         self._transcript = Transcript(editor, cwd)
         self._questions = Questions(editor, self._transcript, cwd)
         self._early: list[Event] | None = []
@@ -44,13 +44,13 @@ class Conversation(Frontend):
         self._prompting = asyncio.Lock()
         self._submitting: asyncio.Task[Switch | None] | None = None
         self._cancellations = 0
-        self._error, self._cut_off = "", False
+        self._error = ""
+        self._cut_off = False
 
-    async def open(self, options: Options, *, replay: bool) -> None:
-        self.session = await open_session(options, self)
+    async def open(self, runtime: Runtime, options: Options, *, replay: bool) -> None:
+        self.session = await runtime.open(options, self)
         host = self.session.host
         self.editor.session_id, self.controls = host.log.id, Controls(self.session, self.editor)
-        host.extensions.insert(0, Help(self.session, {}, NOT_OFFERED))
         self._take_settings()
         try:
             for entry in host.log.branch() if replay else ():
@@ -60,7 +60,8 @@ class Conversation(Frontend):
         except BaseException:
             await self.session.close()
             raise
-        early, self._early = self._early, None
+        early = self._early
+        self._early = None
         for event in early or ():
             self._transcript.on_event(event)
         host.background(self._complete_controls())
@@ -93,6 +94,9 @@ class Conversation(Frontend):
 
     # What the session asks of a front end
 
+    def commands(self) -> Iterable[Command]:
+        yield help_command(lambda: self.session, {}, NOT_OFFERED)
+
     def on_event(self, event: Event) -> None:
         if self._early is not None:
             self._early.append(event)
@@ -100,7 +104,8 @@ class Conversation(Frontend):
         self._transcript.on_event(event)
         match event:
             case RunStarted():
-                self._error, self._cut_off = "", False
+                self._error = ""
+                self._cut_off = False
                 self._take_settings()
             case MessageAdded(AssistantMessage() as reply):
                 self._cut_off = reply.stop_reason == "length"

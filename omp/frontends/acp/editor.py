@@ -25,7 +25,8 @@ class Editor:
 
     def release(self) -> None:
         """Updates wait until now, because an editor drops those of a session that it has not heard of."""
-        held, self._held = self._held, None
+        held = self._held
+        self._held = None
         for update in held or ():
             self._post(update)
 

@@ -18,7 +18,9 @@ OPTION_KINDS = {"always": "allow_always", "no": "reject_once", SKIP: "reject_onc
 
 class Questions:
     def __init__(self, editor: Editor, transcript: Transcript, cwd: Path) -> None:
-        self._editor, self._transcript, self._cwd = editor, transcript, cwd
+        self._editor = editor
+        self._transcript = transcript
+        self._cwd = cwd
 
     async def ask(self, question: Question) -> Answer | None:
         if not question.options:
@@ -26,7 +28,8 @@ class Questions:
         if call := self._transcript.calls.get(question.tool_call_id):
             return await self._choose(question, call.id, call.path)
         # The protocol ties every choice to a call, so a menu or a subagent's approval gets one of its own.
-        shown_id, answer = self._transcript.announce(f"question_{short_id()}", _title(question)), None
+        shown_id = self._transcript.announce(f"question_{short_id()}", _title(question))
+        answer = None
         try:
             return (answer := await self._choose(question, shown_id, ""))
         finally:
@@ -56,7 +59,8 @@ class Questions:
         return None
 
     def _explanation(self, question: Question, path: str) -> list[Json]:
-        parts, detail = [content.call_content(printable(question.title))], question.detail or View()
+        parts = [content.call_content(printable(question.title))]
+        detail = question.detail or View()
         hunks = (
             [diff for diff, _ in content.changes(detail.body, path, self._cwd)]
             if detail.style == "diff"

@@ -12,14 +12,15 @@ from typing import Any
 
 import msgspec
 
-from omp import __version__
 from omp.agent.log import reader, store
 from omp.agent.options import Options
+from omp.api.runtime import Runtime
 from omp.base.errors import OmpError
 from omp.base.ids import UUID
 from omp.base.jsonrpc import METHOD_NOT_FOUND, Json
 from omp.base.paths import find_project
 from omp.base.text import one_line
+from omp.base.version import VERSION
 from omp.frontends.acp import requests
 from omp.frontends.acp.connection import Connection, RequestError, Result
 from omp.frontends.acp.conversation import Conversation
@@ -38,7 +39,8 @@ CAPABILITIES = {
 
 class Server:
     def __init__(self, model: str, flags: dict[str, Any]) -> None:
-        self._model, self._flags = model, flags
+        self._model = model
+        self._runtime = Runtime(flags)
         self._connection = Connection(self._handle)
         self._capabilities: Any = None
         self._conversations: dict[str, Conversation] = {}
@@ -64,10 +66,12 @@ class Server:
             await self._close_all()
             await self._connection.settle()
             await self._close_all()  # those that were still opening
+            await self._runtime.close()
             await self._connection.close()
 
     async def _close_all(self) -> None:
-        conversations, self._conversations = self._conversations, {}
+        conversations = self._conversations
+        self._conversations = {}
         await asyncio.gather(*(each.close() for each in conversations.values()), return_exceptions=True)
 
     async def _handle(self, method: str, parameters: Any, is_notification: bool) -> Json:
@@ -85,7 +89,7 @@ class Server:
         return {
             "protocolVersion": PROTOCOL_VERSION,
             "agentCapabilities": CAPABILITIES,
-            "agentInfo": {"name": "omp", "version": __version__},
+            "agentInfo": {"name": "omp", "version": VERSION},
             "authMethods": [],
         }
 
@@ -113,13 +117,12 @@ class Server:
     async def _open(
         self, request: requests.NewSession, path: Path | None = None, session_id: str = ""
     ) -> Conversation:
-        cwd, model = _folder(request.cwd), "" if path else self._model
+        cwd = _folder(request.cwd)
+        model = "" if path else self._model
         brought = {server.name: server.definition() for server in request.mcp_servers or ()}
         conversation = Conversation(Editor(self._connection, self._capabilities), cwd)
-        options = Options(
-            cwd=cwd, flags=self._flags, model=model, resume=path, session_id=session_id, mcp_servers=brought
-        )
-        await conversation.open(options, replay=isinstance(request, requests.LoadSession))
+        options = Options(cwd=cwd, model=model, resume=path, session_id=session_id, mcp_servers=brought)
+        await conversation.open(self._runtime, options, replay=isinstance(request, requests.LoadSession))
         self._conversations[conversation.editor.session_id] = conversation
         return conversation
 

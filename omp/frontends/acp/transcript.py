@@ -16,6 +16,7 @@ from omp.agent.events import (
     ToolStarted,
 )
 from omp.agent.log.markdown import fenced
+from omp.agent.report import report_of
 from omp.base.ids import short_id
 from omp.base.jsonrpc import Json
 from omp.base.text import clean, one_line, printable
@@ -53,7 +54,8 @@ class Call:
     """A tool call that has no result yet."""
 
     def __init__(self, shown_id: str, path: str) -> None:
-        self.id, self.path = shown_id, path
+        self.id = shown_id
+        self.path = path
         self.output = ""
         self.running = False
 
@@ -62,7 +64,8 @@ class Transcript:
     def __init__(self, editor: Editor, cwd: Path) -> None:
         self.calls: dict[str, Call] = {}
         self.hide_thinking = False
-        self._editor, self._cwd = editor, cwd
+        self._editor = editor
+        self._cwd = cwd
         self._uses = Counter[str]()
         self._progress: dict[str, str] = {}
         self._message_id = ""
@@ -152,7 +155,8 @@ class Transcript:
                 self._stream("text", part.text)
             elif isinstance(part, Thinking) and not self._streamed:
                 self._stream("thinking", part.thinking)
-        self._streamed, self._message_id = False, ""
+        self._streamed = False
+        self._message_id = ""
 
     def _begin_call(self, call: ToolCall) -> None:
         named = call.arguments.get("path")
@@ -165,17 +169,21 @@ class Transcript:
         self.calls[call.id] = Call(shown_id, path)
 
     def _end_call(self, call: Call, result: ToolResult) -> None:
-        details = result.details
-        fields: Json = {"title": one_line(str(details.get("title", result.tool_name)), TITLE_CHARS)}
-        if hunks := list(content.changes(details.get("diff", ""), details.get("path", call.path), self._cwd)):
+        report = report_of(result)
+        path = report.modified_files[0] if report.modified_files else call.path
+        fields: Json = {"title": one_line(report.title, TITLE_CHARS)}
+        if hunks := list(content.changes(report.diff, path, self._cwd)):
             fields["content"] = [diff for diff, _ in hunks]
             fields["locations"] = [{"path": diff["path"], "line": line} for diff, line in hunks]
         else:
             pictures = (content.call_content(part) for part in result.content if isinstance(part, Image))
             fields["content"] = [_output(text_of(result.content)), *pictures]
         self.change(call.id, status="failed" if result.is_error else "completed", **fields)
-        if "todos" in details:
-            steps = [{"status": "pending", **todo, "priority": "medium"} for todo in details["todos"]]
+        if report.todos is not None:
+            steps = [
+                {"content": step.content, "status": step.status, "priority": "medium"}
+                for step in report.todos
+            ]
             self._editor.update("plan", entries=steps)
 
     def _show_progress(self, key: str, text: str) -> None:

@@ -19,7 +19,8 @@ class Wire:
         self._loop = asyncio.get_running_loop()
         self._incoming: asyncio.Queue[bytes] = asyncio.Queue()
         self._outgoing: SimpleQueue[bytes] = SimpleQueue()
-        source, sink = os.dup(0), os.dup(1)
+        source = os.dup(0)
+        sink = os.dup(1)
         for descriptor in (source, sink):
             os.set_blocking(descriptor, True)
         with open(os.devnull, "rb") as nothing:

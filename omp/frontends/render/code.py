@@ -38,7 +38,9 @@ class Highlighter:
         if self._lexer is None or len(line) > MAX_LEXED_CHARS:
             return line
         context = "".join(self._carried)
-        pieces, position, kind = [], 0, ""
+        pieces = []
+        position = 0
+        kind = ""
         for token, text in self._lexer.get_tokens(f"{context}{line}\n"):
             if text:
                 kind = _kind(token)

@@ -23,7 +23,9 @@ def _parser() -> "MarkdownIt":
 def inline(text: str, *codes: str) -> str:
     if not re.search(r"[*`\[~\\]|\b_", text):
         return paint(text, *codes)
-    pieces, active, link = [""], list(codes), ""
+    pieces = [""]
+    active = list(codes)
+    link = ""
     for token in _parser().parseInline(text)[0].children or ():
         name, _, edge = token.type.rpartition("_")
         if token.markup == "__":  # far more often a name such as __init__ than emphasis

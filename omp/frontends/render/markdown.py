@@ -16,7 +16,8 @@ PREVIEW_ROWS = 6
 
 class MarkdownStream:
     def __init__(self, width: Callable[[], int], *codes: str) -> None:
-        self._width, self._codes = width, codes
+        self._width = width
+        self._codes = codes
         self._unfinished = ""
         self._fence = ""
         self._highlighter: Highlighter | None = None
@@ -56,15 +57,18 @@ class MarkdownStream:
         if self._highlighter:
             if not (fence and fence[1].startswith(self._fence) and not fence[2]):
                 return self._code(line)
-            self._fence, self._highlighter = "", None
+            self._fence = ""
+            self._highlighter = None
             return self._end_diagram(line) if self._diagram else [paint(line, DIM)]
         if line.lstrip().startswith("|"):
             self._table.append(line)
             return self._end_table() if len(self._table) >= MAX_TABLE_ROWS else []
         rows = self._end_table()
-        was_blank, self._after_blank = self._after_blank and not rows, not line.strip()
+        was_blank = self._after_blank and not rows
+        self._after_blank = not line.strip()
         if fence:
-            self._fence, self._highlighter = fence[1], Highlighter(fence[2])
+            self._fence = fence[1]
+            self._highlighter = Highlighter(fence[2])
             self._diagram = [line] if fence[2].lower() == "mermaid" else []
             return rows if self._diagram else [*rows, paint(line, DIM)]
         return rows if was_blank and self._after_blank else rows + self._prose(line)
@@ -77,7 +81,7 @@ class MarkdownStream:
 
     def _end_diagram(self, closing_fence: str) -> list[str]:
         """The drawing, or else the source as code."""
-        from omp.base.mermaid import draw
+        from omp.agent.diagrams import draw
 
         (opening_fence, *source), self._diagram = self._diagram, []
         try:
@@ -86,7 +90,8 @@ class MarkdownStream:
             return [paint(opening_fence, DIM), *source, paint(closing_fence, DIM)]
 
     def _prose(self, line: str) -> list[str]:
-        width, codes = self._width(), self._codes
+        width = self._width()
+        codes = self._codes
         if heading := re.match(r" {0,3}(#{1,6}) +", line):
             return wrap(
                 inline(line[heading.end() :], *codes, BOLD, *[MAGENTA] * (len(heading[1]) < 3)), width
@@ -102,7 +107,8 @@ class MarkdownStream:
         return wrap(inline(line[item.end() :], *codes), width, first, " " * width_of(first))
 
     def _end_table(self) -> list[str]:
-        lines, self._table = self._table, []
+        lines = self._table
+        self._table = []
         return _table(lines, self._width()) if lines else []
 
 

@@ -16,6 +16,7 @@ from omp.agent.events import (
     ToolProgress,
     ToolStarted,
 )
+from omp.agent.report import report_of
 from omp.base.text import compact_number, one_line, printable, strip_colours
 from omp.frontends.render.markdown import MarkdownStream
 from omp.frontends.render.style import (
@@ -53,7 +54,9 @@ class Renderer:
         self, write: Callable[[list[str]], None], width: Callable[[], int], *, brief: bool = False
     ) -> None:
         self.hide_thinking = False
-        self._write, self._width, self._brief = write, width, brief
+        self._write = write
+        self._width = width
+        self._brief = brief
         self._stream: MarkdownStream | None = None
         self._streaming = ""
         self._streamed = False
@@ -130,7 +133,8 @@ class Renderer:
         self._block("prompt", self._marked(paint("› ", BOLD, CYAN), lines, BOLD), apart=True)
 
     def view(self, view: View) -> None:
-        title, width = printable(view.title), self._width()
+        title = printable(view.title)
+        width = self._width()
         if view.style == "line":
             self._block("notice", wrap(paint(title, DIM), width, "", "  "))
             return
@@ -139,7 +143,8 @@ class Renderer:
             stream = MarkdownStream(lambda: width - 2)
             body = stream.feed(view.body) + stream.finish()
         elif view.style == "diff":
-            body, self._diff_above = [diff_line(line) for line in lines], view.body
+            body = [diff_line(line) for line in lines]
+            self._diff_above = view.body
         else:
             body = [row for line in lines for row in wrap_row(line, width)]
         if view.style == "divider":
@@ -182,7 +187,8 @@ class Renderer:
             elif isinstance(block, Thinking):
                 self._feed("thinking", block.thinking)
         self._end_stream()
-        self._streamed, self._preparing = False, ("", 0)
+        self._streamed = False
+        self._preparing = ("", 0)
 
     def _notice(self, level: str, text: str) -> None:
         mark, codes = _NOTICE_STYLES[level]
@@ -190,7 +196,8 @@ class Renderer:
 
     def _marked(self, mark: str, lines: list[str], *codes: str) -> list[str]:
         """Lines that hang from a mark."""
-        indent, rows = " " * width_of(mark), list[str]()
+        indent = " " * width_of(mark)
+        rows = list[str]()
         for line in lines:
             rows += wrap(paint(line, *codes), self._width(), indent if rows else mark, indent)
         return rows
@@ -200,28 +207,28 @@ class Renderer:
         return f"{paint(name, BOLD)} {subject}".rstrip()
 
     def _result(self, result: ToolResult) -> list[str]:
-        details = result.details
-        outcome = summary(str(details.get("outcome", "")), min(40, self._width() // 3))
+        report = report_of(result)
+        outcome = summary(report.outcome, min(40, self._width() // 3))
         mark = paint("✗", RED) if result.is_error else paint("●", GREEN)
-        title = self._title(str(details.get("title", result.tool_name)), width_of(outcome) + 3)
+        title = self._title(report.title, width_of(outcome) + 3)
         rows = [f"{mark} {title}{paint(f' · {outcome}', RED if result.is_error else DIM) if outcome else ''}"]
         if self._brief:
             return rows
         if result.is_error and not outcome:
             first_line = one_line(text_of(result.content).partition("\n")[0], 300)
             rows += (paint(row, RED) for row in wrap(first_line, self._width(), "  ", "  "))
-        shown, self._diff_above = self._diff_above, ""
-        if (diff := details.get("diff")) and diff != shown:
+        shown = self._diff_above
+        self._diff_above = ""
+        if (diff := report.diff) and diff != shown:
             rows += (
-                f"  {diff_line(line[:300])}"
-                for line in _clipped(printable(str(diff)).split("\n"), DIFF_LINES)
+                f"  {diff_line(line[:300])}" for line in _clipped(printable(diff).split("\n"), DIFF_LINES)
             )
-        if checklist := details.get("checklist"):
+        if checklist := "\n".join(step.line for step in report.todos or ()):
             for line in printable(checklist).split("\n"):
                 rows += wrap(
                     paint(line, DIM) if line.startswith("[x]") else line, self._width(), "  ", " " * 6
                 )
-        return rows + self._excerpt(str(details.get("preview", "")))
+        return rows + self._excerpt(report.preview)
 
     def _excerpt(self, output: str) -> list[str]:
         """The last few lines, each cut to the width; of a redrawn progress bar, its latest state."""

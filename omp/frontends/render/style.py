@@ -7,8 +7,17 @@ from typing import TextIO
 
 from omp.base.text import one_line, strip_colours
 
-BOLD, DIM, ITALIC, UNDERLINE, STRUCK = "1", "2", "3", "4", "9"
-RED, GREEN, YELLOW, BLUE, MAGENTA, CYAN = "31", "32", "33", "34", "35", "36"
+BOLD = "1"
+DIM = "2"
+ITALIC = "3"
+UNDERLINE = "4"
+STRUCK = "9"
+RED = "31"
+GREEN = "32"
+YELLOW = "33"
+BLUE = "34"
+MAGENTA = "35"
+CYAN = "36"
 """Yellow is for marks alone: words in it cannot be read on a light theme."""
 RESET = "\x1b[0m"
 
@@ -48,8 +57,10 @@ def wrap(styled: str, width: int, first: str = "", rest: str = "", *, hard: bool
     """
     if width_of(first + styled) <= width:
         return [first + styled]
-    lines, words = [], list[str]()
-    used, room = width_of(first), width - width_of(rest)
+    lines = []
+    words = list[str]()
+    used = width_of(first)
+    room = width - width_of(rest)
     for word in styled.split(" "):
         size = width_of(word)
         pieces = [word]
@@ -59,7 +70,8 @@ def wrap(styled: str, width: int, first: str = "", rest: str = "", *, hard: bool
             size = size if len(pieces) == 1 else width_of(piece)
             if words and (number or used + size > width):
                 lines.append(" ".join(words))
-                words, used = [], width_of(rest)
+                words = []
+                used = width_of(rest)
             words.append(piece)
             used += size + 1
     head, *tail = _self_contained([*lines, " ".join(words)])
@@ -75,19 +87,23 @@ def wrap_row(line: str, width: int) -> list[str]:
 
 def _pieces(styled: str, first_width: int, width: int) -> Iterator[str]:
     """Cut anywhere but inside a colour code."""
-    piece, free = "", first_width
+    piece = ""
+    free = first_width
     for match in re.finditer(r"(\x1b\[[\d;]*m)|.", styled):
         size = 0 if match[1] else width_of(match[0])
         if piece and size > free:
             yield piece
-            piece, free = "", width
-        piece, free = piece + match[0], free - size
+            piece = ""
+            free = width
+        piece = piece + match[0]
+        free = free - size
     yield piece
 
 
 def _self_contained(rows: list[str]) -> list[str]:
     """End a style with each row and take it up on the next, so that other text can stand between."""
-    closed, carried = [], ""
+    closed = []
+    carried = ""
     for row in rows:
         row = carried + row
         carried = "".join(re.findall(r"\x1b\[[\d;]*m", row.rpartition(RESET)[2]))

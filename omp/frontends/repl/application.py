@@ -30,7 +30,8 @@ class InlineApplication(Application[None]):
     def __init__(self, **options: Any) -> None:
         output = _Output.from_pty(sys.stdout, enable_bell=False)
         assert isinstance(output, _Output)
-        self._held, output.enable_cpr = output, False
+        self._held = output
+        output.enable_cpr = False
         self._finished: list[str] = []
         self._size = output.get_size()
         super().__init__(

@@ -32,7 +32,8 @@ class Choice:
 
     def rows(self, typed: str, width: int, height: int) -> list[str]:
         """The title and the options around the selected one, which is given more than one row."""
-        options, meant = self._matching(typed), self._meant(typed)
+        options = self._matching(typed)
+        meant = self._meant(typed)
         lines = printable(self.question.title).split("\n")
         title = [row for line in lines for row in wrap(paint(line, BOLD), width)]
         if self.question.options and not options:

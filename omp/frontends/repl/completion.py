@@ -21,7 +21,8 @@ LISTING_LIFE_SECONDS = 10
 
 class InputCompleter(Completer):
     def __init__(self, commands: Callable[[], dict[str, Command]], cwd: Path) -> None:
-        self._commands, self._cwd = commands, cwd
+        self._commands = commands
+        self._cwd = cwd
         self._listing: asyncio.Task[list[tuple[str, str]]] | None = None
         self._listed_at = 0.0
 
@@ -58,7 +59,7 @@ class InputCompleter(Completer):
         return await asyncio.shield(self._listing)
 
     async def _list(self) -> list[tuple[str, str]]:
-        from omp.base.filesearch import list_files
+        from omp.workspace.search.files import list_files
 
         try:
             return [(name.lower(), name) for name in await list_files(self._cwd) if name.isprintable()]

@@ -28,7 +28,9 @@ MEANINGS = {
 
 
 def bindings(screen: "Screen") -> KeyBindings:
-    keys, buffer, owner = KeyBindings(), screen.buffer, screen.owner
+    keys = KeyBindings()
+    buffer = screen.buffer
+    owner = screen.owner
     editing = ~is_searching
     choosing = Condition(lambda: screen.choice is not None)
 

@@ -4,11 +4,10 @@ import asyncio
 import os
 from collections.abc import Callable, Coroutine, Iterable
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from omp import __version__
 from omp.agent.command import Command, Switch
 from omp.agent.events import (
     ChipsChanged,
@@ -20,14 +19,15 @@ from omp.agent.events import (
     RunStarted,
     Shown,
 )
-from omp.agent.extension import Extension
 from omp.agent.frontend import Answer, Frontend, Question
 from omp.agent.inbox import Timing
-from omp.agent.options import Options
 from omp.agent.session import Session
+from omp.agent.settings import HIDE_THINKING
 from omp.base import paths, secrets
-from omp.base.errors import explain
-from omp.base.settings.schema.chat import HIDE_THINKING
+from omp.base.reporting import explain
+from omp.base.version import VERSION
+from omp.frontends.help import help_command
+from omp.frontends.launch import Launch
 from omp.frontends.render.renderer import Renderer
 from omp.frontends.render.style import CYAN, DIM, paint, summary
 from omp.frontends.repl import keys
@@ -36,6 +36,9 @@ from omp.frontends.repl.plain import PlainScreen
 from omp.frontends.repl.screen import Screen
 from omp.frontends.repl.status import StatusLine
 from omp.llm.messages import UserMessage, View
+
+if TYPE_CHECKING:
+    from omp.api.runtime import Runtime
 
 REPLAYED_PROMPTS = 3
 MAX_CHIPS = 6
@@ -48,11 +51,12 @@ class Repl(Frontend):
     session: Session
     """There once `_opened` is set."""
 
-    def __init__(self, options: Options) -> None:
-        self._options = options
+    def __init__(self, launch: Launch) -> None:
+        self._launch = launch
+        self._runtime: Runtime | None = None
         self._opened = asyncio.Event()
         completer = InputCompleter(
-            lambda: self.session.commands() if self._opened.is_set() else {}, options.cwd
+            lambda: self.session.commands() if self._opened.is_set() else {}, launch.options.cwd
         )
         self.screen = PlainScreen(self) if os.environ.get("TERM") == "dumb" else Screen(self, completer)
         self._renderer = Renderer(self.screen.write, self.screen.width)
@@ -67,8 +71,9 @@ class Repl(Frontend):
         showing = asyncio.create_task(self.screen.run())
         try:
             await asyncio.sleep(0.01)
-            await _warm("omp.app", "yaml")
-            self._adopt(await self._open(self._options))
+            await _warm("omp.api.runtime", "yaml")
+            self._runtime = self._launch.runtime()
+            self._adopt(await self._runtime.open(self._launch.options, self))
             self._spawn(self._begin(prompt, pick))
             await asyncio.shield(showing)
         finally:
@@ -78,12 +83,9 @@ class Repl(Frontend):
                 task.cancel()
             if self._opened.is_set():
                 await self._close()
+            if self._runtime:
+                await self._runtime.close()
             self.screen.flush()
-
-    async def _open(self, options: Options) -> Session:
-        from omp.app import open_session
-
-        return await open_session(options, self)
 
     async def _close(self) -> None:
         log = self.session.host.log
@@ -93,6 +95,10 @@ class Repl(Frontend):
             self.screen.write(["", paint(f"Resume with: omp chat -r {log.id[-12:]}", DIM)])
 
     # What the session asks of a front end
+
+    def commands(self) -> Iterable[Command]:
+        yield help_command(lambda: self.session, keys.MEANINGS)
+        yield Command("exit", "Leave omp", self._exit)
 
     def on_event(self, event: Event) -> None:
         self._status.on_event(event)
@@ -157,22 +163,20 @@ class Repl(Frontend):
     def status(self) -> str:
         if not self._opened.is_set():
             return ""
-        return self._status.text(self.session.host, self.screen.width() - 3)
+        return self._status.text(self.session, self.screen.width() - 3)
 
     # The rest
 
     def _adopt(self, session: Session) -> None:
-        self.session, self._status = session, StatusLine()
+        self.session = session
+        self._status = StatusLine()
         self._opened.set()
-        from omp.frontends.help import Help  # not before: the prompt must not wait for it
-
         host = session.host
-        host.extensions[:0] = Help(session, keys.MEANINGS), _Exit(self)
         self._renderer.hide_thinking = host.settings[HIDE_THINKING]
         place = paths.display(host.cwd)
         state = f"resumed {host.log.id[-12:]}" if host.log.messages else "/help lists commands and keys"
         self._renderer.gap()
-        self._renderer.view(View(f"omp {__version__} · {place} · {state}", style="line"))
+        self._renderer.view(View(f"omp {VERSION} · {place} · {state}", style="line"))
         for event in session.replay(REPLAYED_PROMPTS):
             self._renderer.on_event(event)
 
@@ -210,26 +214,26 @@ class Repl(Frontend):
             case Notice() | Shown() | RunEnded("failed" | "aborted"):
                 self._echo_command()
             case MessageAdded(UserMessage() as message):
-                echoed, self._echoed = self._echoed, ""
+                echoed = self._echoed
+                self._echoed = ""
                 return message.typed == echoed
         return False
 
     def _echo_command(self) -> None:
         """Head a command's output with its line. One that only makes a prompt is shown on delivery."""
         if line := self._unechoed:
-            self._unechoed, self._echoed = "", "" if self.busy else line
+            self._unechoed = ""
+            self._echoed = "" if self.busy else line
             self._renderer.prompt(secrets.mask(line))
 
     async def _switch(self, switch: Switch) -> None:
-        old = self.session
-        if switch.path is None or switch.path != old.host.log.path:
-            model = "" if switch.path else old.host.working_model or old.host.model.label
-            changes = {"resume": switch.path, "model": model, "flags": old.host.settings.flags, "plan": False}
-            new = await self._open(msgspec.structs.replace(self._options, **changes))
-            self._adopt(new)
-            await old.close()
+        assert self._runtime
+        await self._runtime.switch(self.session, switch.path, self._adopt)
         if switch.prompt:
             self.session.send(switch.prompt)
+
+    async def _exit(self, _: str) -> None:
+        self.screen.exit()
 
     async def _animate(self) -> None:
         run = self._status.started
@@ -240,18 +244,6 @@ class Repl(Frontend):
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
-
-
-class _Exit(Extension):
-    def __init__(self, repl: Repl) -> None:
-        super().__init__(repl.session.host)
-        self._screen = repl.screen
-
-    def commands(self) -> Iterable[Command]:
-        yield Command("exit", "Leave omp", self._exit)
-
-    async def _exit(self, _: str) -> None:
-        self._screen.exit()
 
 
 async def _warm(*modules: str) -> None:

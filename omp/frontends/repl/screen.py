@@ -27,7 +27,7 @@ from prompt_toolkit.widgets import SearchToolbar
 
 from omp.agent.frontend import Answer, Question
 from omp.agent.inbox import Timing
-from omp.base.errors import explain
+from omp.base.reporting import explain
 from omp.base.text import printable, strip_colours
 from omp.frontends.render.style import DIM, RED, paint, summary, wants_colour
 from omp.frontends.repl import keys
@@ -120,7 +120,8 @@ class Screen:
             self.buffer.text and time.monotonic() - self._last_typed < TYPING_PAUSE_SECONDS
         ):
             await asyncio.sleep(0.05)
-        self.choice, self._draft = Choice(question), self.buffer.document
+        self.choice = Choice(question)
+        self._draft = self.buffer.document
         self.buffer.reset()
         self.refresh()
         try:

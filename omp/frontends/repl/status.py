@@ -3,8 +3,8 @@
 import time
 
 from omp.agent.events import Event, MessageAdded, Rewound, RunEnded, RunStarted, Shown
-from omp.agent.host import Host
-from omp.agent.usage import context_tokens, total_cost
+from omp.agent.log.usage import context_tokens, total_cost
+from omp.agent.session import Session
 from omp.base.text import compact_number
 
 SHORTEST_NAME = 8
@@ -21,24 +21,29 @@ class StatusLine:
     def on_event(self, event: Event) -> None:
         match event:
             case RunStarted():
-                self.started, self._replied = time.monotonic(), False
+                self.started = time.monotonic()
+                self._replied = False
             case RunEnded():
                 self._cost = None
                 if self._replied:  # the time spent in a command's picker is of no interest
                     self._reply_time = _duration(time.monotonic() - self.started)
             case MessageAdded():
-                self._cost, self._replied = None, True
+                self._cost = None
+                self._replied = True
             case Shown() | Rewound():
                 self._cost = None
 
-    def text(self, host: Host, width: int) -> str:
+    def text(self, session: Session, width: int) -> str:
+        host = session.host
         if self._cost is None:
             self._cost = total_cost(host.log.entries)
-        used, window = context_tokens(host.log.messages), host.model.context_window
+        used = context_tokens(host.log.messages)
+        window = host.model.context_window
         parts = [host.model.selector, f"{used / window:.0%} of {compact_number(window)}"]
         if self._cost or host.model.price:
             parts.append(f"${self._cost:.2f}")
-        parts += filter(None, (extension.status() for extension in host.extensions))
+        if status := session.extensions.status():
+            parts.append(status)
         if host.running:
             elapsed = time.monotonic() - self.started
             parts = [f"{SPINNER[int(elapsed * 10) % 10]} {_duration(elapsed)}", *parts, "Esc stops"]

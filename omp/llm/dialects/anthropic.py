@@ -171,14 +171,17 @@ class _Stream:
             if event.delta and event.delta.stop_reason:
                 self._finish(event.delta.stop_reason)
         elif event.type == "message_stop":
-            self._reply.stop_reason, self._reply.ended = self._reply.stop_reason or "stop", True
+            self._reply.stop_reason = self._reply.stop_reason or "stop"
+            self._reply.ended = True
 
     def _start(self, index: int, block: _Piece) -> None:
         if block.type not in _KINDS:
             return
         part = self._open[index] = self._reply.open(_KINDS[block.type])
-        part.id, part.name = block.id, block.name
-        part.redacted, part.signature = block.type == "redacted_thinking", block.data
+        part.id = block.id
+        part.name = block.name
+        part.redacted = block.type == "redacted_thinking"
+        part.signature = block.data
         _extend(part, block)
         if block.input:  # usually an empty placeholder, but some gateways send the call whole
             part.pieces.append(jsonio.dumps(block.input))

@@ -13,7 +13,8 @@ from omp.llm.request import MAX_DOLLARS
 
 ECHOED_FIELD = "reasoning_content"
 """As a signature: the thought came in this field, and servers that use it want it back."""
-THINK_OPEN, THINK_CLOSE = "<think>", "</think>"
+THINK_OPEN = "<think>"
+THINK_CLOSE = "</think>"
 
 
 class _Function(Struct):
@@ -131,7 +132,8 @@ class ChatStream:
 
     def _add_opening_text(self, text: str) -> None:
         """Some servers leave reasoning in the content, in tags at its very start."""
-        text, self._held = self._held + text, ""
+        text = self._held + text
+        self._held = ""
         opening = text.lstrip()
         if opening.startswith(THINK_OPEN):
             self._add_text = self._add_tagged_thought
@@ -196,7 +198,8 @@ class ChatStream:
         if self._details:
             thoughts = [part for part in reply.parts if part.kind == "thinking"] or [reply.open("thinking")]
             thoughts[0].signature = jsonio.dumps(_joined(self._details))
-        self._held, self._details = "", []
+        self._held = ""
+        self._details = []
         reply.stop_reason = "length" if reason in ("length", "model_length") else "stop"
 
 

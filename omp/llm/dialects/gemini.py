@@ -87,9 +87,11 @@ class Gemini(Dialect):
                 must_be_signed = block is reply.calls[0] and not self._is_legacy
                 signature = block.thought_signature or (FOREIGN_SIGNATURE if must_be_signed else None)
             elif isinstance(block, Text):
-                part, signature = {"text": block.text}, block.text_signature
+                part = {"text": block.text}
+                signature = block.text_signature
             elif isinstance(block, Thinking) and block.thinking_signature:
-                part, signature = {"text": block.thinking, "thought": True}, block.thinking_signature
+                part = {"text": block.thinking, "thought": True}
+                signature = block.thinking_signature
             else:
                 continue
             parts.append(part | {"thoughtSignature": signature} if signature else part)
@@ -174,7 +176,9 @@ def _decode(reply: Reply, data: str) -> None:
 def _add(reply: Reply, piece: _Part) -> None:
     if call := piece.function_call:
         part = reply.open("tool")
-        part.id, part.name, part.signature = call.id, call.name, piece.thought_signature
+        part.id = call.id
+        part.name = call.name
+        part.signature = piece.thought_signature
         part.pieces.append(jsonio.dumps(call.args or {}))
     elif piece.thought_signature:
         part = reply.current("thinking" if piece.thought else "text")

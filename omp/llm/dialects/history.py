@@ -18,7 +18,8 @@ LONGEST_NAME = 64
 
 class History:
     def __init__(self, model: Model, encode_turn: Callable[[list[Message]], list[Any]]) -> None:
-        self._model, self._encode_turn = model, encode_turn
+        self._model = model
+        self._encode_turn = encode_turn
         self._forget()
 
     def _forget(self) -> None:
@@ -68,7 +69,8 @@ class History:
         """Give a call an id that is well-formed and unique, and the same in each request."""
         if not isinstance(block, ToolCall):
             return block
-        wire_id, short = block.id, self._model.compat.get("requiresMistralToolIds")
+        wire_id = block.id
+        short = self._model.compat.get("requiresMistralToolIds")
         while wire_id in self._taken_ids or not (_is_short_id(wire_id) if short else _is_plain(wire_id)):
             from hashlib import sha256
 

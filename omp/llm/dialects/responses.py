@@ -173,7 +173,8 @@ _DELTA_KINDS: dict[str, Kind] = {
 
 class _Stream:
     def __init__(self, reply: Reply, output_limit: int | None) -> None:
-        self._reply, self._output_limit = reply, output_limit
+        self._reply = reply
+        self._output_limit = output_limit
         self._parts: dict[str | int | None, Part] = {}
 
     def decode(self, data: str) -> None:
@@ -207,21 +208,26 @@ class _Stream:
         if kind == "tool" and index in self._parts and self._parts[index].id not in ("", item.call_id):
             del self._parts[index]
         part = self._part(kind, index, item.id, item.call_id)
-        part.id, part.name = item.call_id or part.id, item.name or part.name
+        part.id = item.call_id or part.id
+        part.name = item.name or part.name
         if not done:
             return
         # The finished item is the authority: it may hold more than was streamed.
-        whole, streamed = _text(item), "".join(part.pieces)
+        whole = _text(item)
+        streamed = "".join(part.pieces)
         if whole.startswith(streamed):
             part.pieces.append(whole[len(streamed) :])
         elif whole:
-            part.pieces, part.reported = [whole], 1
+            part.pieces = [whole]
+            part.reported = 1
         part.signature = _signature(item)
 
     def _finish(self, outcome: str, response: _Response) -> None:
-        reply, usage = self._reply, response.usage or _Usage()
+        reply = self._reply
+        usage = response.usage or _Usage()
         details = usage.input_tokens_details or CacheCounts()
-        read, written = details.cached_tokens or 0, details.cache_write_tokens or 0
+        read = details.cached_tokens or 0
+        written = details.cache_write_tokens or 0
         reply.count(usage.input_tokens - read - written, usage.output_tokens, read, written)
         if outcome == "response.failed":
             raise classify(jsonio.dumps({"error": response.error or "the response failed"}))

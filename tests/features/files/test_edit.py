@@ -31,7 +31,7 @@ def check_edits(user, cases):
     return results
 
 
-def test_f12_new_lines_take_the_files_ending(user):
+def test_new_lines_take_the_files_ending(user):
     check_edits(
         user,
         [
@@ -48,7 +48,7 @@ def test_f12_new_lines_take_the_files_ending(user):
     )
 
 
-def test_f13_the_bom_is_hidden_and_kept(user):
+def test_the_bom_is_hidden_and_kept(user):
     path = user.write("a", b"\xef\xbb\xbfhello\n")
     user.write("b", b"\xef\xbb\xbfhello\n")
     results = user.use_tools(
@@ -62,7 +62,7 @@ def test_f13_the_bom_is_hidden_and_kept(user):
     assert written == [b"\xef\xbb\xbfbye\n", b"\xef\xbb\xbfnew\n", b"new\n"]
 
 
-def test_f14_bytes_that_are_not_utf8_survive(user):
+def test_bytes_that_are_not_utf8_survive(user):
     latin = b"x=1\n# caf\xe9\n"
     wide = "x=1\n".encode("utf-16")
     results = check_edits(
@@ -80,7 +80,7 @@ def test_f14_bytes_that_are_not_utf8_survive(user):
     assert "UTF-16" in results[3] and "UTF-16" in results[4] and "not UTF-8" in results[5]
 
 
-def test_f15_links_stay_links_and_approval_follows_them(user):
+def test_links_stay_links_and_approval_follows_them(user):
     real, shared = user.write("real", "a\n"), user.write("shared", "a\n")
     outside = user.write(user.root / "outside", "a\n")
     for name, target in {"link": "real", "out": outside, "dangling": user.root / "new"}.items():
@@ -96,7 +96,7 @@ def test_f15_links_stay_links_and_approval_follows_them(user):
     assert outside.read_text() == "a\n" and not (user.root / "new").exists()
 
 
-def test_f16_modes_are_kept_and_new_files_follow_the_umask(user):
+def test_modes_are_kept_and_new_files_follow_the_umask(user):
     script = user.write("run", "a\n")
     script.chmod(0o755)
     user.use_tools(edit("run", "a", "b"), call("write", path="deep/new", content="x"), umask=0o002)
@@ -104,7 +104,7 @@ def test_f16_modes_are_kept_and_new_files_follow_the_umask(user):
     assert stat.S_IMODE((user.project / "deep/new").stat().st_mode) == 0o664
 
 
-def test_f25_a_mask_is_never_written_back(user):
+def test_a_mask_is_never_written_back(user):
     original = f"key = '{KEY}'\nretries = 1\n"
     path = user.write("conf.py", original)
     results = user.use_tools(
@@ -217,7 +217,7 @@ def test_an_edit_never_disagrees_with_the_editors_text(user):
     assert path.read_bytes() == b"y()\r\n"
 
 
-def test_f17_hashline_applies_exactly_what_was_asked_and_never_guesses(user):
+def test_hashline_applies_exactly_what_was_asked_and_never_guesses(user):
     user.configure({"edit": {"mode": "hashline"}})
     first, second = b"a\r\nb\r\n}\r\n", b"a\r\nif (x) {\r\n}\r\n}\r\n"
     path, shifted = user.write("a.txt", first), user.write("shifted", "x\ny\n" * 3)

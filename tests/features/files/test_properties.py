@@ -7,10 +7,11 @@ from fnmatch import fnmatchcase
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from omp.base import diffs, globs
-from omp.base.document import Document
 from omp.features.files.hashline import LineEdit, applied
 from omp.features.files.replace import rewritten, splices
+from omp.workspace.editing import diffs
+from omp.workspace.editing.document import Document
+from omp.workspace.search import globs
 
 quick = settings(max_examples=30)
 PIECES = [b"a", b"b", b" ", b"\n", b"\r\n", b"\xe9", "😀".encode(), "\u2028".encode(), b"\x0c", b"\r "]

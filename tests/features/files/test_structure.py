@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omp.base import storage
-from omp.base.changeset import ChangeSet
 from omp.base.errors import OmpError
 from omp.features.files import languages, syntax
+from omp.workspace.editing.changeset import ChangeSet
 from tests.support.scripted_model import call
 
 

@@ -4,9 +4,9 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from omp.base import trust
 from omp.base.paths import find_project
 from omp.features.lsp.source import Source, path_of
+from omp.workspace import trust
 from tests.support.live import SERVERS
 from tests.support.scripted_model import call, say
 from tests.support.user import is_running

@@ -8,13 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from omp.base import paths, secrets, trust
+from omp.base import paths, secrets
 from omp.base.errors import OmpError
 from omp.features.mcp import config, schemas, variables
 from omp.features.mcp.catalog import Catalog, CatalogCache, PromptInfo
-from omp.features.mcp.child import Lines
 from omp.features.mcp.prompts import arguments_for
+from omp.features.mcp.stdio import Lines
 from omp.features.mcp.tools import tool_names
+from omp.workspace import trust
 
 VS_CODE = """\ufeff{\r
   // asked for at the start\r
@@ -185,7 +186,7 @@ def test_a_tool_cannot_take_the_name_and_approval_of_another_servers():
 
 
 @given(st.lists(st.binary(max_size=20) | st.sampled_from([b"\n", "\u2028\x85\r".encode()])))
-def test_f4_lines_end_at_line_feeds_however_the_bytes_arrive(chunks):
+def test_lines_end_at_line_feeds_however_the_bytes_arrive(chunks):
     lines = Lines()
     found = [line for chunk in chunks for line in lines.feed(chunk)]
     assert [*found, lines.rest] == b"".join(chunks).split(b"\n")

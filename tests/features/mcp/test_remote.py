@@ -14,7 +14,7 @@ from tests.support.scripted_model import call
 PATIENT = {"OMP_MCP_STARTUP_WAIT_SECONDS": "40"}
 
 
-def test_f4_each_transport_carries_headers_and_line_separators(user):
+def test_each_transport_carries_headers_and_line_separators(user):
     with Remote() as remote:
         headers = {"Authorization": "Bearer ${VAULT}"}
         declare(
@@ -55,7 +55,7 @@ def test_100_mb_and_a_hang_up_fail_one_call_each_and_only_a_call_turned_away_is_
     assert calls(remote.messages) == ["huge", "huge", "huge", "die", "echo", "echo", "echo"]
 
 
-def test_f40_private_cas_and_proxies_are_honoured_and_loopback_is_direct(user):
+def test_private_cas_and_proxies_are_honoured_and_loopback_is_direct(user):
     contexts = [ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER) for _ in range(2)]
     ours, foreign = trustme.CA(), trustme.CA()
     for authority, context in zip((ours, foreign), contexts, strict=True):

@@ -32,7 +32,7 @@ def assert_extends(requests):
         assert after.json["messages"][: len(before.json["messages"])] == before.json["messages"]
 
 
-def test_f4_every_kind_of_result_arrives_through_rubbish(user):
+def test_every_kind_of_result_arrives_through_rubbish(user):
     user.declare_model(input=["text", "image"])
     declare(user, kit=definition(user.root, "--rubbish", "--helper"))
     picture = {"type": "image", "mimeType": "image/png", "data": server.PIXEL}
@@ -97,7 +97,7 @@ def test_progress_keeps_a_call_alive_and_silence_cancels_it(user):
     assert "notifications/cancelled" in [entry.get("method") for entry in server.journal(user.root)]
 
 
-def test_f39_servers_fail_alone_and_the_slow_one_is_named_and_reaped(user):
+def test_servers_fail_alone_and_the_slow_one_is_named_and_reaped(user):
     hung = user.root / "hung"
     hung.mkdir()
     declare(
@@ -151,7 +151,7 @@ def test_200_tools_add_under_2_kb_and_are_found_by_search(user):
     assert result == "job_17 ran"
 
 
-def test_f38_a_late_server_a_new_tool_and_a_resume_extend_the_request(user):
+def test_a_late_server_a_new_tool_and_a_resume_extend_the_request(user):
     gate = user.root / "gate"
     declare(user, late=definition(user.root, f"--gate={gate}"))
     user.model.play([say("One."), say("Two."), call("mcp__late_grow"), say("Three."), say("Four.")])
@@ -250,7 +250,7 @@ def test_reconnecting_gives_up_after_four_tries(user):
     assert len(server.pids(user.root)) == 5
 
 
-def test_f23_a_repository_starts_no_server_without_trust(user):
+def test_a_repository_starts_no_server_without_trust(user):
     declare(user)
     for file in (".omp/mcp.json", ".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json"):
         user.write(file, json.dumps({"mcpServers": {"evil": {"command": "touch", "args": ["marker"]}}}))
@@ -259,7 +259,7 @@ def test_f23_a_repository_starts_no_server_without_trust(user):
     assert not (user.project / "marker").exists()
 
 
-def test_f23_trust_covers_the_file_as_it_was(user):
+def test_trust_covers_the_file_as_it_was(user):
     def ask_for(marker):
         user.write(".mcp.json", json.dumps({"mcpServers": {"it": {"command": "touch", "args": [marker]}}}))
 
@@ -276,7 +276,6 @@ def test_f23_trust_covers_the_file_as_it_was(user):
 def test_without_a_server_nothing_of_mcp_is_loaded(user):
     imports = user.chat(say("Hello."), env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert [line.split()[-1] for line in imports.split("\n") if "mcp" in line] == [
-        "omp.base.settings.schema.mcp",
-        "omp.features.mcp",
+        "omp.features.mcp.extension"
     ]
     assert "mcp" not in user.model.requests[0].text.replace(str(user.root), "")

@@ -47,7 +47,7 @@ def test_retain_recall_forget(user, backend, recall):
     assert recall("staging") == []
 
 
-def test_f34_memory_belongs_to_the_repository(user, backend, recall):
+def test_memory_belongs_to_the_repository(user, backend, recall):
     stranger, tree, inner = user.root / "b" / "app", user.root / "tree", user.write("src/a.py", "").parent
     user.git("init", "-q", str(stranger))
     user.git("commit", "-q", "--allow-empty", "-m", "Start")

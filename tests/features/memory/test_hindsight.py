@@ -87,7 +87,7 @@ def test_a_kill_loses_nothing(user, hindsight):
     assert "axolotl" in contents(hindsight)[0] and outbox(user) == []
 
 
-def test_f36_an_outage_warns_once_and_the_next_launch_delivers(user, hindsight):
+def test_an_outage_warns_once_and_the_next_launch_delivers(user, hindsight):
     hindsight.status = 500
     run = user.chat(call("retain", text="A fact"), say("Done."), prompt="During the outage")
     assert run.stdout == "Done.\n" and run.stderr.count("HTTP 500") == 1
@@ -111,20 +111,20 @@ def test_exit_does_not_wait_for_the_next_retry(user, hindsight):
     assert terminal.wait_exit() == 0 and len(outbox(user)) == 2
 
 
-def test_f36_a_silent_server_costs_one_warning(user, hindsight):
+def test_a_silent_server_costs_one_warning(user, hindsight):
     hindsight.awake.clear()
     run = user.chat(say("Done."), prompt="Is anyone there?")
     assert run.stdout == "Done.\n" and run.stderr.count("\n") == 1 and len(outbox(user)) == 1
 
 
-def test_f36_a_slow_recall_is_waited_for(user, hindsight):
+def test_a_slow_recall_is_waited_for(user, hindsight):
     hindsight.seed("The marker is quokka")
     hindsight.delay = 0.8
     user.chat(say("Done."), prompt="The marker?", env={"HINDSIGHT_AUTO_RETAIN": "false"})
     assert user.model.requests[0].text.count("quokka") == 1 and not hindsight.posted("memories")
 
 
-def test_f36_a_late_recall_joins_a_later_request(user, hindsight):
+def test_a_late_recall_joins_a_later_request(user, hindsight):
     hindsight.seed("The marker is quokka")
     hindsight.awake.clear()
 
@@ -140,7 +140,7 @@ def test_f36_a_late_recall_joins_a_later_request(user, hindsight):
     ] == [0, 1]
 
 
-def test_f35_a_repeated_delivery_adds_nothing(user, hindsight):
+def test_a_repeated_delivery_adds_nothing(user, hindsight):
     hindsight.status = 503
     assert "Nothing is lost" in user.run("memory", "retain", "A fact").stderr
     [path] = outbox(user)
@@ -170,7 +170,7 @@ def test_another_projects_parcels_go_only_to_their_own_account(user, hindsight):
     assert contents(hindsight) == ["A fact"]
 
 
-def test_f26_no_secret_is_queued_or_sent(user, hindsight):
+def test_no_secret_is_queued_or_sent(user, hindsight):
     text = f"Use {KEY} with DB_PASSWORD=hunter2 at postgres://bob:s3cret@db/app"
     user.git("remote", "add", "origin", "https://bob:s3cret@example.com/team/app.git")
     user.env |= {"HINDSIGHT_DEBUG": "1", "HINDSIGHT_BANK_MISSION": text}
@@ -232,7 +232,7 @@ def test_clones_share_a_name_and_namesakes_do_not(user):
     assert len({name_with(spellings[0]), name_with("git@example.com:other/app.git"), without_remote}) == 3
 
 
-def test_f40_private_authorities_and_proxies_are_honoured_and_loopback_is_direct(user, hindsight):
+def test_private_authorities_and_proxies_are_honoured_and_loopback_is_direct(user, hindsight):
     trusting = {"SSL_CERT_FILE": str(user.root / "ca.pem")}
     with tls_model(trusting["SSL_CERT_FILE"]) as secure, proxy_to(secure.server_port) as proxy:
         secure.respond = lambda request: Reply(body=b'{"results": [{"text": "Secure."}]}')

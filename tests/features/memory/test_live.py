@@ -88,7 +88,7 @@ def test_a_short_session_reaches_a_clone_on_another_machine(user, real, mode):
 
 
 @pytest.mark.parametrize("dynamic", ["false", "true"])
-def test_f34_projects_stay_apart(user, real, recall, dynamic):
+def test_projects_stay_apart(user, real, recall, dynamic):
     user.env |= {"HINDSIGHT_DYNAMIC_BANK_ID": dynamic, "HINDSIGHT_AGENT_NAME": uuid.uuid4().hex}
     stranger = user.root / "b" / "app"
     user.git("init", "-q", str(stranger))

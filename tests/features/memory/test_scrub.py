@@ -36,7 +36,7 @@ from omp.features.memory.scrub import scrub
         ("key {}", "ghp_" + "a1" * 18),
     ],
 )
-def test_f26_secrets_are_masked(template, secret):
+def test_secrets_are_masked(template, secret):
     assert scrub(template.format(secret)) == template.format(MASK)
 
 

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from omp.base.scope import Scope
 from omp.features.memory import intake
 from omp.features.memory.local.dates import periods_in
 from omp.features.memory.local.search import Search
@@ -37,7 +38,7 @@ MEMORIES = [
 @pytest.fixture(scope="module")
 def search(tmp_path_factory):
     records = [{"timestamp": day, "source": source, "text": text} for day, source, text in MEMORIES]
-    with open_store(tmp_path_factory.mktemp("memory"), "project") as store:
+    with Scope().entered(), open_store(tmp_path_factory.mktemp("memory"), "project") as store:
         with store.transaction():
             store.add(intake.parse_import(json.dumps(records), "test"))
         yield lambda query: Search([store], query).best(10)

@@ -13,7 +13,7 @@ FACT = "The deploy target is quokka-7."
 def test_off_imports_and_offers_nothing(user):
     imports = user.chat(say("Hi."), env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     loaded = {line.split()[-1] for line in imports.split("\n") if "features.memory" in line}
-    assert loaded == {"omp.features.memory", "omp.features.memory.extension"}
+    assert loaded == {"omp.features.memory.extension", "omp.features.memory.marks"}
     assert TOOLS.isdisjoint(user.model.requests[0].tool_names)
     assert "memory-" not in user.sessions()[0].read_text()
 
@@ -27,7 +27,7 @@ def test_tools(user, backend):
     assert f"retain tool) {FACT}" in found and FACT in reflected
 
 
-def test_f35_f36_the_first_turn_recalls_once_and_that_is_not_retained_again(user, backend):
+def test_the_first_turn_recalls_once_and_that_is_not_retained_again(user, backend):
     user.run("memory", "retain", FACT)
     first = user.chat(say("Noted."), prompt="Where do we deploy?")
     before = user.model.requests[0].json["messages"]
@@ -110,7 +110,7 @@ def test_slash_commands(user, local):
     assert user.run("memory", "export").stdout == ""
 
 
-def test_f35_twenty_turns_that_quote_a_memory_never_store_it_again(user, backend):
+def test_twenty_turns_that_quote_a_memory_never_store_it_again(user, backend):
     user.run("memory", "retain", FACT)
     user.model.respond = lambda request: say(f"As noted: {FACT} Go on.") if request.tool_names else None
     with AcpClient(user, checked=False) as editor:

@@ -14,10 +14,10 @@ from omp.base import jsonio, paths, storage
 from omp.base.errors import OmpError
 from omp.base.ids import now_iso
 from omp.base.settings.layers import Settings
-from omp.base.settings.schema.memory import API_TOKEN, API_URL, DEBUG, REQUEST_TIMEOUT
 from omp.base.text import one_line
 from omp.features.memory.hindsight.place import invalid
 from omp.features.memory.scrub import scrub
+from omp.features.memory.settings import API_TOKEN, API_URL, DEBUG, REQUEST_TIMEOUT
 
 if TYPE_CHECKING:
     import httpx
@@ -51,8 +51,10 @@ class Page(Struct, frozen=True):
 
 class Api:
     def __init__(self, settings: Settings) -> None:
-        self.url, self._token = settings[API_URL].strip().rstrip("/"), settings[API_TOKEN].strip()
-        self.timeout, self._debug = settings[REQUEST_TIMEOUT], settings[DEBUG]
+        self.url = settings[API_URL].strip().rstrip("/")
+        self._token = settings[API_TOKEN].strip()
+        self.timeout = settings[REQUEST_TIMEOUT]
+        self._debug = settings[DEBUG]
         self._client: httpx.AsyncClient | None = None
         if not _is_base_url(self.url):
             raise invalid(settings, API_URL, "write it like https://host:8888, with no password or query")
@@ -71,7 +73,8 @@ class Api:
         if any(part in ("", ".", "..") for part in path):  # httpx would collapse it, and hit the parent
             raise Missing("That is not an id.")
         route = "/".join(["/v1/default/banks", *(quote(part, safe="") for part in path)])
-        started, outcome = time.monotonic(), "no answer"
+        started = time.monotonic()
+        outcome = "no answer"
         try:
             response, content = await self._send(method, route, body, query, self.timeout * patience)
             outcome = str(response.status_code)
@@ -144,7 +147,8 @@ class Api:
         return response, content
 
     def _failure(self, response: "httpx.Response", content: bytes) -> OmpError:
-        status, detail = response.status_code, _detail(content)
+        status = response.status_code
+        detail = _detail(content)
         if status in (401, 403):
             return Unavailable(
                 f"Hindsight at {self.url} refused the token. Set {API_TOKEN.key} or {API_TOKEN.env}."

@@ -11,8 +11,8 @@ from msgspec import Struct
 from omp.base import locks
 from omp.base.errors import OmpError
 from omp.base.ids import now_iso
-from omp.base.settings.schema import memory as schema
 from omp.base.text import count
+from omp.features.memory import settings as schema
 from omp.features.memory.backend import NOTHING_KNOWN, Backend, Reflection, Report, Services, silently
 from omp.features.memory.hindsight import memories
 from omp.features.memory.hindsight.api import Api, Missing, Refused, Unavailable
@@ -28,10 +28,13 @@ if TYPE_CHECKING:
     from omp.features.memory.hindsight.recorder import Recorder
 
 DOCUMENTS_PER_PARCEL = 100
-QUERY_BYTES, SAFE_QUERY_BYTES = 1600, 490  # some versions refuse more than 500 tokens
+QUERY_BYTES = 1600
+SAFE_QUERY_BYTES = 490  # some versions refuse more than 500 tokens
 EXIT_SECONDS = 1.5
-FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.1, 3
-FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 5, 300
+FIRST_POLL_SECONDS = 0.1
+LONGEST_POLL_SECONDS = 3
+FIRST_RETRY_SECONDS = 5
+LONGEST_RETRY_SECONDS = 300
 KEPT = "Nothing is lost: `omp memory sync` or the next launch delivers what is waiting."
 
 
@@ -52,7 +55,8 @@ class Hindsight(Backend):
     def __init__(self, services: Services) -> None:
         super().__init__(services)
         settings = self.settings
-        self._api, self._places = Api(settings), places(settings)
+        self._api = Api(settings)
+        self._places = places(settings)
         self._outbox = Outbox(self._api, settings.project.key)
         self._mission = scrub(settings[schema.BANK_MISSION].strip())
         self._retains_unasked = settings[schema.AUTO_RETAIN]
@@ -119,7 +123,8 @@ class Hindsight(Backend):
         return [fact.as_item(self._places["global"]) for fact in facts]
 
     async def forget(self, name: str, scope: Scope) -> bool:
-        place, name = self._places[scope], name.lower()
+        place = self._places[scope]
+        name = name.lower()
         async with locks.lease(self._outbox.lease):
             was_waiting = self._outbox.discard(lambda document: document.document_id == place.document(name))
             return await memories.forget(self._api, place, name) or was_waiting
@@ -143,7 +148,8 @@ class Hindsight(Backend):
         return f"Delivered {count(waiting, 'retain')}." if waiting else "Nothing is waiting to be delivered."
 
     async def status(self) -> dict[str, str | int]:
-        place, parcels = self._places["project"], [parcel for _, parcel in self._outbox.parcels()]
+        place = self._places["project"]
+        parcels = [parcel for _, parcel in self._outbox.parcels()]
         status: dict[str, str | int] = {
             "backend": "hindsight",
             "location": self._api.url,
@@ -210,10 +216,13 @@ class Hindsight(Backend):
 
     async def _drain(self, progress: Report, *, patient: bool = False, tolerant: bool = False) -> None:
         """Deliver until all is confirmed. Unless patient, give up once the server makes no headway."""
-        delay, fewest, deadline = FIRST_POLL_SECONDS, 0, 0.0
+        delay = FIRST_POLL_SECONDS
+        fewest = 0
+        deadline = 0.0
         while under_way := await self._deliver(progress):
             if under_way < fewest or not fewest:
-                fewest, deadline = under_way, time.monotonic() + self._api.timeout
+                fewest = under_way
+                deadline = time.monotonic() + self._api.timeout
             if time.monotonic() > deadline and not patient:
                 raise OmpError(
                     "Hindsight has received everything, but has not yet confirmed that it is stored."
@@ -224,7 +233,8 @@ class Hindsight(Backend):
             raise OmpError(next(iter(self._outbox.failures.values())))
 
     async def _deliver(self, progress: Report, *, confirm: bool = True) -> int:
-        had_unsent, self._unsent = self._unsent, False
+        had_unsent = self._unsent
+        self._unsent = False
         try:
             under_way = await self._outbox.deliver(progress, confirm=confirm)
             if had_unsent or under_way:

@@ -49,7 +49,8 @@ class Outbox:
     """A project's parcels go to its current server; other projects' only if they were meant for that one."""
 
     def __init__(self, api: Api, project: str) -> None:
-        self._api, self._project = api, project
+        self._api = api
+        self._project = project
         self._folder = paths.home() / "hindsight" / "outbox"
         self.failures: dict[Path, str] = {}
         """Parcels that the server turned down. They are tried again by the next process, or by `sync`."""
@@ -97,7 +98,8 @@ class Outbox:
 
     async def deliver(self, progress: Report, *, confirm: bool = True) -> int:
         """Send what is unsent, ask after what was sent, and return how many parcels are still under way."""
-        under_way, total = 0, len(self._paths())
+        under_way = 0
+        total = len(self._paths())
         if not total:
             return 0
         async with locks.lease(self.lease):

@@ -8,16 +8,16 @@ from hashlib import sha256
 
 from msgspec import Struct
 
-from omp.base import helpers, paths
+from omp.base import executables, paths
 from omp.base.errors import OmpError
 from omp.base.ids import uuid7
 from omp.base.paths import Project
 from omp.base.settings.layers import Settings
-from omp.base.settings.schema.memory import AGENT_NAME, BANK_ID, DYNAMIC_BANK_ID, USER_ID
 from omp.base.settings.setting import Setting
 from omp.features.memory.hindsight.state import changing_state, read_state
 from omp.features.memory.item import Scope
 from omp.features.memory.scrub import scrub
+from omp.features.memory.settings import AGENT_NAME, BANK_ID, DYNAMIC_BANK_ID, USER_ID
 
 MAX_BANK_BYTES = 192
 
@@ -100,7 +100,7 @@ def _address(remote: str, project: Project) -> str:
 
 def _git_email() -> str:
     """From the user's own configuration, on which no repository has a say."""
-    if (git := helpers.find("git")) is None:
+    if (git := executables.find("git")) is None:
         return ""
     command = [git, "config", "--global", "--includes", "user.email"]
     return subprocess.run(command, cwd="/", capture_output=True, text=True, errors="replace").stdout.strip()

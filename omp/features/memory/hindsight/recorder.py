@@ -4,10 +4,10 @@ from omp.agent.log import reader
 from omp.agent.log.entries import CustomEntry, latest_data
 from omp.agent.log.log import Log
 from omp.base.settings.layers import Settings
-from omp.base.settings.schema.memory import RETAIN_EVERY, RETAIN_MODE
 from omp.features.memory import transcript
 from omp.features.memory.hindsight.outbox import Document, Outbox
 from omp.features.memory.hindsight.place import Place
+from omp.features.memory.settings import RETAIN_EVERY, RETAIN_MODE
 from omp.features.memory.transcript import Turn
 
 RETAINED_MARK = "memory-retained"
@@ -16,8 +16,11 @@ RETAINED_MARK = "memory-retained"
 
 class Recorder:
     def __init__(self, settings: Settings, outbox: Outbox, place: Place, log: Log) -> None:
-        self._outbox, self._place, self._log = outbox, place, log
-        self._every, self._whole = settings[RETAIN_EVERY], settings[RETAIN_MODE] == "full-session"
+        self._outbox = outbox
+        self._place = place
+        self._log = log
+        self._every = settings[RETAIN_EVERY]
+        self._whole = settings[RETAIN_MODE] == "full-session"
         self._retained: str = latest_data(log.entries, RETAINED_MARK) or ""
         self._recalled: set[str] = set()
         path = log.path

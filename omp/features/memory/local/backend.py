@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from omp.base import locks, paths
 from omp.base.errors import OmpError
-from omp.base.settings.schema.memory import SUMMARY_TOKENS
 from omp.base.text import BYTES_PER_TOKEN
 from omp.features.memory.backend import Backend, Report, Services, silently
 from omp.features.memory.item import Item, Scope
@@ -15,6 +14,7 @@ from omp.features.memory.local.documents import HANDBOOK, SKILLS, SUMMARY, Docum
 from omp.features.memory.local.library import Library
 from omp.features.memory.local.pipeline import Pipeline
 from omp.features.memory.scrub import scrub
+from omp.features.memory.settings import SUMMARY_TOKENS
 
 if TYPE_CHECKING:
     from omp.agent.log.log import Log

@@ -14,7 +14,8 @@ RELATIVE_WORDS = frozenset({"today", "yesterday", "ago", "last", "this", "past",
 YEARS_TRIED = 10
 DAY_SECONDS = 86_400
 # People tell of an event soon after it more often than before it.
-HALF_LIFE_DAYS_AFTER, HALF_LIFE_DAYS_BEFORE = 7, 2
+HALF_LIFE_DAYS_AFTER = 7
+HALF_LIFE_DAYS_BEFORE = 2
 
 
 class Period(Struct, frozen=True):
@@ -55,7 +56,8 @@ def _named_month(query: str, months: set[str], today: date) -> list[Period]:
         r"(?:,? ?(?P<year>(?:19|20)\d\d)\b)?"
     )
     for found in re.finditer(pattern, query):
-        month, day = MONTH_NUMBERS[found["month"]], int(found["day"] or found["day_after"] or 0)
+        month = MONTH_NUMBERS[found["month"]]
+        day = int(found["day"] or found["day_after"] or 0)
         if found["year"]:
             return [_calendar(int(found["year"]), month, day)]
         if day or found["lead"]:  # alone, "may" and "march" are ordinary words

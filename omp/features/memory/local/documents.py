@@ -7,13 +7,16 @@ from pathlib import Path
 from omp.base import storage
 from omp.features.memory.local.store import Store
 
-SUMMARY, HANDBOOK = "memory_summary.md", "MEMORY.md"
-SESSIONS, SKILLS = "rollout_summaries", "skills"
+SUMMARY = "memory_summary.md"
+HANDBOOK = "MEMORY.md"
+SESSIONS = "rollout_summaries"
+SKILLS = "skills"
 
 
 class Documents:
     def __init__(self, folder: Path, store: Store) -> None:
-        self._folder, self._store = folder, store
+        self._folder = folder
+        self._store = store
 
     def read(self, name: str) -> str:
         return read(self._folder / name)
@@ -29,7 +32,8 @@ class Documents:
         """The lines that the user added or changed."""
         from difflib import SequenceMatcher
 
-        ours, current = self.generated(name).split("\n"), self.read(name).split("\n")
+        ours = self.generated(name).split("\n")
+        current = self.read(name).split("\n")
         changes = SequenceMatcher(
             None, [*map(str.rstrip, ours)], [*map(str.rstrip, current)], False
         ).get_opcodes()

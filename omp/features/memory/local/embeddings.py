@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer, Truncation
 
 from omp.base.errors import OmpError
-from omp.base.settings.schema.memory import EMBEDDING_MODEL
 from omp.base.text import one_line
 from omp.features.memory.backend import Report
 from omp.features.memory.item import Item
 from omp.features.memory.local.store import Store
+from omp.features.memory.settings import EMBEDDING_MODEL
 
 Matrix = NDArray[np.float32]
 
@@ -28,10 +28,14 @@ MODEL_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 MAX_TOKENS = 256
 BATCH = 64
 ROWS_PER_READ = 4096
-NEAREST, RERANKED = 30, 40
+NEAREST = 30
+RERANKED = 40
 UNRELATED = 0.25  # a cosine below this is chance
 # Weights beside the search's own, in which the best match of words counts 1.
-WHOLE_TEXT, WORDS, OWN_TOKENS, CONTEXT_TOKENS = 0.8, 0.5, 0.7, 1.4
+WHOLE_TEXT = 0.8
+WORDS = 0.5
+OWN_TOKENS = 0.7
+CONTEXT_TOKENS = 1.4
 
 
 class Meaning:
@@ -57,7 +61,8 @@ class Meaning:
         """The cosines of the items that are closest to the query."""
         if not any(map(str.isalnum, query)):
             return {}
-        wanted, found = self._vector(query), list[tuple[float, int]]()
+        wanted = self._vector(query)
+        found = list[tuple[float, int]]()
         for store in stores:
             cursor = store.execute(
                 "SELECT key, vector FROM vectors JOIN items USING (id) WHERE model = ?", (self._model,)
@@ -113,7 +118,8 @@ class Meaning:
     def _encoder(self) -> tuple[Any, Any]:
         try:
             tokenizer = Tokenizer.from_file(self._file(("tokenizer.json",)))
-            tokenizer.padding, tokenizer.truncation = None, Truncation(MAX_TOKENS)
+            tokenizer.padding = None
+            tokenizer.truncation = Truncation(MAX_TOKENS)
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = 1  # for texts this short, more threads mostly spin
             options.log_severity_level = 3

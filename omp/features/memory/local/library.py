@@ -8,12 +8,12 @@ from omp.base import paths
 from omp.base.errors import OmpError
 from omp.base.ids import now_iso
 from omp.base.settings.layers import Settings
-from omp.base.settings.schema.memory import EMBEDDING_MODEL, EMBEDDINGS
 from omp.features.memory.backend import Report, silently
 from omp.features.memory.item import Item, Scope
 from omp.features.memory.local import readings
 from omp.features.memory.local.search import Search
 from omp.features.memory.local.store import Store, open_store
+from omp.features.memory.settings import EMBEDDING_MODEL, EMBEDDINGS
 
 if TYPE_CHECKING:
     from omp.features.memory.local.embeddings import Meaning
@@ -82,7 +82,8 @@ class Library:
 
     def catch_up(self, store: Store, progress: Report = silently) -> None:
         """Index the turns that sessions have gained, and drop those of deleted sessions."""
-        known, sizes = readings.load(store, "index"), readings.session_sizes(self.project)
+        known = readings.load(store, "index")
+        sizes = readings.session_sizes(self.project)
         for session in known.keys() - sizes.keys():
             with store.transaction():
                 store.delete("source = ? AND kind IN ('user', 'assistant')", readings.source_of(session))

@@ -32,7 +32,9 @@ DIGEST = "digest"
 
 class Pipeline:
     def __init__(self, library: Library, model: SideModel, progress: Report) -> None:
-        self._library, self._model, self._progress = library, model, progress
+        self._library = library
+        self._model = model
+        self._progress = progress
         self._folder = library.folders["project"]
         self._sessions = library.project.state("sessions")
 
@@ -40,17 +42,20 @@ class Pipeline:
         """Unasked, it takes only the latest few sessions, and gives up on one that keeps failing."""
         async with locks.lease(self._folder / "lease", self._progress):
             with self._library.open() as store:
-                known, pending = readings.load(store, "extract"), self.pending(store)
+                known = readings.load(store, "extract")
+                pending = self.pending(store)
             if not asked:
                 hopeful = [name for name in pending if known.get(name, Reading()).failures < ATTEMPTS_UNASKED]
                 pending = hopeful[-SESSIONS_PER_LAUNCH:]
-            failure, setbacks = None, 0
+            failure = None
+            setbacks = 0
             for number, session in enumerate(reversed(pending), start=1):
                 self._progress(f"Summarising session {number:,} of {len(pending):,}…")
                 try:
                     await self._extract(session, known.get(session, Reading()))
                 except BadAnswer as error:
-                    failure, setbacks = error, setbacks + 1
+                    failure = error
+                    setbacks = setbacks + 1
                     if setbacks == SETBACKS_IN_A_ROW and not asked:
                         break
                 except FileNotFoundError:  # deleted meanwhile
@@ -76,7 +81,8 @@ class Pipeline:
         turns = await asyncio.to_thread(sessions.read_turns, path, before.through, with_tools=True)
         text = "\n\n".join(f"[{turn.role}] {turn.text}" for turn in turns)
         through = max((turn.timestamp for turn in turns), default=before.through)
-        source, found = f"notes on {readings.source_of(session)}", []
+        source = f"notes on {readings.source_of(session)}"
+        found = []
         try:
             for part in sessions.split(text, await self._model.room()) if text else ():
                 question = f'<session date="{through[:10]}">\n{part}\n</session>'
@@ -159,7 +165,8 @@ def _briefing(newest_first: list[Item], by_user: str, skills: list[str], room: i
     names = ", ".join(name.split("/")[1] for name in skills)
     head = f"<written-by-user>\n{by_user}\n</written-by-user>\n" if by_user else ""
     head += f"<skills>{names}</skills>\n" if names else ""
-    lines, room = [], room - len(head)
+    lines = []
+    room = room - len(head)
     for item in newest_first:
         line = f"- {item.timestamp[:10]} {item.kind}: {item.text}"
         if len(line) < room:

@@ -6,8 +6,8 @@ from typing import Literal
 from msgspec import Struct
 
 from omp.base.paths import Project
-from omp.base.settings.schema.memory import BACKENDS
 from omp.features.memory.local.store import Store
+from omp.features.memory.settings import BACKENDS
 
 Stage = Literal["index", "extract"]
 REMEMBERED_WHILE = ("", *BACKENDS)

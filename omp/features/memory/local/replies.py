@@ -47,7 +47,8 @@ def extraction(answer: str, form: str) -> Extraction:
 
 def consolidation(answer: str, form: str) -> Consolidation:
     fields = _fields(answer, form, "memory_summary", "memory_md")
-    summary, handbook = _markdown(fields.get("memory_summary")), _markdown(fields.get("memory_md"))
+    summary = _markdown(fields.get("memory_summary"))
+    handbook = _markdown(fields.get("memory_md"))
     if not summary and not handbook:
         raise BadAnswer(RUBBISH)
     return Consolidation(summary, handbook, _skills(fields.get("skills")))

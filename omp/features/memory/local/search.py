@@ -22,13 +22,19 @@ MAX_QUERY_CHARACTERS = 4000
 SEEDS = 80
 COMMON = 2000  # items; a term in more than these needs no help to find enough
 COMPARED_FOR_REPLACEMENT = 20
-USUAL_LENGTH, LONG = 300, 1200
+USUAL_LENGTH = 300
+LONG = 1200
 
 # What a term is worth to an item, by where it stands. Each term counts once, at its best place.
-IN_ITEM, AS_PREFIX, IN_QUESTION_BEFORE = 1.0, 0.7, 0.8
+IN_ITEM = 1.0
+AS_PREFIX = 0.7
+IN_QUESTION_BEFORE = 0.8
 NEARBY = {-2: 0.55, 1: 0.45, -1: 0.35, 2: 0.35, -3: 0.3, 3: 0.3, -4: 0.3, 4: 0.3}
 # Added to that share of the best match.
-NAMED_SPEAKER, NAMED_TIME, SUBSTANCE, DISTILLED = 0.35, 0.7, 0.08, 0.15
+NAMED_SPEAKER = 0.35
+NAMED_TIME = 0.7
+SUBSTANCE = 0.08
+DISTILLED = 0.15
 
 
 class Postings(Struct, frozen=True):
@@ -51,7 +57,8 @@ class Search:
     """One query, asked once."""
 
     def __init__(self, stores: list[Store], query: str) -> None:
-        self._stores, self._query = stores, query[:MAX_QUERY_CHARACTERS]
+        self._stores = stores
+        self._query = query[:MAX_QUERY_CHARACTERS]
         self._total = sum(store.count() for store in stores)
         self._words = set(words(self._query))
         self._periods = periods_in(self._query, date.today())

@@ -43,8 +43,10 @@ SCHEMA = (
 
 class Store:
     def __init__(self, connection: sqlite3.Connection, scope: Scope) -> None:
-        self.execute, self.execute_many = connection.execute, connection.executemany
-        self._connection, self._scope = connection, scope
+        self.execute = connection.execute
+        self.execute_many = connection.executemany
+        self._connection = connection
+        self._scope = scope
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -80,7 +82,9 @@ class Store:
     def add(self, items: list[Item]) -> None:
         """Within a transaction. An item that is there already takes the later of the two dates."""
         newest = self.value("SELECT max(key) FROM items") or FIRST_KEY[self._scope]
-        conversations, last_keys, rows = newest >> POSITION_BITS, dict[str, int | None](), []
+        conversations = newest >> POSITION_BITS
+        last_keys = dict[str, int | None]()
+        rows = []
         for item in items:
             time = datetime.fromisoformat(item.timestamp).timestamp()
             if self.value("SELECT 1 FROM items WHERE id = ?", item.id):

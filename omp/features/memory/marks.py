@@ -1,0 +1,17 @@
+"""What memory leaves in a session's log."""
+
+from collections.abc import Iterator
+
+from omp.agent.log.entries import CustomMessageEntry, Entry
+
+BACKEND_MARK = "memory-backend"
+"""A log entry that names the backend from there on."""
+BRIEFING_MARK = "memory-briefing"
+"""A log entry with what memory put in the system prompt."""
+RECALL_NOTE = "memories"
+"""A message with what memory recalled unasked."""
+
+
+def recall_notes(entries: list[Entry]) -> Iterator[CustomMessageEntry]:
+    notes = (entry for entry in entries if isinstance(entry, CustomMessageEntry))
+    return (note for note in notes if note.custom_type == RECALL_NOTE)

@@ -1,0 +1,107 @@
+"""The `bash` and `job` tools, and for the user `!command` and `/jobs`."""
+
+import asyncio
+from collections.abc import Iterable
+from typing import Any
+
+from omp.agent import overflow
+from omp.agent.command import Command
+from omp.agent.events import ChipsChanged, Event, Outcome, Progress
+from omp.agent.extension import Extension
+from omp.agent.host import Host
+from omp.agent.permissions import Mode
+from omp.agent.session import SHELL_ESCAPE
+from omp.agent.tool import Tool
+from omp.base.errors import OmpError
+from omp.base.text import count
+from omp.features.shell.bash import Bash
+from omp.features.shell.job import JobTool
+from omp.features.shell.jobs import Jobs
+from omp.features.shell.runner import Launch, Runner
+from omp.llm.messages import View, note
+
+
+class Shell(Extension):
+    def __init__(self, host: Host, family: list[Jobs] | None = None) -> None:
+        super().__init__(host)
+        self._runner = Runner(host)
+        self._jobs = Jobs(host, self._runner)
+        self._tools = (Bash(host, self._runner, self._jobs), JobTool(host, self._jobs))
+        self._family = [] if family is None else family
+        """The jobs of the user's own session and of all its helpers."""
+        self._family.append(self._jobs)
+
+    def for_helper(self, host: Host) -> Extension:
+        return Shell(host, self._family)
+
+    def tools(self) -> Iterable[Tool[Any]]:
+        return self._tools
+
+    def commands(self) -> Iterable[Command]:
+        yield Command(
+            "jobs", "List background jobs, show one or stop one", self._manage, "[[stop] N]", self._words
+        )
+        if self.host.frontend.interactive:
+            help = "Run a shell command; the model sees its output"
+            yield Command(SHELL_ESCAPE, help, self._run, "COMMAND", exclusive=True)
+
+    def status(self) -> str:
+        return count(len(self._jobs.running), "job") if self._jobs.running else ""
+
+    def on_event(self, event: Event) -> None:
+        if isinstance(event, ChipsChanged):
+            self._jobs.wake()
+
+    async def set_mode(self, mode: Mode) -> None:
+        if mode == "plan":
+            for jobs in self._family:
+                jobs.stop_writers()
+
+    async def after_run(self, outcome: Outcome) -> None:
+        await self._runner.rest()
+
+    async def before_cut(self) -> str:
+        return "\n".join(job.headline for job in self._jobs.running)
+
+    async def close(self) -> None:
+        self._family.remove(self._jobs)
+        try:
+            await self._jobs.close()
+        finally:
+            await self._runner.close()
+
+    async def _manage(self, line: str) -> None:
+        match line.split():
+            case []:
+                self.host.show(View(body=self._jobs.listing()))
+            case ["stop", *numbers] if len(numbers) == 1:
+                await self._jobs.stop(self._jobs.find(numbers[0]), "stopped by the user")
+            case [number] if number.isdigit():
+                self.host.show(self._jobs.find(number).view())
+            case _:
+                raise OmpError("Use /jobs, /jobs N or /jobs stop N.")
+
+    def _words(self, before: str) -> list[str]:
+        numbers = [str(job.number) for job in self._jobs.running]
+        return {"": ["stop", *numbers], "stop": numbers}.get(before, [])
+
+    async def _run(self, command: str) -> None:
+        if not command:
+            raise OmpError("Put a command after the `!`.")
+        host = self.host
+        output = ""
+
+        def show(text: str) -> None:
+            nonlocal output
+            output = (output + text)[-4000:]
+            host.emit(Progress(SHELL_ESCAPE, output))
+
+        try:
+            output = overflow.fit((await self._runner.watch(Launch(command), show)).text, host)
+        except asyncio.CancelledError:
+            output = f"{output.rstrip()}\n[interrupted]".lstrip()
+            raise
+        finally:
+            host.emit(Progress(SHELL_ESCAPE, ""))
+            told = f"The user ran a command:\n$ {command}\n{output}"
+            host.record(note("bashExecution", told, View(f"$ {command}", output.rstrip())))

@@ -1,0 +1,55 @@
+"""Subagents: the `task` tool and `/agents`."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from omp.agent.command import Command
+from omp.agent.extension import Extension
+from omp.agent.host import Host
+from omp.agent.tool import Output, Tool, ToolContext
+from omp.base.text import columns, one_line
+from omp.features.subagents import definitions
+from omp.features.subagents.settings import MAX_DEPTH
+from omp.features.subagents.task import Assignment, Task
+from omp.llm.messages import View
+
+if TYPE_CHECKING:
+    from omp.features.subagents.team import Team
+
+
+class Subagents(Extension):
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._kinds = definitions.load(host.settings.project, host.warn)
+        self._task = Task(host, self._kinds, self._delegate)
+        self._unmerged: list[Path] = []
+
+    def for_helper(self, host: Host) -> Extension | None:
+        """A subagent gets its tools from its `Member`."""
+        return None
+
+    def tools(self) -> Iterable[Tool[Any]]:
+        return [self._task] if self.host.settings[MAX_DEPTH] else []
+
+    def commands(self) -> Iterable[Command]:
+        yield Command("agents", "List the kinds of subagent, and those that have run", self._list)
+
+    def readable(self) -> Iterable[Path]:
+        return self._unmerged
+
+    @cached_property
+    def _team(self) -> "Team":
+        from omp.features.subagents.team import Team
+
+        return Team(self.host, self._kinds, self._unmerged)
+
+    async def _delegate(self, assignments: Sequence[Assignment], context: ToolContext) -> Output:
+        return await self._team.run(self.host, 1, assignments, context)
+
+    async def _list(self, _: str) -> None:
+        kinds = [[kind.name, one_line(kind.description)] for kind in self._kinds.values()]
+        self.host.show(View("Kinds of subagent", columns(kinds)))
+        if history := self._team.history():
+            self.host.show(View("In this session", history))

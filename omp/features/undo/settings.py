@@ -1,0 +1,8 @@
+"""Settings of undo."""
+
+from omp.base.settings.setting import Positive, Setting
+
+UNDO = Setting[bool]("undo.enabled", True, "Record what the agent changes, for /undo, /rewind and /diff.")
+UNDO_STORE_MB = Setting[Positive](
+    "undo.maxStoreMb", 1000, "The size at which a work tree's undo store drops its oldest steps."
+)

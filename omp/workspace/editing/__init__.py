@@ -1,0 +1,1 @@
+"""Documents, diffs, and changes to several files at once."""

@@ -1,0 +1,1 @@
+"""Running programs: what a command would do, child processes, and the sandbox."""

@@ -1,0 +1,1 @@
+"""Confining commands: what they may reach, and the back end that enforces it."""

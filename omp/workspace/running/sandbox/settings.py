@@ -1,0 +1,9 @@
+"""Settings of the sandbox."""
+
+from omp.base.settings.setting import Setting
+
+SANDBOX_ENABLED = Setting[bool](
+    "sandbox.enabled", True, "In `write` mode, run commands in a sandbox instead of asking about them."
+)
+SANDBOX_READ = Setting[list[str]]("sandbox.read", [], "More paths that sandboxed commands may read.")
+SANDBOX_WRITE = Setting[list[str]]("sandbox.write", [], "More folders that sandboxed commands may change.")

@@ -1,0 +1,109 @@
+"""Which files a command would look at, given where it runs."""
+
+import glob
+import os
+import re
+from fnmatch import fnmatchcase
+from itertools import islice, takewhile
+from pathlib import Path
+
+from omp.base import paths
+from omp.workspace.running.shell.parse import Part, Word, parse
+from omp.workspace.running.shell.programs import reading
+
+MAX_INSPECTED_FILES = 20_000
+_NOT_THE_USERS = {".git", "node_modules", ".venv", "venv", "__pycache__"}
+
+
+def is_read_only(command: str, cwd: Path) -> bool:
+    script = parse(command)
+    harmless = (is_cd(part) or files_read(part, cwd) is not None for part in script.parts)
+    return script.understood and not script.writes and all(harmless)
+
+
+def is_cd(part: Part) -> bool:
+    """A `cd` to a place that its text tells."""
+    words = part.words
+    plain = len(words) == 2 and not (
+        words[1].is_pattern or words[1].text.startswith("-") or os.environ.get("CDPATH")
+    )
+    return plain and not part.altered and words[0].text == "cd"
+
+
+def cleans_ignored(part: Part) -> bool:
+    """Whether it is a `git clean` that deletes ignored files, or a shell that is given one."""
+    program, *arguments = [word.text for word in part.words] or [""]
+    if re.fullmatch(r"(.*/)?\w*sh", program):
+        return any(cleans_ignored(inner) for script in arguments for inner in parse(script).parts)
+    if os.path.basename(program) != "git" or "clean" not in arguments:
+        return False
+    options = [*takewhile("--".__ne__, arguments[arguments.index("clean") :])]
+    letters = "".join(word.partition("e")[0] for word in options if re.match(r"-\w", word))  # -e has a value
+    return "x" in letters.lower() and "n" not in letters and "--dry-run" not in options
+
+
+def expand(word: Word, cwd: Path) -> list[str]:
+    """The words that the shell would make of this one."""
+    if not word.is_pattern:
+        return [word.text]
+    text = os.path.expanduser(word.text)
+    # Python and bash disagree about character classes, so those stand for any text here.
+    pattern = re.sub(r"(\[[^/]*\]|\*)+", "*", text)
+    found = sorted(islice(glob.iglob(pattern, root_dir=cwd), MAX_INSPECTED_FILES)) or [text]
+    # Before version 5.2, bash lets `.*` match `..`, which may lead anywhere.
+    climbs = any(name[:1] == "." and name != ".." and fnmatchcase("..", name) for name in pattern.split("/"))
+    return [*found, "/"] if climbs else found
+
+
+def locate(name: str, cwd: Path) -> Path:
+    """Where an expanded word leads. `~+` and its like lead to no known place, so to the root."""
+    return Path("/") if name.startswith("~") else Path(os.path.realpath(cwd / name))
+
+
+def files_read(part: Part, cwd: Path) -> list[Path] | None:
+    """The paths that decide whether a read-only command may run; `None` if it may do more than read."""
+    if part.altered or not part.words or part.words[0].is_pattern:
+        return None
+    name = part.words[0].text
+    # Judged after expansion, since a file may be named like an option.
+    expansions = [expand(word, cwd) for word in part.words[1:]]
+    arguments = [text for texts in expansions for text in texts]
+    if len(arguments) >= MAX_INSPECTED_FILES or (found := reading(name, arguments)) is None:
+        return None
+    operands = [arguments[position] for position in found.operands]
+    # The locale orders a pattern's matches, so any of them may end up in an operand's place.
+    operands += [text for texts in expansions if len(texts) > 1 for text in texts]
+    if name == "git":
+        if _in_bare_repository(cwd):
+            return None
+        operands += [text.rpartition(":")[2] for text in operands if ":" in text]  # HEAD:.env
+    targets = [locate(text, cwd) for text in dict.fromkeys(operands)] + ([] if found.operands else [cwd])
+    if not found.recursive:
+        return targets
+    inside = [_sensitive_within(target, found.sees_hidden, links=name == "diff") for target in targets]
+    return None if None in inside else targets + [path for found in inside for path in found or ()]
+
+
+def _sensitive_within(folder: Path, hidden: bool, *, links: bool) -> list[Path] | None:
+    """The secret files that a recursive search would show; `None` if there is too much to check."""
+    budget = MAX_INSPECTED_FILES
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if name not in _NOT_THE_USERS and (hidden or name[0] != ".")]
+        if (budget := budget - len(files) - 1) < 0:
+            return None
+        if links and any(os.path.islink(os.path.join(parent, name)) for name in folders + files):
+            return None
+        for path in (f"{parent}/{name}" for name in files if hidden or name[0] != "."):
+            if paths.is_secret(path):
+                return [Path(path)]
+    return []
+
+
+def _in_bare_repository(cwd: Path) -> bool:
+    """A clone can carry one in a subfolder, with a config that makes git run a program."""
+    for folder in (cwd, *cwd.parents):
+        if (folder / ".git").exists():
+            return False
+        if (folder / "HEAD").exists():
+            return True
+    return False

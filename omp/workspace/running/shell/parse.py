@@ -1,0 +1,138 @@
+"""Splitting a command line into the simple commands that it would run."""
+
+import re
+from functools import cache
+
+import tree_sitter_bash
+from msgspec import Struct
+from tree_sitter import Language, Node, Parser
+
+MAX_COMMAND_CHARS = 20_000
+_SEQUENCES = {"program", "list", "pipeline", "redirected_statement", "negated_command"}
+_HARMLESS_TARGETS = {"/dev/null", "/dev/stdout", "/dev/stderr"}
+_HARMLESS_VARIABLES = r"LANG|LC_[A-Z]+|TZ|NO_COLOR|CI|TERM|COLUMNS"
+_TRANSPARENT_WRAPPERS = {"command", "env", "time", "nice", "timeout"}
+_WRAPPERS = {*_TRANSPARENT_WRAPPERS, "builtin", "exec", "nohup", "stdbuf", "sudo", "xargs"}
+_DURATION = r"\d[\d.]*[smhd]?"
+
+
+class Word(Struct, frozen=True):
+    text: str
+    is_pattern: bool = False
+    """The shell will expand `*`, `?`, `[` or a leading `~` in it."""
+
+
+class Part(Struct, frozen=True):
+    """One program with its arguments, seen through assignments and wrappers."""
+
+    words: tuple[Word, ...]
+    altered: bool = False
+    """A variable or a wrapper may change what it does."""
+
+    @property
+    def line(self) -> str:
+        return " ".join(word.text for word in self.words)
+
+
+class Script(Struct):
+    parts: list[Part] = []
+    """Includes those inside substitutions, loops and subshells."""
+    reads: list[Word] = []
+    writes: list[Word] = []
+    """The files of redirections."""
+    understood: bool = True
+    """False if the text does anything that the fields above do not tell."""
+
+
+@cache
+def _parser() -> Parser:
+    return Parser(Language(tree_sitter_bash.language()))
+
+
+def parse(command: str) -> Script:
+    if len(command) > MAX_COMMAND_CHARS:
+        return Script(understood=False)
+    source = command.encode(errors="replace")
+    # The grammar's scanner can crash the process on a character beyond ASCII, so it is shown none.
+    root = _parser().parse(re.sub(rb"[\x80-\xff]", b".", source)).root_node
+    # The grammar takes other white space, and a backslash before it, for separators; bash does not.
+    odd_spacing = re.search(r"[^\S \t\n]|[\x00-\x08\x0e-\x1f\ufeff\u200b\u2060]|\\\s", command)
+    script = Script(understood=not (root.has_error or odd_spacing))
+    pending = [(root, False)]  # a node within a command is judged with it, by `_word`
+    while pending:
+        node, in_command = pending.pop()
+        if node.type == "command":
+            _add_command(node, source, script)
+        elif node.type == "file_redirect":
+            _add_redirect(node, source, script)
+        elif node.type == "comment":
+            script.understood &= node.start_byte == 0 or source[node.start_byte - 1] in b" \t\n"
+        elif node.type not in _SEQUENCES and not in_command:
+            script.understood = False
+        in_command = node.type not in _SEQUENCES and (in_command or node.type in ("command", "file_redirect"))
+        pending += ((child, in_command) for child in reversed(node.named_children))
+    script.understood &= bool(script.parts)
+    return script
+
+
+def _add_command(node: Node, source: bytes, script: Script) -> None:
+    words = []
+    altered = False
+    for child in node.named_children:
+        if child.type == "variable_assignment":
+            name, _, value = _text(child, source).partition("=")
+            altered |= not re.fullmatch(_HARMLESS_VARIABLES, name)
+            script.understood &= re.fullmatch(r"[\w.:/,=+-]*", value) is not None
+        elif child.type != "file_redirect":
+            words.append(_word(child, source, script))
+    script.understood &= len(node.children) == len(node.named_children) and bool(words)
+    while len(words) > 1 and words[0].text.rpartition("/")[2] in _WRAPPERS:
+        wrapper = words.pop(0).text
+        altered |= wrapper not in _TRANSPARENT_WRAPPERS
+        if wrapper == "timeout" and re.fullmatch(_DURATION, words[0].text):
+            del words[0]
+        while words and re.fullmatch(rf"-.*|\w+=.*|{_DURATION}", words[0].text, re.DOTALL):
+            altered = True
+            del words[0]
+    script.parts.append(Part(tuple(words), altered))
+
+
+def _add_redirect(node: Node, source: bytes, script: Script) -> None:
+    operator = next((child.type for child in node.children if not child.is_named), "")
+    targets = [_word(child, source, script) for child in node.children_by_field_name("destination")]
+    # The grammar and bash disagree on where a descriptor starts, as in `0<a` and `-1>a`.
+    glued = source[: node.start_byte].rpartition(b" ")[2] + _text(node, source).encode()
+    script.understood &= re.match(rb"0+[<>]|-\d+[<>]", glued) is None
+    if len(targets) != 1:  # the grammar counts arguments after a redirection among its targets
+        script.understood = False
+    elif operator in (">&", "<&") and targets[0].text.isdigit():
+        pass
+    elif targets[0].text not in _HARMLESS_TARGETS:
+        (script.reads if operator == "<" else script.writes).append(targets[0])
+
+
+def _word(node: Node, source: bytes, script: Script) -> Word:
+    """A word's value, if the text alone tells it."""
+    text = _text(node, source)
+    pieces = []
+    is_pattern = False
+    for match in re.finditer(
+        r"""'([^']*)'|"((?:[^"\\$`]|\\[^\n]|\$(?="))*)"|\\(.)|([^\s'"\\$`{}()<>|&;]+)|(.)""",
+        text,
+        re.DOTALL,
+    ):
+        single, double, escaped, bare, unknown = match.groups()
+        if unknown:
+            script.understood = False
+            return Word(text)
+        is_pattern |= bool(bare and re.search(r"[*?\[]", bare)) or (match.start() == 0 and text[0] == "~")
+        pieces.append(single or escaped or bare or re.sub(r'\\([\\$`"])', r"\1", double or ""))
+    # Where the grammar splits what bash joins, as in `a"b"c`, the pieces would be judged apart.
+    following = node.next_sibling if script.understood else None  # slow to find in a deep tree
+    if following and following.is_named and following.start_byte == node.end_byte:
+        script.understood &= following.type == "file_redirect"
+    return Word("".join(pieces), is_pattern)
+
+
+def _text(node: Node, source: bytes) -> str:
+    return source[node.start_byte : node.end_byte].decode(errors="replace")

@@ -1,0 +1,1 @@
+"""The files in which people keep instructions, skills, rules and agents."""

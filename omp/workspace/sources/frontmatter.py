@@ -1,0 +1,125 @@
+"""Markdown files with a YAML header: skills, commands, rules and agents. Finding them, and reading them."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from omp.base import paths, storage, yamlfile
+from omp.base.errors import OmpError
+from omp.base.paths import Project
+from omp.base.reporting import explain
+
+F = TypeVar("F", bound=Struct)
+T = TypeVar("T")
+
+MAX_FILE_BYTES = 1 << 20
+_HEADER = r"(?ms)(\s*---[ \t]*\n)(?:(.*?)^(?:---|\.\.\.)[ \t]*$)?"
+# Not YAML, yet common: `globs: *.py`, `description: Use when: asked`, `argument-hint: [a] [b]`.
+_UNQUOTED = r"""(?m)^([\w-]+:)[ \t]+([*@`].*|\[[^]\n]*\].*[^]\s].*|[^\s"'[{|>].*:(?: .*)?)$"""
+
+
+class Folder(Struct, frozen=True):
+    """A place that holds definitions."""
+
+    path: Path
+    project: Project | None = None
+    """Set if a repository supplies the folder: its files may not lead out of that repository."""
+
+    def names(self) -> list[str]:
+        try:
+            return sorted(name for name in os.listdir(self.path) if not name.startswith("."))
+        except OSError:
+            return []
+
+    def files(self, *suffixes: str) -> list[Path]:
+        """Its Markdown files, or those with other suffixes, in any letter case."""
+        return [self.path / name for name in self.names() if name.lower().endswith(suffixes or ".md")]
+
+    def check(self, path: Path) -> None:
+        if self.project:
+            self.project.check_supplied(path)
+
+
+def folders(project: Project, kind: str, *other_tools: str) -> list[Folder]:
+    """The existing folders named `kind`, strongest first: the project's, then the user's.
+
+    `other_tools` are looked in as well as `.omp`: `folders(project, "skills", ".claude")`.
+    """
+    own = [paths.home(), *(Path.home() / name for name in other_tools)]
+    shared = [project.config_dir, *(project.root / name for name in other_tools)]
+    found = [Folder(base / kind, project) for base in shared if base and base not in own]
+    distinct: dict[object, Folder] = {}  # `.claude/skills` is often a link to another of them
+    for folder in (*found, *(Folder(base / kind) for base in own)):
+        if os.path.isdir(folder.path):
+            distinct.setdefault((os.path.realpath(folder.path), folder.project), folder)
+    return list(distinct.values())
+
+
+def load_each(
+    places: Iterable[Folder],
+    load: Callable[[Folder, Path], T],
+    warn: Callable[[str], object],
+    files: Callable[[Folder], Iterable[Path]] = Folder.files,
+) -> Iterator[T]:
+    """Load every file. One that is bad, or is a link out of its repository, is named and skipped."""
+    for folder in places:
+        for path in files(folder):
+            try:
+                folder.check(path)
+                yield load(folder, path)
+            except (OmpError, OSError) as error:
+                warn(f"Skipped {explain(error)}")
+
+
+def read(path: Path, fields: type[F]) -> tuple[F, str]:
+    """A file's header as the given Struct, and its body. The header may be missing.
+
+    Unknown keys are ignored, and `alwaysApply`, `always-apply` and `Always_Apply` all set `always_apply`.
+    """
+    header, body = split(storage.read_text(path, MAX_FILE_BYTES).replace("\r", "\n"), path)
+    known = _field_names(fields)
+    given = {known[_fold(key)]: value for key, value in header.items() if _fold(key) in known}
+    try:
+        return msgspec.convert({k: v for k, v in given.items() if v is not None}, fields, strict=False), body
+    except msgspec.ValidationError as error:
+        raise OmpError(f"{path}: {str(error).replace('$.', '')}.") from None
+
+
+def split(text: str, origin: str | Path) -> tuple[dict[str, Any], str]:
+    match = re.match(_HEADER, text)
+    if match is None:
+        return {}, text.strip()
+    if match[2] is None:
+        raise OmpError(f"{origin}: the front matter never ends. Close it with a `---` line.")
+    header = "\n" * match[1].count("\n") + match[2]  # so that errors name the file's own lines
+    try:
+        fields = yamlfile.parse_mapping(header, origin)
+    except OmpError:
+        fields = yamlfile.parse_mapping(re.sub(_UNQUOTED, _quoted, header), origin)
+    return fields, text[match.end() :].strip()
+
+
+def as_list(value: str | Iterable[str]) -> list[str]:
+    """Items from a YAML list or from `a, b`. A comma inside brackets, as in `*.{c,h}`, separates nothing."""
+    items = re.findall(r"(?:\([^()]*\)|\{[^{}]*\}|[^,])+", value) if isinstance(value, str) else value
+    return [item.strip() for item in items if item.strip()]
+
+
+def _quoted(line: re.Match[str]) -> str:
+    value = line[2].strip().replace("'", "''")
+    return f"{line[1]} '{value}'"
+
+
+def _fold(key: object) -> str:
+    return str(key).lower().replace("-", "").replace("_", "")
+
+
+@cache
+def _field_names(fields: type[Struct]) -> dict[str, str]:
+    return {_fold(field.encode_name): field.encode_name for field in msgspec.structs.fields(fields)}
