@@ -8,7 +8,7 @@ from omp.agent.command import Command
 from omp.agent.events import Event, Outcome
 from omp.agent.host import Host
 from omp.agent.options import Options
-from omp.agent.permissions import Mode
+from omp.agent.permissions import Concern, Mode
 from omp.agent.tool import Output, Tool, ToolUse
 from omp.llm.failures import ModelError
 from omp.llm.messages import AssistantMessage, UserMessage
@@ -95,6 +95,10 @@ class Extension:
     async def before_tool(self, use: ToolUse) -> ToolUse:
         """Return the call, perhaps amended, or raise `OmpError` to block it."""
         return use
+
+    async def concerns(self, use: ToolUse) -> Iterable[Concern]:
+        """Reasons why the user should be asked about a call, in its final form. `OmpError` refuses it."""
+        return ()
 
     async def after_tool(self, use: ToolUse, output: Output) -> Output:
         return output

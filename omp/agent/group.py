@@ -9,7 +9,7 @@ from omp.agent.events import Event, Outcome
 from omp.agent.extension import Extension
 from omp.agent.host import Host
 from omp.agent.options import Options
-from omp.agent.permissions import Mode
+from omp.agent.permissions import Concern, Mode
 from omp.agent.tool import Output, Tool, ToolUse
 from omp.base.reporting import explain
 from omp.llm.failures import ModelError
@@ -99,6 +99,9 @@ class Group(Extension):
         for member in self._members:
             use = await member.before_tool(use)
         return use
+
+    async def concerns(self, use: ToolUse) -> Iterable[Concern]:
+        return [concern for member in self._members for concern in await member.concerns(use)]
 
     async def after_tool(self, use: ToolUse, output: Output) -> Output:
         for member in self._members:

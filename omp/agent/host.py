@@ -16,8 +16,8 @@ from omp.agent.log.entries import Entry, ModelChange, ModelUsage, latest_data
 from omp.agent.log.log import Log
 from omp.agent.log.usage import spending
 from omp.agent.options import Options
-from omp.agent.permissions import Mode
-from omp.agent.tool import Tool
+from omp.agent.permissions import Concern, Mode
+from omp.agent.tool import Tool, ToolUse
 from omp.base.paths import Project
 from omp.base.settings.layers import Settings
 from omp.llm.client import Client
@@ -52,6 +52,7 @@ class Contributions(Protocol):
     def mode(self) -> Mode: ...
     def changes_unnamed_files(self) -> bool: ...
     def on_event(self, event: Event) -> None: ...
+    async def concerns(self, use: ToolUse) -> Iterable[Concern]: ...
     async def reminders(self) -> list[str]: ...
 
 
@@ -178,6 +179,9 @@ class Host:
 
     def changes_unnamed_files(self) -> bool:
         return self._session.extensions.changes_unnamed_files()
+
+    async def concerns(self, use: ToolUse) -> list[Concern]:
+        return list(await self._session.extensions.concerns(use))
 
     def next_request(self) -> Request:
         """The request that would be sent now."""

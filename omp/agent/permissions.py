@@ -22,7 +22,25 @@ class Access(Struct, frozen=True):
     command: str | None = None
     confinement: Confinement = Confinement.NONE
     """Where the command would run."""
+    purpose: str = ""
+    """The model's reason for the call, which a question shows."""
     harmless: bool = False
     """It needs consent, yet changes nothing, so a read-only session may ask for it."""
     scope: str = ""
     """What "always" allows besides the tool's name, such as a host."""
+
+
+Grant = tuple[str, str]
+"""A kind, such as `command`, `read`, `write` or `tool`, and what is allowed: a pattern, a path or a name."""
+
+
+class Concern(Struct, frozen=True):
+    """Why a call must ask."""
+
+    reason: str
+    """In words that follow "Allow this?", such as `it would write ~/x, which is outside the project`."""
+    grants: tuple[Grant, ...] = ()
+    """What an answer of "always" would allow. Once all are granted, the concern is settled."""
+    remedy: str = "pass `--approval-mode yolo`"
+    insists: bool = False
+    """It asks in every approval mode, as a rule of the user's own does."""

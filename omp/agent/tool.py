@@ -1,7 +1,7 @@
 """What a tool is."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, cached_property
 from typing import Any, Generic, TypeVar, get_args
 
@@ -58,6 +58,8 @@ class Tool(Generic[A]):
     tier: Tier = "exec"
     deferred = False
     """Left out of requests until the model looks for it, which keeps them small."""
+    aliases: Mapping[str, str] = {}
+    """Other agents' names for its arguments, each with the name here. The schema does not list them."""
     __orig_bases__: Any
 
     @cached_property
@@ -70,7 +72,9 @@ class Tool(Generic[A]):
         return ToolSpec(self.name, self.description, _schema(self._arguments_type))
 
     def parse(self, arguments: dict[str, Any]) -> A:
-        given = {name: value for name, value in arguments.items() if value is not None}
+        given = {
+            self.aliases.get(name, name): value for name, value in arguments.items() if value is not None
+        }
         try:
             parsed: A = msgspec.convert(given, self._arguments_type, strict=False)
         except msgspec.ValidationError as error:

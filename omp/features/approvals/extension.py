@@ -3,15 +3,16 @@
 import asyncio
 from typing import NoReturn
 
+from omp.agent import grants
 from omp.agent.extension import Extension
 from omp.agent.frontend import Option, Question
 from omp.agent.host import Host
+from omp.agent.permissions import Concern
 from omp.agent.settings import APPROVAL_MODE
 from omp.agent.tool import ToolUse
 from omp.base.errors import OmpError
 from omp.base.text import one_line
-from omp.features.approvals import grants
-from omp.features.approvals.policy import Concern, Policy
+from omp.features.approvals.policy import Policy
 from omp.llm.messages import View
 
 
@@ -29,12 +30,13 @@ class Approvals(Extension):
         return "" if mode == APPROVAL_MODE.default else mode
 
     async def before_tool(self, use: ToolUse) -> ToolUse:
-        if concern := Policy(self.host).judge(use):
+        raised = await self.host.concerns(use)
+        if concern := Policy(self.host).judge(use, raised):
             if not self.host.frontend.interactive:
                 self._deny(use, concern)
             async with self._asking:
                 # An answer to an earlier question may cover this call by now.
-                if concern := Policy(self.host).judge(use):
+                if concern := Policy(self.host).judge(use, raised):
                     await self._ask(use, concern)
         return use
 

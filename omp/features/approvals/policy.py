@@ -8,18 +8,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
-
+from omp.agent import grants
 from omp.agent.host import Host
-from omp.agent.permissions import Access
+from omp.agent.permissions import Access, Concern, Grant
 from omp.agent.settings import APPROVAL_MODE
 from omp.agent.tool import ToolUse
 from omp.base import paths
 from omp.base.errors import OmpError
 from omp.base.settings.setting import Setting
 from omp.base.text import clean, count
-from omp.features.approvals import grants
-from omp.features.approvals.grants import Grant
 from omp.features.approvals.settings import APPROVAL, BASH_ALLOW, BASH_ASK, BASH_DENY
 from omp.workspace.running.sandbox.confinement import Confinement
 
@@ -35,22 +32,13 @@ OPEN_ENDED = (
 )
 
 
-class Concern(Struct, frozen=True):
-    """Why a call must ask."""
-
-    reason: str
-    grants: tuple[Grant, ...] = ()
-    """What an answer of "always" would allow."""
-    remedy: str = "pass `--approval-mode yolo`"
-
-
 class Policy:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._settings = host.settings
 
-    def judge(self, use: ToolUse) -> Concern | None:
-        """`None` lets the call pass; a call that may never run raises `OmpError`."""
+    def judge(self, use: ToolUse, raised: Iterable[Concern]) -> Concern | None:
+        """`None` lets the call pass; one that may never run raises. `raised` are the extensions' concerns."""
         name = use.tool.name
         access = use.access
         mode = self._settings[APPROVAL_MODE]
@@ -65,9 +53,12 @@ class Policy:
             return Concern(f"{APPROVAL.key} asks for {name}", remedy=f"change {APPROVAL.key}")
         if access.command is not None and self._names(BASH_ASK, access.command):
             return Concern(f"{BASH_ASK.key} names this command", remedy=f"change {BASH_ASK.key}")
+        unsettled = [c for c in raised if not c.grants or not set(c.grants).issubset(self._granted)]
+        if insisting := next((concern for concern in unsettled if concern.insists), None):
+            return insisting
         if rule == "allow" or mode == "yolo":
             return None
-        concerns = [*self._reading(access.reads), *self._writing(access.writes)]
+        concerns = [*unsettled, *self._reading(access.reads), *self._writing(access.writes)]
         if access.command is not None:
             # A sandboxed command can plant a program called `ls`, so outside the sandbox none is harmless.
             strict = mode == "always-ask" or access.confinement is Confinement.LEFT

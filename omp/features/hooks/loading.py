@@ -28,7 +28,7 @@ from omp.features.hooks.settings import EXTENSIONS
 IMPORT_SECONDS = 30
 _METHODS = [name for name in vars(Extension) if not name.startswith("_") and name != "for_helper"]
 _MAY_RAISE = {
-    **dict.fromkeys(("before_request", "before_tool", "after_tool"), OmpError),
+    **dict.fromkeys(("before_request", "before_tool", "concerns", "after_tool"), OmpError),
     **dict.fromkeys(("on_delta", "on_reply"), Restart),
 }
 
@@ -139,7 +139,7 @@ def _shielded(host: Host, plugin: Extension, name: str) -> Any:
             if isinstance(error, _MAY_RAISE.get(name, ())):
                 raise
             problem = f"{type(plugin).__name__}.{name} failed: {_describe(error, type(plugin))}"
-            if name == "before_tool":
+            if name in ("before_tool", "concerns"):
                 raise OmpError(f"Blocked: {problem}") from None
             setattr(plugin, name, default)
             host.warn(f"{problem} It is off for this session.")
@@ -164,7 +164,7 @@ def _checked(name: str, result: Any, usual: Any) -> Any:
     """Returning nothing means "no change". Generators run here, where their errors are caught."""
     if result is None or usual is None:
         return usual
-    if name in ("tools", "commands", "loaded_tools", "readable", "source_folders"):
+    if name in ("tools", "commands", "loaded_tools", "readable", "source_folders", "concerns"):
         return tuple(result)
     if not isinstance(result, type(usual)):
         raise TypeError(f"it returned {type(result).__name__} instead of {type(usual).__name__}")

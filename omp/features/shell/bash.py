@@ -5,10 +5,10 @@ from typing import Annotated
 
 from omp.agent.host import Host
 from omp.agent.permissions import Access
-from omp.agent.settings import APPROVAL_MODE
 from omp.agent.tool import Arguments, Output, Tool, ToolContext, doc
 from omp.features.shell.jobs import Jobs
-from omp.features.shell.runner import Launch, Runner
+from omp.features.shell.launch import Launch
+from omp.features.shell.runner import Runner
 from omp.features.shell.settings import BASH_TIMEOUT
 from omp.workspace.running.sandbox.confinement import Confinement
 
@@ -23,6 +23,7 @@ class BashArguments(Arguments, frozen=True):
         bool,
         doc("Ask the user to leave the sandbox, if any: for network, git writes, files outside the project"),
     ] = False
+    reason: Annotated[str, doc("Why, if the user may be asked")] = ""
 
 
 class Bash(Tool[BashArguments]):
@@ -42,14 +43,8 @@ class Bash(Tool[BashArguments]):
         return arguments.command.removeprefix(f"cd {shlex.quote(str(self._host.cwd))} && ")
 
     def access(self, arguments: BashArguments) -> Access:
-        return Access("exec", command=arguments.command, confinement=self._confinement(arguments))
-
-    def _confinement(self, arguments: BashArguments) -> Confinement:
-        read_only = self._host.read_only
-        wanted = read_only or self._host.settings[APPROVAL_MODE] == "write"
-        if not wanted or self._runner.sandbox.problem():
-            return Confinement.NONE
-        return Confinement.LEFT if arguments.unconfined and not read_only else Confinement.SANDBOX
+        confinement = self._runner.confined.confinement(arguments.command, unconfined=arguments.unconfined)
+        return Access("exec", command=arguments.command, confinement=confinement, purpose=arguments.reason)
 
     def concurrent(self, arguments: BashArguments) -> bool:
         from omp.workspace.running.shell.effects import is_read_only
@@ -62,7 +57,7 @@ class Bash(Tool[BashArguments]):
         default = None if arguments.background else host.settings[BASH_TIMEOUT]
         asked = arguments.timeout or 0
         timeout = min(asked, MAX_TIMEOUT_SECONDS) if asked > 0 else default
-        launch = Launch(arguments.command, timeout, confined, host.read_only, arguments.background)
+        launch = Launch(arguments.command, host.cwd, timeout, confined, host.read_only, arguments.background)
         if arguments.background:
             return self._jobs.start(launch)
         return await self._runner.watch(launch, context.progress)

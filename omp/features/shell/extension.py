@@ -6,8 +6,9 @@ from typing import Any
 
 from omp.agent import overflow
 from omp.agent.command import Command
-from omp.agent.events import ChipsChanged, Event, Outcome, Progress
+from omp.agent.events import ChipsChanged, Event, Progress
 from omp.agent.extension import Extension
+from omp.agent.group import Group
 from omp.agent.host import Host
 from omp.agent.permissions import Mode
 from omp.agent.session import SHELL_ESCAPE
@@ -15,24 +16,35 @@ from omp.agent.tool import Tool
 from omp.base.errors import OmpError
 from omp.base.text import count
 from omp.features.shell.bash import Bash
+from omp.features.shell.confined import Confined
 from omp.features.shell.job import JobTool
 from omp.features.shell.jobs import Jobs
-from omp.features.shell.runner import Launch, Runner
+from omp.features.shell.launch import Launch
+from omp.features.shell.runner import Runner
 from omp.llm.messages import View, note
 
 
-class Shell(Extension):
-    def __init__(self, host: Host, family: list[Jobs] | None = None) -> None:
-        super().__init__(host)
-        self._runner = Runner(host)
-        self._jobs = Jobs(host, self._runner)
-        self._tools = (Bash(host, self._runner, self._jobs), JobTool(host, self._jobs))
-        self._family = [] if family is None else family
+class Shell(Group):
+    def __init__(self, host: Host, parent: "Shell | None" = None) -> None:
+        self._confined: Confined = parent._confined.for_helper(host) if parent else Confined(host)
+        self._family: list[Jobs] = parent._family if parent else []
         """The jobs of the user's own session and of all its helpers."""
-        self._family.append(self._jobs)
+        super().__init__(
+            host, [lambda _: self._confined, lambda _: Commands(host, self._confined, self._family)]
+        )
 
     def for_helper(self, host: Host) -> Extension:
-        return Shell(host, self._family)
+        return Shell(host, self)
+
+
+class Commands(Extension):
+    def __init__(self, host: Host, confined: Confined, family: list[Jobs]) -> None:
+        super().__init__(host)
+        self._runner = Runner(confined)
+        self._jobs = Jobs(host, self._runner)
+        self._tools = (Bash(host, self._runner, self._jobs), JobTool(host, self._jobs))
+        self._family = family
+        family.append(self._jobs)
 
     def tools(self) -> Iterable[Tool[Any]]:
         return self._tools
@@ -57,18 +69,12 @@ class Shell(Extension):
             for jobs in self._family:
                 jobs.stop_writers()
 
-    async def after_run(self, outcome: Outcome) -> None:
-        await self._runner.rest()
-
     async def before_cut(self) -> str:
         return "\n".join(job.headline for job in self._jobs.running)
 
     async def close(self) -> None:
         self._family.remove(self._jobs)
-        try:
-            await self._jobs.close()
-        finally:
-            await self._runner.close()
+        await self._jobs.close()
 
     async def _manage(self, line: str) -> None:
         match line.split():
@@ -97,7 +103,7 @@ class Shell(Extension):
             host.emit(Progress(SHELL_ESCAPE, output))
 
         try:
-            output = overflow.fit((await self._runner.watch(Launch(command), show)).text, host)
+            output = overflow.fit((await self._runner.watch(Launch(command, host.cwd), show)).text, host)
         except asyncio.CancelledError:
             output = f"{output.rstrip()}\n[interrupted]".lstrip()
             raise

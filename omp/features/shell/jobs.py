@@ -14,7 +14,9 @@ from omp.base.errors import OmpError
 from omp.base.reporting import explain
 from omp.base.text import columns, one_line, strip_colours
 from omp.features.shell.capture import Capture
-from omp.features.shell.runner import Launch, Runner, sandbox_hint
+from omp.features.shell.confined import Confined
+from omp.features.shell.launch import Launch
+from omp.features.shell.runner import Runner
 from omp.llm.messages import View, note, text_of
 
 MAX_RUNNING = 32
@@ -50,13 +52,15 @@ class Job:
     def headline(self) -> str:
         return f"Job {self.number} ({one_line(secrets.mask(self.launch.command), 60)}): {self.state}."
 
-    def report(self) -> str:
+    def report(self, confined: Confined) -> str:
         """The state, and the output since the last report."""
         if not self.ending:
             return f"{self.headline}\n{self.unread.take()}".rstrip()
         output = self.unread.text().rstrip()
         self.unread = Capture()
-        return f"{self.headline}\n{output}{sandbox_hint(self.launch, output) if self.failed else ''}".rstrip()
+        return (
+            f"{self.headline}\n{output}{confined.remarks(self.launch, output, failed=self.failed)}".rstrip()
+        )
 
     def view(self) -> View:
         output = secrets.mask(strip_colours(self.recent.decode(errors="replace")))
@@ -110,7 +114,7 @@ class Jobs:
         if queued and queued in self._host.inbox.items:
             self._host.inbox.remove(queued)
             return text_of(queued.message.content)
-        return job.report()
+        return job.report(self._runner.confined)
 
     async def wait(self, job: Job, seconds: float) -> None:
         """Until the job ends, the time is up or the user steers."""
@@ -157,7 +161,9 @@ class Jobs:
         if not job.ending:
             job.ending = ending
             self._host.inform(job.headline)
-            message = note(COMPLETION, overflow.fit(job.report(), self._host), job=job.number)
+            message = note(
+                COMPLETION, overflow.fit(job.report(self._runner.confined), self._host), job=job.number
+            )
             job.announcement = self._host.inbox.push(message, timing)
             self.wake()
 

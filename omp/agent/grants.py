@@ -4,11 +4,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from omp.agent.permissions import Grant
 from omp.base import jsonio, paths
 from omp.base.paths import Project
-
-Grant = tuple[str, str]
-"""A kind (`command`, `read`, `write` or `tool`) and what is allowed: a pattern, a path or a name."""
 
 
 class _Grants(Struct):
