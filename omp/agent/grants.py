@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from omp.agent.permissions import Grant
 from omp.base import jsonio, paths
-from omp.base.paths import Project
+from omp.base.project import Project
 
 
 class _Grants(Struct):

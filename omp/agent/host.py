@@ -18,7 +18,7 @@ from omp.agent.log.usage import spending
 from omp.agent.options import Options
 from omp.agent.permissions import Concern, Mode
 from omp.agent.tool import Tool, ToolUse
-from omp.base.paths import Project
+from omp.base.project import Project
 from omp.base.settings.layers import Settings
 from omp.llm.client import Client
 from omp.llm.messages import AssistantMessage, Message, View

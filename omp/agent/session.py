@@ -21,7 +21,7 @@ from omp.agent.permissions import Mode
 from omp.agent.settings import APPROVAL_MODE
 from omp.base import executables
 from omp.base.errors import OmpError, did_you_mean
-from omp.base.paths import find_project
+from omp.base.project import find_project
 from omp.base.reporting import explain
 from omp.base.text import clean
 from omp.llm.messages import Content, Text, UserMessage

@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from omp.base.paths import find_project
+from omp.base.project import find_project
 from omp.base.settings.layers import Settings
 from omp.base.settings.schema import Schema
 from omp.workspace import trust

@@ -8,7 +8,7 @@ import click
 
 from omp.agent.settings import APPROVAL_MODE
 from omp.base.errors import OmpError
-from omp.base.paths import find_project
+from omp.base.project import find_project
 from omp.cli.common import complete_model, complete_session, read_input, remark
 from omp.llm.settings import THINKING
 

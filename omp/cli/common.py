@@ -9,7 +9,7 @@ import click
 from omp.api.settings import load_settings
 from omp.base import jsonio
 from omp.base.errors import OmpError
-from omp.base.paths import find_project
+from omp.base.project import find_project
 from omp.base.text import columns, one_line, printable
 from omp.llm.settings import ROLES
 

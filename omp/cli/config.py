@@ -8,7 +8,7 @@ import click
 from omp.api.settings import SCHEMA, load_settings
 from omp.base import secrets, storage
 from omp.base.errors import OmpError
-from omp.base.paths import find_project
+from omp.base.project import find_project
 from omp.base.settings.layers import Settings, config_file
 from omp.base.settings.setting import Setting, as_text
 from omp.cli import common

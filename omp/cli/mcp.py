@@ -8,6 +8,7 @@ import click
 from omp.api.settings import load_settings
 from omp.base import paths
 from omp.base.errors import OmpError, did_you_mean
+from omp.base.project import find_project
 from omp.cli import common
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ project_option = common.project_option("Use the project's .omp/mcp.json.")
 def complete_server(context: click.Context) -> Iterable[str]:
     from omp.features.mcp import config
 
-    return config.load(paths.find_project()).servers
+    return config.load(find_project()).servers
 
 
 @click.group()
@@ -42,7 +43,7 @@ def list_(as_json: bool) -> None:
             "transport": each.definition.transport,
             "target": address_of(each.definition),
             "enabled": each.enabled,
-            "source": paths.display(each.source or paths.home(), paths.find_project().root),
+            "source": paths.display(each.source or paths.home(), find_project().root),
         }
         for each in found.servers.values()
     ]
@@ -93,7 +94,7 @@ def add(
         if header:
             raise click.UsageError("--header is for a URL; a command takes --env.")
         entry |= {"command": target[0], "args": target[1:], "env": _pairs(env, "=", "--env")}
-    project = paths.find_project() if in_project else None
+    project = find_project() if in_project else None
     editing.add(name, {key: value for key, value in entry.items() if value}, project)
     common.remark(
         f"Added {name} to {paths.display(config.own_file(project))}. Try it with `omp mcp check {name}`."
@@ -107,7 +108,7 @@ def remove(name: str, in_project: bool) -> None:
     """Remove a server from omp's file."""
     from omp.features.mcp import config, editing
 
-    project = paths.find_project() if in_project else None
+    project = find_project() if in_project else None
     editing.remove(name, project)
     common.remark(f"Removed {name} from {paths.display(config.own_file(project))}.")
 
@@ -154,7 +155,7 @@ def _configured() -> "Configured":
     from omp.features.mcp import config
     from omp.workspace import trust
 
-    project = paths.find_project()
+    project = find_project()
     if (files := config.project_files(project)) and not trust.is_trusted(project):
         common.remark(trust.ignored_notice([paths.display(path, project.root) for path in files]))
     found = config.load(project)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from omp.base.errors import OmpError
-from omp.base.paths import find_project
+from omp.base.project import find_project
 from omp.cli import common
 
 if TYPE_CHECKING:

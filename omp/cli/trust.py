@@ -4,6 +4,7 @@ import click
 
 from omp.api.settings import load_settings
 from omp.base import paths
+from omp.base.project import Project, find_project
 from omp.cli.common import remark
 from omp.workspace import trust as store
 
@@ -15,7 +16,7 @@ def trust(revoke: bool) -> None:
 
     Its files may then run code and set endpoints, keys and approvals. Trust lapses when one of them changes.
     """
-    project = paths.find_project()
+    project = find_project()
     store.set_trusted(project, not revoke)
     files = _guarded_names(project)
     if revoke:
@@ -26,7 +27,7 @@ def trust(revoke: bool) -> None:
 
 def offer_trust() -> None:
     """Before a chat, ask about a project that wants more than it gets without trust."""
-    if not store.guarded_files(paths.find_project()):
+    if not store.guarded_files(find_project()):
         return
     settings = load_settings()
     if names := store.ignored_names(settings.project, settings.withheld):
@@ -38,5 +39,5 @@ def offer_trust() -> None:
             store.set_trusted(settings.project, True)
 
 
-def _guarded_names(project: paths.Project) -> str:
+def _guarded_names(project: Project) -> str:
     return ", ".join(paths.display(path, project.root) for path in store.guarded_files(project))

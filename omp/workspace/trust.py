@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from omp.base import jsonio, paths
 from omp.base.errors import OmpError
-from omp.base.paths import Project
+from omp.base.project import Project
 from omp.workspace import entrypoints
 
 MCP_FILES = (".omp/mcp.json", ".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json")

@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from omp.api.settings import load_settings
-from omp.base import paths
+from omp.base.project import Project
 from omp.workspace.running.sandbox import project
 from omp.workspace.running.sandbox.bubblewrap import Sandbox
 from omp.workspace.running.sandbox.resident import Resident
@@ -206,7 +206,7 @@ def test_a_watched_project_always_shows_the_secrets_that_are_there(tmp_path_fact
 
     with (
         mock.patch.object(project, "LARGE_FOLDERS", 1),
-        closing(project.Survey(paths.Project(root, root))) as survey,
+        closing(project.Survey(Project(root, root))) as survey,
     ):
         asyncio.run(scene(survey))
 

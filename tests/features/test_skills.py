@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omp.base.paths import find_project
+from omp.base.project import find_project
 from omp.features.skills.templates import expand
 from tests.support.scripted_model import call, say
 from tests.support.terminal import TAB

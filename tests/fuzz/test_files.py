@@ -13,7 +13,7 @@ from omp.agent.log import context, reader, titles, usage
 from omp.api.settings import SCHEMA
 from omp.base import yamlfile
 from omp.base.errors import OmpError
-from omp.base.paths import Project
+from omp.base.project import Project
 from omp.features.files import notebook
 from omp.features.history import export
 from omp.features.history.importer import import_session

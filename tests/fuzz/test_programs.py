@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from omp.agent.frontend import Answer
 from omp.base import executables, jsonrpc
-from omp.base.paths import find_project
+from omp.base.project import find_project
 from omp.features.files.lines import numbered
 from omp.features.lsp.connection import Connection
 from omp.features.lsp.rename import _splice

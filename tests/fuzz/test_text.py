@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from omp.agent import diagrams
 from omp.base import secrets
-from omp.base.paths import Project
+from omp.base.project import Project
 from omp.base.text import one_line, printable, strip_colours
 from omp.features.advisor.screening import objection
 from omp.features.mcp.catalog import PromptInfo

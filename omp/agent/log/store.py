@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from omp.base import paths
 from omp.base.errors import OmpError
-from omp.base.paths import Project
+from omp.base.project import Project
 
 
 class Summary(Struct, frozen=True):

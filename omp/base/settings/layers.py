@@ -10,7 +10,7 @@ import msgspec
 
 from omp.base import paths, secrets, yamlfile
 from omp.base.errors import OmpError, did_you_mean
-from omp.base.paths import Project
+from omp.base.project import Project
 from omp.base.settings.schema import Schema
 from omp.base.settings.setting import BOOLEANS, Setting, as_text
 

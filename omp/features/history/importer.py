@@ -17,7 +17,7 @@ from omp.agent.log.entries import FORMAT_VERSION, Entry, KnownEntry
 from omp.agent.log.log import file_name, line_of, masked, new_header
 from omp.base import jsonio, paths, secrets, storage
 from omp.base.errors import OmpError
-from omp.base.paths import Project
+from omp.base.project import Project
 from omp.base.text import one_line
 
 MAX_BYTES = 1 << 30

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from omp.base import jsonio, paths, storage
 from omp.base.errors import OmpError
-from omp.base.paths import Project
+from omp.base.project import Project
 from omp.base.reporting import explain
 from omp.workspace import trust
 

@@ -10,7 +10,7 @@ import msgspec
 
 from omp.base import jsonio, paths, storage
 from omp.base.errors import OmpError, did_you_mean
-from omp.base.paths import Project
+from omp.base.project import Project
 from omp.features.mcp import config
 from omp.workspace import trust
 

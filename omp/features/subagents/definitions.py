@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from omp.base.errors import OmpError
-from omp.base.paths import Project
+from omp.base.project import Project
 from omp.workspace.sources import frontmatter
 
 DEFAULT = "worker"

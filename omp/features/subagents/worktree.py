@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from omp.base import process, storage
 from omp.base.errors import OmpError
 from omp.base.ids import short_id
-from omp.base.paths import Project
+from omp.base.project import Project
 from omp.base.text import clean, one_line
 from omp.workspace import git
 

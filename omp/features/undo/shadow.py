@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from omp.base import locks, paths, process, storage
 from omp.base.errors import OmpError
-from omp.base.paths import Project
+from omp.base.project import Project
 from omp.base.text import one_line
 
 MAX_FILE_BYTES = 32 << 20

@@ -18,7 +18,7 @@ from omp.api.runtime import Runtime
 from omp.base.errors import OmpError
 from omp.base.ids import UUID
 from omp.base.jsonrpc import METHOD_NOT_FOUND, Json
-from omp.base.paths import find_project
+from omp.base.project import find_project
 from omp.base.text import one_line
 from omp.base.version import VERSION
 from omp.frontends.acp import requests

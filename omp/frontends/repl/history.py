@@ -5,12 +5,13 @@ from contextlib import suppress
 from prompt_toolkit.history import FileHistory
 
 from omp.base import paths, secrets, storage
+from omp.base.project import find_project
 from omp.base.text import clean
 
 
 class PrivateHistory(FileHistory):
     def __init__(self) -> None:
-        self._path = paths.home() / "history" / f"{paths.find_project().key}.v1"
+        self._path = paths.home() / "history" / f"{find_project().key}.v1"
         super().__init__(self._path)
 
     def store_string(self, string: str) -> None:

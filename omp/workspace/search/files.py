@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from omp.base import executables, process
 from omp.base.errors import OmpError
-from omp.base.paths import find_project
+from omp.base.project import find_project
 from omp.workspace import git
 from omp.workspace.search import globs
 

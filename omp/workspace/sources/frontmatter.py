@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from omp.base import paths, storage, yamlfile
 from omp.base.errors import OmpError
-from omp.base.paths import Project
+from omp.base.project import Project
 from omp.base.reporting import explain
 
 F = TypeVar("F", bound=Struct)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from omp.base import paths, secrets, storage
 from omp.base.errors import OmpError
-from omp.base.paths import Project
+from omp.base.project import Project
 from omp.base.reporting import explain
 from omp.base.text import clean
 from omp.workspace.sources.frontmatter import MAX_FILE_BYTES

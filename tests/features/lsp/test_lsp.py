@@ -4,7 +4,7 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from omp.base.paths import find_project
+from omp.base.project import find_project
 from omp.features.lsp.source import Source, path_of
 from omp.workspace import trust
 from tests.support.live import SERVERS

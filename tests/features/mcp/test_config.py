@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from omp.base import paths, secrets
 from omp.base.errors import OmpError
+from omp.base.project import find_project
 from omp.features.mcp import config, schemas, variables
 from omp.features.mcp.catalog import Catalog, CatalogCache, PromptInfo
 from omp.features.mcp.prompts import arguments_for
@@ -33,7 +34,7 @@ VS_CODE = """\ufeff{\r
 
 
 def load(user):
-    project = paths.find_project(user.project)
+    project = find_project(user.project)
     trust.set_trusted(project, True)
     return config.load(project)
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from omp.base.paths import find_project
+from omp.base.project import find_project
 from omp.features.memory.hindsight.place import project_name
 from tests.support.scripted_model import Reply, call, say
 from tests.support.servers import proxy_to, tls_model

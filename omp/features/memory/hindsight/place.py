@@ -11,7 +11,7 @@ from msgspec import Struct
 from omp.base import executables, paths
 from omp.base.errors import OmpError
 from omp.base.ids import uuid7
-from omp.base.paths import Project
+from omp.base.project import Project
 from omp.base.settings.layers import Settings
 from omp.base.settings.setting import Setting
 from omp.features.memory.hindsight.state import changing_state, read_state

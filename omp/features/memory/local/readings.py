@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from omp.base.paths import Project
+from omp.base.project import Project
 from omp.features.memory.local.store import Store
 from omp.features.memory.settings import BACKENDS
 

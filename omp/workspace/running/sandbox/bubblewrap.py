@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from omp.base import executables, paths, process
 from omp.base.errors import OmpError
+from omp.base.project import Project
 from omp.base.settings.layers import Settings
 from omp.base.text import one_line
 from omp.workspace.running.sandbox import machine, mounts, project
@@ -48,7 +49,7 @@ class Invocation(Struct, frozen=True):
 class Sandbox:
     """A session's sandbox. Mounts are worked out for each command; home and `/tmp` last until `close`."""
 
-    def __init__(self, place: paths.Project, settings: Settings, added_folders: Iterable[Path] = ()) -> None:
+    def __init__(self, place: Project, settings: Settings, added_folders: Iterable[Path] = ()) -> None:
         self._added_folders = list(added_folders)
         self._settings = settings
         self._project = place

@@ -9,14 +9,15 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from omp.base import paths, process
+from omp.base import process
+from omp.base.project import Project
 from omp.workspace.git import GIT
 from omp.workspace.running.sandbox import mounts
 from omp.workspace.running.sandbox.project import identity
 
 
 class Index:
-    def __init__(self, place: paths.Project, scratch: Path) -> None:
+    def __init__(self, place: Project, scratch: Path) -> None:
         self._root = place.root
         self._scratch = scratch
         self._original = f"{place.git_dir}/index"

@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from omp.base import paths, process
 from omp.base.errors import OmpError
+from omp.base.project import Project
 from omp.workspace.git import GIT
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ class _Listing(Struct, frozen=True):
 class Survey:
     """Walks the project before each command, and lists only the folders that have changed."""
 
-    def __init__(self, place: paths.Project) -> None:
+    def __init__(self, place: Project) -> None:
         self._root = place.root
         self._git_dir = place.git_dir
         self._listings: dict[str, _Listing] = {}
@@ -169,7 +170,7 @@ def identity(path: str) -> tuple[int, int] | None:
     return status.st_ino, status.st_ctime_ns
 
 
-def git_folders(project: paths.Project) -> list[str]:
+def git_folders(project: Project) -> list[str]:
     """Where git keeps the history, which for a work tree or a submodule is somewhere else."""
     candidates = (project.git_dir, project.identity / ".git", project.identity)
     return [str(path) for path in candidates if path and path != project.root and (path / "HEAD").is_file()]
