@@ -1,6 +1,8 @@
 """The sandbox as a session uses it: which commands go there, and what model and user are told of it."""
 
+import asyncio
 import re
+from contextlib import AbstractAsyncContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +17,7 @@ from omp.features.shell.launch import UNATTENDED, Launch
 from omp.workspace.running.sandbox.confinement import Confinement
 
 if TYPE_CHECKING:
-    from omp.workspace.running.sandbox.bubblewrap import Sandbox
+    from omp.workspace.running.sandbox.bubblewrap import Invocation, Sandbox, Wrapped
 
 SANDBOX_SYMPTOMS = (
     r"(?i)read-only file system|EROFS|permission denied|not permitted|resource busy|EBUSY|^bwrap: |"
@@ -42,10 +44,22 @@ class Confined(Extension):
         return Confinement.LEFT if unconfined and not read_only else Confinement.SANDBOX
 
     async def run(self, launch: Launch, sink: process.Sink) -> int:
+        """Run a command without input. It may go on for as long as it likes, while others start."""
+        return await self._opened().run(self._invocation(launch), sink)
+
+    def wrapped(self, launch: Launch) -> "AbstractAsyncContextManager[Wrapped]":
+        """For a command that the caller starts itself. Stay inside until the command has ended."""
+        return self._opened().wrapped(self._invocation(launch))
+
+    async def elapse(self, seconds: float) -> None:
+        """Sleep for a command's time limit. The clock stands still while the sandbox asks the user."""
+        await asyncio.sleep(seconds)
+
+    def _invocation(self, launch: Launch) -> "Invocation":
         from omp.workspace.running.sandbox.bubblewrap import Invocation
 
         readable = self._named_folders(launch)
-        invocation = Invocation(
+        return Invocation(
             launch.command,
             launch.cwd,
             self._keyless_environment,
@@ -53,7 +67,6 @@ class Confined(Extension):
             readable,
             launch.background,
         )
-        return await self._opened().run(invocation, sink)
 
     def remarks(self, launch: Launch, output: str, *, failed: bool) -> str:
         """Lines for the model, after a command's output, on what the sandbox did to it."""

@@ -6,11 +6,12 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import AsyncIterator, Iterable
+from contextlib import ExitStack, asynccontextmanager
 from functools import cache, cached_property
 from itertools import starmap
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 
@@ -46,6 +47,14 @@ class Invocation(Struct, frozen=True):
     """It shares its loopback network with the commands that follow."""
 
 
+class Wrapped(Struct, frozen=True):
+    """How to start a command so that it runs in the sandbox."""
+
+    argv: list[str]
+    env: dict[str, str]
+    pass_fds: list[int]
+
+
 class Sandbox:
     """A session's sandbox. Mounts are worked out for each command; home and `/tmp` last until `close`."""
 
@@ -67,7 +76,7 @@ class Sandbox:
 
     async def run(self, order: Invocation, sink: process.Sink) -> int:
         """Run a command and return its exit code. Whatever it has started ends with it."""
-        resident = await self._resident_for(order)
+        resident: Resident = await self._resident_for(order)
         try:
             code = await resident.run(order.command, sink)
         except BaseException:
@@ -78,6 +87,13 @@ class Sandbox:
         else:
             self._idle = resident
         return code
+
+    @asynccontextmanager
+    async def wrapped(self, order: Invocation) -> AsyncIterator[Wrapped]:
+        await self._dismiss_idle()
+        with ExitStack() as held:
+            launcher, handles = await self._resident_for(order, held)
+            yield Wrapped([*launcher, "bash", "-c", 'bash -c "$0"; exit', order.command], order.env, handles)
 
     async def rest(self) -> None:
         """Give up the mounts that wait for another command, since something else may now change the disk."""
@@ -97,7 +113,7 @@ class Sandbox:
         if idle:
             await idle.close()
 
-    async def _resident_for(self, order: Invocation) -> Resident:
+    async def _resident_for(self, order: Invocation, lent: ExitStack | None = None) -> Any:
         bwrap = executables.find("bwrap")
         if bwrap is None or self.problem():
             raise OmpError(f"Not run, because the sandbox is gone. {self.problem() or ''}")
@@ -117,7 +133,7 @@ class Sandbox:
                 guarded = [*self._controls, *found.controls, *(mount.target for mount in hiding)]
                 identities = list(map(project.identity, guarded))
                 terms = (layout, hiding, identities, order.cwd, order.env, [*self._network.entrance])
-                if (idle := self._idle) and idle.alive and idle.terms == terms:
+                if not lent and (idle := self._idle) and idle.alive and idle.terms == terms:
                     self._idle = None
                     return idle
                 await self._dismiss_idle()
@@ -132,6 +148,9 @@ class Sandbox:
                     *mounts.pins(self._root, [mount.target for mount in hiding] if writable else []),
                     *("--remount-ro", "/", "--chdir", os.path.realpath(order.cwd), "--"),
                 ]
+                if lent:
+                    lent.push(held.pop_all())
+                    return launcher, [*handles.values()]
                 return Resident(launcher, order.env, [*handles.values()], terms, held.pop_all())
 
     @cached_property
