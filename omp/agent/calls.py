@@ -15,7 +15,7 @@ from omp.agent.report import Report, Touched
 from omp.agent.tool import Output, Tool, ToolContext, ToolUse
 from omp.base.errors import OmpError, did_you_mean
 from omp.base.reporting import explain
-from omp.base.text import clean
+from omp.base.text import clean, one_line
 from omp.llm.messages import Text, ToolCall, ToolResult
 
 PARTIAL_OUTPUT_CHARS = 8000
@@ -27,7 +27,9 @@ async def run_calls(host: Host, extensions: Extension, calls: list[ToolCall]) ->
     try:
         for together, group in groupby(jobs, lambda job: len(jobs) > 1 and job.concurrent):
             if together:
-                for ending in await asyncio.gather(*(job.run() for job in group), return_exceptions=True):
+                for ending in await asyncio.gather(
+                    *(job.run_in_turn() for job in group), return_exceptions=True
+                ):
                     if ending:
                         raise ending
             else:
@@ -47,15 +49,25 @@ class _Job:
         self._title = call.name
         self._partial = ""
         self._output: Output | None = None
-        self._started = self._answered = False
+        self._ignored: list[str] = []
+        self._started = False
+        self._answered = False
 
     @property
     def concurrent(self) -> bool:
         try:
             tool = self._find_tool()
-            return tool.concurrent(tool.parse(self._call.arguments))
+            return tool.concurrent(tool.parse(tool.respell(self._call.arguments)))
         except (OmpError, OSError, ValueError):
             return False  # running it reports the problem
+
+    async def run_in_turn(self) -> None:
+        """Each running call holds open files, of which a process has only so many."""
+        if self._find_tool().delegates:
+            await self.run()
+        else:
+            async with self._host.call_places:
+                await self.run()
 
     async def run(self) -> None:
         try:
@@ -81,12 +93,12 @@ class _Job:
             raise OmpError(
                 f"Not run, because the arguments cannot be read: {call.malformed}. Send the call again."
             )
-        if "\0" in str(call.arguments.get("path")) + str(call.arguments.get("command")):
-            raise OmpError("A path or command cannot contain a NUL character.")
         return tools[call.name]
 
     async def _execute(self) -> Output:
-        use = ToolUse.of(self._call, self._find_tool())
+        tool = self._find_tool()
+        self._ignored = tool.ignored(tool.respell(self._call.arguments))
+        use = ToolUse.of(self._call, tool)
         self._title = use.title
         use = await self._extensions.before_tool(use)
         self._title = use.title
@@ -109,7 +121,10 @@ class _Job:
 
     def _answer(self, output: Output) -> None:
         self._answered = True
-        text = Text(overflow.fit(clean(output.text), self._host) or "(no output)")
+        text = overflow.fit(clean(output.text), self._host) or "(no output)"
+        if self._ignored:
+            names = one_line(", ".join(self._ignored), 300)
+            text += f"\n[Ignored, since {self._call.name} has no such argument: {names}]"
         report = Report(
             title=clean(self._title[:500]),
             outcome=clean(output.outcome),
@@ -121,5 +136,5 @@ class _Job:
         )
         details = report.as_details() | output.details
         self._host.record(
-            ToolResult(self._call.id, self._call.name, (text, *output.images), output.is_error, details)
+            ToolResult(self._call.id, self._call.name, (Text(text), *output.images), output.is_error, details)
         )

@@ -64,6 +64,10 @@ class Extension:
         """Whether it may change files in the wake of a call, as a formatter does."""
         return False
 
+    def changed_files(self) -> Iterable[Path]:
+        """What it knows the latest run to have changed, beyond the files that tools reported."""
+        return ()
+
     def mode(self) -> Mode:
         """The session is read-only while any extension says `plan`."""
         return "default"

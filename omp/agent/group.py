@@ -57,6 +57,9 @@ class Group(Extension):
     def changes_unnamed_files(self) -> bool:
         return any(member.changes_unnamed_files() for member in self._members)
 
+    def changed_files(self) -> Iterable[Path]:
+        return [path for member in self._members for path in member.changed_files()]
+
     def mode(self) -> Mode:
         return "plan" if any(member.mode() == "plan" for member in self._members) else "default"
 

@@ -37,6 +37,8 @@ class Setup(Struct, frozen=True):
     log: Log
     model: Model
     frontend: Frontend
+    call_places: asyncio.Semaphore
+    """Bounds the calls that run side by side, over all sessions of the runtime."""
     parent: "Host | None" = None
     """For a helper agent: the session that opened it."""
 
@@ -127,6 +129,10 @@ class Host:
     @property
     def inbox(self) -> Inbox:
         return self._inbox
+
+    @property
+    def call_places(self) -> asyncio.Semaphore:
+        return self._setup.call_places
 
     # Its state
 

@@ -20,6 +20,8 @@ class Access(Struct, frozen=True):
     writes: tuple[Path, ...] = ()
     """Both with links resolved."""
     command: str | None = None
+    cwd: Path | None = None
+    """Where the command starts, if not in the session's folder."""
     confinement: Confinement = Confinement.NONE
     """Where the command would run."""
     purpose: str = ""

@@ -83,7 +83,9 @@ class Session:
         log = Log.create(options.cwd, host.log.artifacts() if options.save else None, host.log.id)
         project = find_project(options.cwd)
         executables.distrust(project.root)
-        setup = Setup(options, project, host.settings, host.client, log, model, frontend, host)
+        setup = Setup(
+            options, project, host.settings, host.client, log, model, frontend, host.call_places, host
+        )
         helper = Session(setup, [extension, *self.extensions.helper_factories()])
         await helper.start()
         return helper

@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import Callable, Mapping
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, Generic, TypeVar, get_args
 
 import msgspec
 from msgspec import Struct
 
+from omp.agent.arguments import respelled, schema_of, unknown_names
 from omp.agent.permissions import Access, Tier
 from omp.agent.report import Step, Touched
 from omp.base.errors import OmpError
@@ -58,6 +59,8 @@ class Tool(Generic[A]):
     tier: Tier = "exec"
     deferred = False
     """Left out of requests until the model looks for it, which keeps them small."""
+    delegates = False
+    """It waits for the calls of other agents, so it takes none of the places that those need."""
     aliases: Mapping[str, str] = {}
     """Other agents' names for its arguments, each with the name here. The schema does not list them."""
     __orig_bases__: Any
@@ -69,12 +72,19 @@ class Tool(Generic[A]):
 
     @cached_property
     def spec(self) -> ToolSpec:
-        return ToolSpec(self.name, self.description, _schema(self._arguments_type))
+        return ToolSpec(self.name, self.description, schema_of(self._arguments_type))
+
+    def respell(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The arguments as the schema spells them. Guards and hooks see them so, whatever the model wrote."""
+        return respelled(arguments, self.spec.parameters, self.aliases)
+
+    def ignored(self, arguments: dict[str, Any]) -> list[str]:
+        """Those of the respelled arguments that have no effect. The result names them."""
+        return list(dict.fromkeys(unknown_names(arguments, self.spec.parameters)))
 
     def parse(self, arguments: dict[str, Any]) -> A:
-        given = {
-            self.aliases.get(name, name): value for name, value in arguments.items() if value is not None
-        }
+        """Validate respelled arguments."""
+        given = {name: value for name, value in arguments.items() if value is not None}
         try:
             parsed: A = msgspec.convert(given, self._arguments_type, strict=False)
         except msgspec.ValidationError as error:
@@ -97,6 +107,10 @@ class Tool(Generic[A]):
         """Whether the call may run beside others of its turn."""
         return self.tier == "read"
 
+    def polls(self, arguments: A) -> bool:
+        """Whether the call waits for something outside, so that repeating it is no sign of being stuck."""
+        return False
+
     async def run(self, arguments: A, context: ToolContext) -> Output:
         raise NotImplementedError
 
@@ -116,38 +130,12 @@ class ToolUse(Struct, frozen=True):
 
     @classmethod
     def of(cls, call: ToolCall, tool: Tool[Any]) -> "ToolUse":
+        call = msgspec.structs.replace(call, arguments=tool.respell(call.arguments))
+        if "\0" in str(call.arguments.get("path")) + str(call.arguments.get("command")):
+            raise OmpError("A path or command cannot contain a NUL character.")
         arguments = tool.parse(call.arguments)
         title = f"{tool.name} {tool.subject(arguments)}".rstrip()
         return cls(call, tool, arguments, title, tool.access(arguments))
 
     def amended(self, arguments: dict[str, Any]) -> "ToolUse":
         return ToolUse.of(msgspec.structs.replace(self.call, arguments=arguments), self.tool)
-
-
-@cache
-def _schema(arguments_type: Any) -> dict[str, Any]:
-    references, definitions = msgspec.json.schema_components([arguments_type], ref_template="{name}")
-    return _plain_schema(references[0], definitions)
-
-
-def _plain_schema(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
-    """Inline references and drop nulls, titles and defaults: small, and accepted by every provider."""
-    if "$ref" in schema:
-        schema = {
-            key: value for key, value in definitions[schema["$ref"]].items() if key != "description"
-        } | schema
-    if len(choices := [option for option in schema.get("anyOf", ()) if option != {"type": "null"}]) == 1:
-        schema = {key: value for key, value in schema.items() if key != "anyOf"}
-        schema = _plain_schema(choices[0], definitions) | schema
-    plain = {
-        key: value for key, value in schema.items() if key not in ("$ref", "title", "default") and value != []
-    }
-    if "enum" in plain:
-        plain["type"] = "string"
-    if "items" in plain:
-        plain["items"] = _plain_schema(plain["items"], definitions)
-    if "properties" in plain:
-        plain["properties"] = {
-            name: _plain_schema(item, definitions) for name, item in plain["properties"].items()
-        }
-    return plain

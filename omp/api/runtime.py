@@ -28,6 +28,8 @@ from omp.llm.connections import Connections
 from omp.llm.messages import Usage
 from omp.llm.request import Model
 
+MAX_CALLS_AT_ONCE = 32
+
 
 class Runtime:
     """One for each process or embedding program. Its sessions share budget, secrets and connections.
@@ -49,6 +51,7 @@ class Runtime:
         self._flags = dict(flags or {})
         self._raw_sse = raw_sse
         self._connections = Connections()
+        self._call_places = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
         self._sessions: dict[Session, Sequence[Factory]] = {}
         """Each with the extensions that it was given."""
 
@@ -114,7 +117,7 @@ class Runtime:
         except BaseException:
             log.close()
             raise
-        return Setup(options, settings.project, settings, client, log, model, frontend)
+        return Setup(options, settings.project, settings, client, log, model, frontend, self._call_places)
 
 
 def _log_discarded(host: Host, model: Model, usage: Usage) -> None:

@@ -45,6 +45,7 @@ class SendMessage(Tool[MessageArguments]):
         "Send another agent something that it needs now, such as an interface you changed or a file you "
         "are about to edit."
     )
+    delegates = True
     tier = "read"
 
     def __init__(self, host: Host, sender: Peer, members: Mapping[str, Peer]) -> None:
@@ -54,6 +55,9 @@ class SendMessage(Tool[MessageArguments]):
 
     def subject(self, arguments: MessageArguments) -> str:
         return f"{arguments.to}: {arguments.text}"
+
+    def polls(self, arguments: MessageArguments) -> bool:
+        return arguments.wait
 
     async def run(self, arguments: MessageArguments, context: ToolContext) -> Output:
         sender = self._sender

@@ -38,6 +38,7 @@ class Task(Tool[TaskArguments]):
         "Run subagents in parallel and get their reports, for large searches or independent work. They "
         "see none of this conversation, so make each task complete. Agents:"
     )
+    delegates = True
     tier = "read"  # each call that a subagent makes is judged by itself
 
     def __init__(self, host: Host, kinds: dict[str, Kind], delegate: Delegate) -> None:

@@ -8,10 +8,12 @@ import os
 import pty
 import random
 import select
+import shutil
 import signal
 import statistics
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import termios
 import time
@@ -110,6 +112,40 @@ class Lane:
             "resume ms": resumed * 1e3,
         }
 
+    def task(self) -> Figures:
+        """A small bug fix in the standard library's argparse. What is sent is what the user pays for."""
+        library = Path(sysconfig.get_path("stdlib"))
+        source = (library / "argparse.py").read_text()
+        (self.work / "argparse.py").write_text(source.replace("invalid choice:", "improper choice:", 1))
+        shutil.copy(library / "test/test_argparse.py", self.work)
+        test = f"{sys.executable} -B -m unittest -v test_argparse"
+        steps = [
+            "ls",
+            "git status --short",
+            f"{test} 2>&1",
+            "grep -n 'def ' argparse.py",
+            "grep -n -B8 -A8 improper argparse.py",
+            "sed -i 's/improper/invalid/' argparse.py",
+            f"{test} 2>&1",
+            "sed -n 1380,1620p argparse.py",
+            "grep -n invalid test_argparse.py",
+            f"{sys.executable} -m py_compile argparse.py",
+            f"{test} 2>&1",
+            "rm -rf __pycache__; git status --short",
+        ]
+        self.run(
+            [*self.agent.ask, "Fix the failing test."],
+            [*(Reply(calls=[self.agent.shell(line)]) for line in steps), Reply([END])],
+        )
+        requests = self.model.requests
+        needed = [(3, b"FAILED (failures="), (3, b"improper"), (7, b"\\nOK"), (8, b"_handle_conflict_error")]
+        if lost := [text for number, text in needed if text not in requests[number].body]:
+            raise RuntimeError(f"the model never got {lost}")
+        return {
+            "bug fix KB sent": sum(len(r.body) for r in requests) / 1e3,
+            "bug fix last request KB": len(requests[-1].body) / 1e3,
+        }
+
     def repl(self) -> Figures:
         """Time until the terminal is raw and a typed word is drawn by the agent itself."""
         start = time.perf_counter()
@@ -140,7 +176,8 @@ class Lane:
 
 
 WORKLOADS: dict[str, Callable[[Lane], Figures]] = {
-    work.__name__: work for work in (Lane.version, Lane.oneshot, Lane.repl, Lane.stream, Lane.tools)
+    work.__name__: work
+    for work in (Lane.version, Lane.oneshot, Lane.repl, Lane.stream, Lane.tools, Lane.task)
 }
 
 
@@ -172,7 +209,7 @@ def main() -> None:
     parser.add_argument(
         "--peers", type=lambda p: Path(p).resolve(), required=True, help="folder that holds node_modules"
     )
-    parser.add_argument("--agents", default="omp,oh-my-pi,pi,opencode,codex")
+    parser.add_argument("--agents", default="omp,omp-default,oh-my-pi,pi,opencode,codex")
     parser.add_argument("--only", default=",".join(WORKLOADS))
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--scale", type=int, default=1, help="multiplies deltas and tool rounds")
@@ -190,9 +227,9 @@ def main() -> None:
         print(json.dumps(table))
         return
     names = args.agents.split(",")
-    print(f"{'median':22}" + "".join(f"{name:>11}" for name in names))
+    print(f"{'median':22}" + "".join(f"{name:>12}" for name in names))
     for label, row in table.items():
-        print(f"{label:22}" + "".join(f"{row[n]:11.1f}" if n in row else f"{'-':>11}" for n in names))
+        print(f"{label:22}" + "".join(f"{row[n]:12.1f}" if n in row else f"{'-':>12}" for n in names))
 
 
 if __name__ == "__main__":

@@ -58,9 +58,11 @@ def agents(url: str, omp: str, peers: Path, work: Path) -> dict[str, Agent]:
         [projects."{work}"]
         trust_level = "trusted"
     """
-    ours = ["chat", *pick, "--approval-mode", "yolo"]
+    usual = ["chat", *pick]
+    ours = [*usual, "--approval-mode", "yolo"]
     return {
         "omp": Agent([omp], {".omp/models.yml": models}, [*ours, "-p"], [*ours, "-c", "-p"], ours),
+        "omp-default": Agent([omp], {".omp/models.yml": models}, [*usual, "-p"], [*usual, "-c", "-p"], usual),
         "oh-my-pi": Agent(
             [str(bins / "omp")],
             {".omp/agent/models.yml": models},
