@@ -252,7 +252,7 @@ def test_a_dumb_terminal_gets_no_control_sequences(user, model):
     model.play([call("write", path="a", content="x\n"), say("**Done.**")])
     terminal = user.repl("--approval-mode", "always-ask", env={"TERM": "dumb"})
     terminal.enter("go")
-    terminal.wait_for("Allow this?")
+    terminal.wait_for("give a letter")
     terminal.enter("y")
     terminal.wait_for("Done.")
     terminal.press(CTRL_D)

@@ -7,6 +7,9 @@ import pyte
 
 ESC, ENTER, TAB, UP, DOWN, ALT_UP, ALT_ENTER = "\x1b", "\r", "\t", "\x1b[A", "\x1b[B", "\x1b[1;3A", "\x1b\r"
 CTRL_C, CTRL_D, CTRL_G, CTRL_Q, CTRL_R = "\x03", "\x04", "\x07", "\x11", "\x12"
+CTRL_B, CTRL_O, CTRL_S, CTRL_V, SHIFT_TAB = "\x02", "\x0f", "\x13", "\x16", "\x1b[Z"
+PAUSING = "one moment…"
+"""A question is shown, and does not take keys yet."""
 
 
 class _Screen(pyte.Screen):
@@ -37,6 +40,16 @@ class Terminal:
         return "\n".join(line.rstrip() for line in lines).rstrip()
 
     def press(self, keys):
+        """Type as a user who has seen the screen. To spare the pause before a question, turn to it."""
+        self.pump(0)
+        if self.emulator.cursor.hidden:  # in the middle of a redraw
+            self.pump(0.1)
+        if PAUSING in self.text:
+            self.type_blindly(CTRL_S)
+            self.wait_gone(PAUSING)
+        self.type_blindly(keys)
+
+    def type_blindly(self, keys):
         data = keys.encode(errors="surrogateescape")
         for start in range(0, len(data), 1024):
             self.child.send(data[start : start + 1024])

@@ -5,6 +5,8 @@ import shutil
 from collections.abc import Callable
 from typing import Self, TextIO
 
+from msgspec import Struct
+
 from omp.agent.events import (
     Event,
     MessageAdded,
@@ -17,6 +19,7 @@ from omp.agent.events import (
     ToolStarted,
 )
 from omp.agent.report import report_of
+from omp.base import secrets
 from omp.base.text import compact_number, one_line, printable, strip_colours
 from omp.frontends.render.markdown import MarkdownStream
 from omp.frontends.render.style import (
@@ -42,11 +45,19 @@ from omp.llm.reply import Delta
 PROMPT_LINES = 12
 DIFF_LINES = 40
 OUTPUT_LINES = 4
+KEPT_OUTPUT_CHARS = 200_000
+EXCERPT_CHARS = 2000
 _NOTICE_STYLES = {
     "info": ("", (DIM,)),
     "warning": (paint("! ", BOLD, YELLOW), ()),
     "error": (paint("✗ ", RED), (RED,)),
 }
+
+
+class _RunningCall(Struct):
+    tool: str
+    title: str
+    output: str = ""
 
 
 class Renderer:
@@ -61,7 +72,7 @@ class Renderer:
         self._streaming = ""
         self._streamed = False
         self._preparing = ("", 0)
-        self._running: dict[str, tuple[str, str]] = {}
+        self._running: dict[str, _RunningCall] = {}
         self._progress: dict[str, str] = {}
         self._last_block = ""
         self._diff_above = ""
@@ -98,10 +109,12 @@ class Renderer:
                 self._running.pop(result.tool_call_id, None)
                 self._block("tool", self._result(result))
             case ToolStarted(call, title):
-                self._running[call.id] = (title, "")
+                self._running[call.id] = _RunningCall(call.name, title)
             case ToolProgress(call_id, text) if call_id in self._running:
-                title, output = self._running[call_id]
-                self._running[call_id] = (title, (output + text)[-2000:])
+                running = self._running[call_id]
+                running.output += text
+                if len(running.output) > 2 * KEPT_OUTPUT_CHARS:
+                    running.output = f"[… earlier output]\n{running.output[-KEPT_OUTPUT_CHARS:]}"
             case Progress(key, text):
                 self._progress[key] = text
                 self._progress = {key: text for key, text in self._progress.items() if text}
@@ -120,13 +133,24 @@ class Renderer:
         tool, size = self._preparing
         if tool:
             rows.append(paint(f"○ {one_line(tool)} · {compact_number(size)} characters", DIM))
-        for title, output in self._running.values():
-            rows += [f"{paint('○', YELLOW)} {self._title(title)}", *self._excerpt(output)]
+        for call in self._running.values():
+            rows.append(f"{paint('○', YELLOW)} {self._title(call.title)}")
+            rows += self._excerpt(call.output[-EXCERPT_CHARS:])
         for text in self._progress.values():
             rows += self._excerpt(text)
         # The blank line that will stand above them once they are finished, so that nothing jumps.
         follows_on = self._last_block in ("", self._streaming if self._stream else "tool")
         return rows if follows_on or not rows else ["", *rows]
+
+    def runs(self, tool: str) -> bool:
+        return any(call.tool == tool for call in self._running.values())
+
+    def running_calls(self) -> list[View]:
+        """Each with its output so far."""
+        return [
+            View(f"{call.title} (still running)", secrets.mask(strip_colours(call.output)).rstrip())
+            for call in self._running.values()
+        ]
 
     def prompt(self, typed: str) -> None:
         lines = [line[:2000] for line in _clipped(printable(typed).split("\n"), PROMPT_LINES)]

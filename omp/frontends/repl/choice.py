@@ -1,12 +1,17 @@
 """A question while it is being answered."""
 
 import asyncio
+import time
+from collections.abc import Callable
 
 from omp.agent.frontend import Answer, Option, Question
 from omp.base.text import printable
 from omp.frontends.render.style import BOLD, CYAN, DIM, clip, paint, wrap
 
 MAX_LABEL_COLUMNS = 400
+READING_SECONDS = 0.5
+"""Keys that come sooner after a question were on their way before it was seen."""
+TYPING_PAUSE_SECONDS = 0.8
 
 
 class Choice:
@@ -15,7 +20,19 @@ class Choice:
     def __init__(self, question: Question) -> None:
         self.question = question
         self.answer: asyncio.Future[Answer | None] = asyncio.get_running_loop().create_future()
+        self.listening = False
+        """Until then, keys belong to the user's own message."""
+        self.shown_at = time.monotonic()
         self._selected = 0
+
+    async def wait_until(self, is_quiet: Callable[[], bool]) -> None:
+        """Return once the keys are free for the question, or it no longer needs that."""
+        while not (self.listening or self.answer.done() or is_quiet()):
+            await asyncio.wait([self.answer], timeout=0.05)
+
+    def is_handle(self, typed: str) -> bool:
+        """Whether this is the letter or number of an option, and so no message for the model."""
+        return typed.strip().lower() in map(self._handle, self.question.options)
 
     def move(self, step: int) -> None:
         self._selected += step
@@ -57,7 +74,7 @@ class Choice:
         rows = wrap(
             _label(option, MAX_LABEL_COLUMNS), width - 1, f"❯{self._handle(option):>2}  ", " " * 5, hard=True
         )
-        return [paint(row, CYAN) for row in rows]
+        return [paint(row, CYAN if self.listening else DIM) for row in rows]
 
     def _handle(self, option: Option) -> str:
         return option.shortcut or str(self.question.options.index(option) + 1)

@@ -1,5 +1,6 @@
 """What each key does."""
 
+import time
 from typing import TYPE_CHECKING
 
 from prompt_toolkit.application import Application
@@ -9,44 +10,63 @@ from prompt_toolkit.keys import Keys
 
 from omp.agent.inbox import Timing
 from omp.base.text import clean
+from omp.frontends.repl import dropped
 
 if TYPE_CHECKING:
     from omp.frontends.repl.screen import Screen
 
 LEAVING = "Ctrl-C again leaves omp"
+REWINDING = "Esc again opens /rewind"
+DOUBLE_PRESS_SECONDS = 1.0
 MEANINGS = {
     "Enter": "send; while the model works, steer it",
     "Ctrl-Q": "send as a follow-up, once the work ends",
     "Alt-Up": "take the newest queued message back",
-    "Alt-Enter": "new line (or end a line with \\)",
+    "Shift-Enter": "new line (also Alt-Enter, Ctrl-J, or \\ and Enter)",
     "Esc, Ctrl-C": "stop the reply or the tool",
+    "Esc Esc": "go back to an earlier prompt",
+    "Shift-Tab": "switch plan mode",
+    "Ctrl-O": "print the last call's whole output; again, the one before",
+    "Ctrl-B": "let the running command go on as a job",
+    "Ctrl-V": "paste an image",
+    "Ctrl-S": "set the draft aside to answer a question",
     "Tab": "complete a /command or an @file",
     "Up, Ctrl-R": "browse or search earlier input",
     "Ctrl-G": "write in $EDITOR",
     "Ctrl-D": "leave",
 }
+_editing = ~is_searching
 
 
 def bindings(screen: "Screen") -> KeyBindings:
     keys = KeyBindings()
-    buffer = screen.buffer
-    owner = screen.owner
-    editing = ~is_searching
-    choosing = Condition(lambda: screen.choice is not None)
+    _bind_writing(keys, screen)
+    _bind_stopping(keys, screen)
+    _bind_session(keys, screen)
+    return keys
 
+
+def _bind_writing(keys: KeyBindings, screen: "Screen") -> None:
+    buffer = screen.buffer
+    answering = Condition(lambda: screen.answering is not None)
     pasted_block = ""
 
     def send(timing: Timing) -> None:
         if text := clean(buffer.text).strip():
             buffer.reset(append_to_history=True)
             # A pasted block that happens to start with `/` or `!` is text.
-            owner.submit(text, timing, literal=bool(pasted_block) and text.startswith(pasted_block))
+            literal = bool(pasted_block) and text.startswith(pasted_block)
+            screen.owner.submit(dropped.with_mentions(text), timing, literal=literal)
 
-    @keys.add("enter", filter=editing)
+    @keys.add("enter", filter=_editing)
     def _enter(event: KeyPressEvent) -> None:
         completing = buffer.complete_state and buffer.complete_state.current_completion
-        if screen.choice:
-            screen.choice.accept(clean(buffer.text))
+        if screen.choice and screen.keyboard.in_burst:
+            buffer.insert_text("\n")
+        elif screen.answering:
+            screen.answer(clean(buffer.text))
+        elif screen.choice and screen.choice.is_handle(buffer.text):
+            screen.hold_early_answer()
         elif completing and not buffer.text.startswith("/"):
             buffer.insert_text(" ")
         elif buffer.document.text_before_cursor.endswith("\\"):
@@ -55,41 +75,76 @@ def bindings(screen: "Screen") -> KeyBindings:
         else:
             send(Timing.STEER)
 
-    @keys.add("c-q", filter=editing & ~choosing, eager=True)
+    @keys.add("c-q", filter=_editing & ~answering, eager=True)
     def _follow_up(event: KeyPressEvent) -> None:
         send(Timing.FOLLOW_UP)
 
-    @keys.add("escape", "enter", filter=editing)
+    @keys.add("c-j", filter=_editing)
+    @keys.add("escape", "enter", filter=_editing)
     def _new_line(event: KeyPressEvent) -> None:
         buffer.insert_text("\n")
 
-    @keys.add("escape", "up", filter=editing)
-    @keys.add("s-up", filter=editing)
-    def _take_back(event: KeyPressEvent) -> None:
-        owner.take_back()
+    @keys.add("c-s", filter=_editing)
+    def _turn_to_question(event: KeyPressEvent) -> None:
+        screen.turn_to_question()
 
-    @keys.add("up", filter=choosing)
-    @keys.add("down", filter=choosing)
+    @keys.add("up", filter=answering)
+    @keys.add("down", filter=answering)
     def _select(event: KeyPressEvent) -> None:
-        if screen.choice:
-            screen.choice.move(-1 if event.key_sequence[0].key == Keys.Up else 1)
+        if screen.answering:
+            screen.answering.move(-1 if event.key_sequence[0].key == Keys.Up else 1)
+
+    @keys.add("c-g", filter=_editing)
+    @keys.add("c-x", "c-e", filter=_editing)
+    def _editor(event: KeyPressEvent) -> None:
+        buffer.open_in_editor()
+
+    @keys.add("c-v", filter=_editing & ~answering)
+    def _paste_image(event: KeyPressEvent) -> None:
+        screen.owner.paste_image()
+
+    @keys.add(Keys.BracketedPaste, filter=_editing)
+    def _paste(event: KeyPressEvent) -> None:
+        nonlocal pasted_block
+        text = clean(event.data).replace("\r\n", "\n").replace("\r", "\n")
+        is_prompt = not (screen.answering or buffer.text.startswith(("/", "!")))
+        if is_prompt and not text:  # what some terminals make of an image
+            screen.owner.paste_image()
+        elif is_prompt and (mentions := dropped.as_mentions(text)):
+            screen.insert_word(mentions)
+        else:
+            if "\n" in text.strip() and not buffer.text.strip():
+                pasted_block = text.strip().partition("\n")[0] + "\n"
+            buffer.insert_text(text)
+
+
+def _bind_stopping(keys: KeyBindings, screen: "Screen") -> None:
+    buffer = screen.buffer
+    owner = screen.owner
+    escaped_at = 0.0
 
     def stop() -> bool:
         """Dismiss a question and stop the work; say whether there was either."""
         occupied = owner.busy or screen.choice is not None
         owner.abort()  # first, or the run would take the dismissal for an answer and go on
-        if screen.choice:
-            screen.choice.settle(None)
+        screen.dismiss()
         return occupied
 
-    @keys.add("escape", filter=editing)
+    @keys.add("escape", filter=_editing)
     def _escape(event: KeyPressEvent) -> None:
+        nonlocal escaped_at
         if has_completions():
             buffer.cancel_completion()
+        elif stop() or buffer.text:
+            escaped_at = 0
+        elif screen.hint == REWINDING and time.monotonic() - escaped_at < DOUBLE_PRESS_SECONDS:
+            screen.hint = ""
+            owner.submit("/rewind", Timing.STEER)
         else:
-            stop()
+            escaped_at = time.monotonic()
+            screen.flash(REWINDING, DOUBLE_PRESS_SECONDS)
 
-    @keys.add("c-c", filter=editing)
+    @keys.add("c-c", filter=_editing)
     def _interrupt(event: KeyPressEvent) -> None:
         if stop():
             return
@@ -100,32 +155,35 @@ def bindings(screen: "Screen") -> KeyBindings:
         else:
             screen.hint = LEAVING
 
-    @keys.add("c-d", filter=editing & Condition(lambda: not buffer.text))
+    @keys.add("c-d", filter=_editing & Condition(lambda: not buffer.text))
     def _leave(event: KeyPressEvent) -> None:
         screen.exit()
-
-    @keys.add("c-g", filter=editing)
-    @keys.add("c-x", "c-e", filter=editing)
-    def _editor(event: KeyPressEvent) -> None:
-        buffer.open_in_editor()
 
     @keys.add("c-z")
     def _suspend(event: KeyPressEvent) -> None:
         event.app.suspend_to_background()
 
-    @keys.add(Keys.BracketedPaste, filter=editing)
-    def _paste(event: KeyPressEvent) -> None:
-        nonlocal pasted_block
-        text = clean(event.data).replace("\r\n", "\n").replace("\r", "\n")
-        if "\n" in text.strip() and not buffer.text.strip():
-            pasted_block = text.strip().partition("\n")[0] + "\n"
-        buffer.insert_text(text)
 
-    def forget_hint(_: object) -> None:
-        screen.hint = ""
+def _bind_session(keys: KeyBindings, screen: "Screen") -> None:
+    owner = screen.owner
 
-    buffer.on_text_changed += forget_hint
-    return keys
+    @keys.add("escape", "up", filter=_editing)
+    @keys.add("s-up", filter=_editing)
+    def _take_back(event: KeyPressEvent) -> None:
+        owner.take_back()
+
+    @keys.add("s-tab", filter=_editing & ~has_completions & Condition(lambda: screen.choice is None))
+    def _switch_mode(event: KeyPressEvent) -> None:
+        owner.switch_mode()
+
+    @keys.add("c-o", filter=_editing)
+    def _print_call(event: KeyPressEvent) -> None:
+        owner.print_call(again=event.is_repeat)
+
+    # At other times it moves the cursor, as in a shell.
+    @keys.add("c-b", filter=_editing & Condition(lambda: owner.runs_command))
+    def _background(event: KeyPressEvent) -> None:
+        owner.submit("/background", Timing.STEER)
 
 
 def make_escape_prompt(app: Application[None]) -> None:

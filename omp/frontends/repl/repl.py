@@ -2,7 +2,9 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Coroutine, Iterable
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from contextvars import ContextVar
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -18,23 +20,28 @@ from omp.agent.events import (
     RunEnded,
     RunStarted,
     Shown,
+    ToolStarted,
 )
 from omp.agent.frontend import Answer, Frontend, Question
 from omp.agent.inbox import Timing
-from omp.agent.session import Session
+from omp.agent.session import SHELL_ESCAPE, Session
 from omp.agent.settings import HIDE_THINKING
-from omp.base import paths, secrets
+from omp.base import paths, secrets, storage
+from omp.base.errors import OmpError
+from omp.base.ids import short_id
 from omp.base.reporting import explain
 from omp.base.version import VERSION
 from omp.frontends.help import help_command
 from omp.frontends.launch import Launch
 from omp.frontends.render.renderer import Renderer
 from omp.frontends.render.style import CYAN, DIM, paint, summary
-from omp.frontends.repl import keys
+from omp.frontends.repl import clipboard, dropped, keys
+from omp.frontends.repl.attention import Attention
 from omp.frontends.repl.completion import InputCompleter
 from omp.frontends.repl.plain import PlainScreen
 from omp.frontends.repl.screen import Screen
 from omp.frontends.repl.status import StatusLine
+from omp.frontends.repl.transcript import Transcript
 from omp.llm.messages import UserMessage, View
 
 if TYPE_CHECKING:
@@ -44,6 +51,17 @@ REPLAYED_PROMPTS = 3
 MAX_CHIPS = 6
 SYNONYMS = {"/clear": "/new", "/quit": "/exit"}
 """What other agents have taught people to type."""
+EXPECTING_SECONDS = 1.5
+
+
+class _Invocation(msgspec.Struct):
+    """A slash command that the user typed, as the tasks that it starts see it."""
+
+    attended_at: float
+    under_way: bool = True
+
+
+_invocation: ContextVar[_Invocation | None] = ContextVar("invocation", default=None)
 
 
 class Repl(Frontend):
@@ -62,9 +80,17 @@ class Repl(Frontend):
         self._renderer = Renderer(self.screen.write, self.screen.width)
         self._tasks: set[asyncio.Task[None]] = set()
         self._status = StatusLine()
-        self._queued = self._browsing = False
-        self._unechoed = self._echoed = ""
-        self._commands_under_way = 0
+        self._attention = Attention(self.screen.tell_terminal, launch.options.cwd.name)
+        self._transcript = Transcript(
+            lambda: self.session.host, self._renderer.running_calls, self.screen.tell_terminal
+        )
+        self._switching_mode = asyncio.Lock()
+        self._queued = False
+        self._browsing = False
+        self._unechoed = ""
+        self._echoed = ""
+        self._calls_back = 0
+        self._shell_escapes = 0
 
     async def run(self, prompt: str, *, pick: bool) -> None:
         """The prompt comes first, and takes input while the session opens behind it."""
@@ -85,6 +111,7 @@ class Repl(Frontend):
                 await self._close()
             if self._runtime:
                 await self._runtime.close()
+            self._attention.close()
             self.screen.flush()
 
     async def _close(self) -> None:
@@ -99,17 +126,21 @@ class Repl(Frontend):
     def commands(self) -> Iterable[Command]:
         yield help_command(lambda: self.session, keys.MEANINGS)
         yield Command("exit", "Leave omp", self._exit)
+        yield from self._transcript.commands()
 
     def on_event(self, event: Event) -> None:
         self._status.on_event(event)
         match event:
             case RunStarted():
-                self._renderer.hide_thinking = self.session.host.settings[HIDE_THINKING]
+                self._read_settings()
                 self._spawn(self._animate())
+            case ToolStarted():
+                self._calls_back = 0
             case InputRestored(text):
                 self.screen.restore(text)
             case ChipsChanged(chips):
                 self._queued = bool(chips)
+        self._attention.on_event(event)
         if not self._shown_as_command(event):
             self._renderer.on_event(event)
         self.screen.refresh()
@@ -121,11 +152,21 @@ class Repl(Frontend):
                 self._renderer.view(detail)
             else:  # a single line comes and goes with the question; the call's own line will repeat it
                 question = msgspec.structs.replace(question, title=f"{detail.title}\n{question.title}")
-        self._browsing = self._commands_under_way > 0 and not question.tool_call_id
+        invocation = _invocation.get()
+        expected = False
+        if invocation and invocation.under_way and not question.tool_call_id:
+            self._browsing = True
+            confirms = any(option.shortcut for option in question.options)
+            expected = not confirms and time.monotonic() - invocation.attended_at < EXPECTING_SECONDS
+        else:
+            self._attention.question_waits(question.title)
         try:
-            return await self.screen.ask(question)
+            return await self.screen.ask(question, expected=expected)
         finally:
             self._browsing = False
+            self._attention.carry_on()
+            if invocation:
+                invocation.attended_at = time.monotonic()
 
     async def edit(self, text: str) -> str | None:
         return await self.screen.edit(text)
@@ -136,7 +177,11 @@ class Repl(Frontend):
     def busy(self) -> bool:
         return self._opened.is_set() and self.session.host.running
 
-    # Each of these three acts in a task, which keeps keys in the order of typing.
+    @property
+    def runs_command(self) -> bool:
+        return self._shell_escapes > 0 or self._renderer.runs("bash")
+
+    # Each of these acts in a task, which keeps keys in the order of typing.
 
     def submit(self, text: str, timing: Timing, *, literal: bool = False) -> None:
         if literal:
@@ -150,6 +195,19 @@ class Repl(Frontend):
 
     def take_back(self) -> None:
         self._spawn(self._when_open(lambda: self.session.restore_input(newest_only=True)))
+
+    def switch_mode(self) -> None:
+        self._spawn(self._reporting(self._switch_mode))
+
+    def print_call(self, *, again: bool) -> None:
+        async def show() -> None:
+            self._calls_back = self._calls_back + 1 if again else 1
+            self.on_event(Shown(self._transcript.call(self._calls_back)))
+
+        self._spawn(self._reporting(show))
+
+    def paste_image(self) -> None:
+        self._spawn(self._reporting(self._paste_image))
 
     def live(self) -> list[str]:
         chips = self.session.host.inbox.chips if self._opened.is_set() else ()
@@ -172,13 +230,18 @@ class Repl(Frontend):
         self._status = StatusLine()
         self._opened.set()
         host = session.host
-        self._renderer.hide_thinking = host.settings[HIDE_THINKING]
+        self._read_settings()
+        self._attention.carry_on()
         place = paths.display(host.cwd)
         state = f"resumed {host.log.id[-12:]}" if host.log.messages else "/help lists commands and keys"
         self._renderer.gap()
         self._renderer.view(View(f"omp {VERSION} · {place} · {state}", style="line"))
         for event in session.replay(REPLAYED_PROMPTS):
             self._renderer.on_event(event)
+
+    def _read_settings(self) -> None:
+        settings = self.session.host.settings
+        self._renderer.hide_thinking = settings[HIDE_THINKING]
 
     async def _begin(self, prompt: str, pick: bool) -> None:
         if pick:
@@ -191,12 +254,37 @@ class Repl(Frontend):
         await self._opened.wait()
         action()
 
+    async def _reporting(self, action: Callable[[], Awaitable[None]]) -> None:
+        await self._opened.wait()
+        try:
+            await action()
+        except (OmpError, OSError) as error:
+            self.on_event(Notice("error", explain(error)))
+        self.screen.refresh()
+
+    async def _switch_mode(self) -> None:
+        async with self._switching_mode:
+            host = self.session.host
+            await host.set_mode("default" if self.session.extensions.mode() == "plan" else "plan")
+
+    async def _paste_image(self) -> None:
+        data = await clipboard.image()
+        if data is None:
+            raise OmpError("The clipboard has no image. (On Linux, reading it needs wl-clipboard or xclip.)")
+        path = self.session.host.log.artifacts() / f"pasted-{short_id()}.png"
+        storage.write_private(path, data)
+        assert isinstance(self.screen, Screen)
+        self.screen.insert_word(f"{dropped.mention(paths.display(path))} ")
+
     async def _submit(self, text: str, timing: Timing) -> None:
         await self._opened.wait()
         if text in SYNONYMS and text[1:] not in self.session.commands():
             text = SYNONYMS[text]
         self._unechoed = text if text.startswith("/") else ""
-        self._commands_under_way += 1
+        invocation = _Invocation(time.monotonic(), under_way=text.startswith("/"))
+        _invocation.set(invocation)
+        if text.startswith(SHELL_ESCAPE):
+            self._shell_escapes += 1
         try:
             if switch := await self.session.submit(text, timing):
                 await self._switch(switch)
@@ -204,7 +292,9 @@ class Repl(Frontend):
             self.on_event(Notice("error", explain(error)))
             if "\n" in text:  # a single line is one Up away; a long text should not seem lost
                 self.screen.restore(text)
-        self._commands_under_way -= 1
+        invocation.under_way = False
+        if text.startswith(SHELL_ESCAPE):
+            self._shell_escapes -= 1
         self._unechoed = ""
         self.screen.refresh()
 

@@ -1,8 +1,10 @@
 """The terminal: finished lines go to scrollback once; below them, a small area is redrawn."""
 
 import asyncio
+import math
 import sys
 import time
+from contextlib import suppress
 from typing import Any, Protocol
 
 from prompt_toolkit.application import run_in_terminal
@@ -32,12 +34,12 @@ from omp.base.text import printable, strip_colours
 from omp.frontends.render.style import DIM, RED, paint, summary, wants_colour
 from omp.frontends.repl import keys
 from omp.frontends.repl.application import InlineApplication
-from omp.frontends.repl.choice import Choice
+from omp.frontends.repl.choice import READING_SECONDS, TYPING_PAUSE_SECONDS, Choice
 from omp.frontends.repl.history import PrivateHistory
+from omp.frontends.repl.keyboard import Keyboard
 
 INPUT_ROWS = 10
 QUESTION_ROWS = 14
-TYPING_PAUSE_SECONDS = 0.8
 _STYLE = {
     "mark": "ansicyan bold",
     "completion-menu": "bg:default fg:default",
@@ -50,9 +52,14 @@ _STYLE = {
 class Owner(Protocol):
     @property
     def busy(self) -> bool: ...
+    @property
+    def runs_command(self) -> bool: ...
     def submit(self, text: str, timing: Timing, *, literal: bool = False) -> None: ...
     def abort(self) -> None: ...
     def take_back(self) -> None: ...
+    def switch_mode(self) -> None: ...
+    def print_call(self, *, again: bool) -> None: ...
+    def paste_image(self) -> None: ...
     def live(self) -> list[str]: ...
     def status(self) -> str: ...
 
@@ -64,16 +71,19 @@ class Screen:
         self.hint = ""
         """Stands in for the status line until the next key."""
         self._colour = wants_colour(sys.stdout)
-        self._last_typed = 0.0
-        self._draft = Document()
+        self._set_aside = Document()
+        """The draft, while the editor holds an answer."""
+        self._early_answer = ""
+        self.keyboard = Keyboard()
         self.buffer = Buffer(
             history=PrivateHistory(),
             completer=completer,
-            complete_while_typing=Condition(lambda: self.choice is None),
+            complete_while_typing=Condition(lambda: self.answering is None),
             tempfile_suffix=".md",
-            on_text_insert=self._note_typing,
+            on_text_changed=self._forget_hint,
         )
         self.app = InlineApplication(
+            input=self.keyboard,
             layout=self._layout(),
             style=Style.from_dict(_STYLE),
             key_bindings=keys.bindings(self),
@@ -88,6 +98,7 @@ class Screen:
         except EOFError:
             pass  # the terminal is gone
         finally:
+            self._close_question()
             self.buffer.append_to_history()  # a draft outlives a closed terminal or a failed start
             self.app.release()
 
@@ -101,6 +112,24 @@ class Screen:
     def write(self, lines: list[str]) -> None:
         self.app.print_above(self._coloured("\n".join(lines)))
 
+    def tell_terminal(self, sequence: str) -> None:
+        with suppress(OSError):  # it may be gone
+            self.app.output.write_raw(sequence)
+            self.app.output.flush()
+
+    def flash(self, hint: str, seconds: float) -> None:
+        def forget() -> None:
+            if self.hint == hint:
+                self.hint = ""
+                self.refresh()
+
+        self.hint = hint
+        asyncio.get_running_loop().call_later(seconds, forget)
+
+    def insert_word(self, word: str) -> None:
+        before = self.buffer.document.char_before_cursor
+        self.buffer.insert_text(f" {word}" if before.strip() else word)
+
     def refresh(self) -> None:
         self.app.invalidate()
 
@@ -109,27 +138,74 @@ class Screen:
 
     def restore(self, text: str) -> None:
         """Put text back in the editor, ahead of the draft."""
-        if self.choice:
-            self._draft = Document("\n\n".join(filter(None, (text, self._draft.text))))
+        if self.answering:
+            self._set_aside = _joined(text, self._set_aside.text)
         else:
-            self.buffer.document = Document("\n\n".join(filter(None, (text, self.buffer.text))))
+            self.buffer.document = _joined(text, self.buffer.text)
 
-    async def ask(self, question: Question) -> Answer | None:
-        # Keys that were meant for the draft must not answer the question.
-        while self.choice or (
-            self.buffer.text and time.monotonic() - self._last_typed < TYPING_PAUSE_SECONDS
-        ):
-            await asyncio.sleep(0.05)
-        self.choice = Choice(question)
-        self._draft = self.buffer.document
-        self.buffer.reset()
+    # Questions. One is shown at once, but gets the keys only when none can be meant for the draft.
+
+    @property
+    def answering(self) -> Choice | None:
+        """The question, if it has the keys."""
+        return self.choice if self.choice and self.choice.listening else None
+
+    async def ask(self, question: Question, *, expected: bool) -> Answer | None:
+        """`expected` is for a list that the user has just asked for, and may already be typing into."""
+        self.choice = choice = Choice(question)
         self.refresh()
         try:
-            return await self.choice.answer
+            if not expected or self._is_writing():
+                choice.shown_at = math.inf  # until it is drawn
+                await choice.wait_until(lambda: self._is_quiet(choice))
+            if self.choice is choice:
+                self.turn_to_question()
+            return await choice.answer
         finally:
-            self.choice = None
-            self.buffer.reset(self._draft)
+            if self.choice is choice:
+                if choice.listening and self.buffer.text and not choice.is_handle(self.buffer.text):
+                    self.restore(self.buffer.text)  # the question was withdrawn in the middle of an answer
+                self._close_question()
+
+    def turn_to_question(self) -> None:
+        if self.choice and not self.choice.listening:
+            self.choice.listening = True
+            self._set_aside = self.buffer.document
+            self.buffer.reset(Document(self._early_answer))
             self.refresh()
+
+    def hold_early_answer(self) -> None:
+        """It may have been meant for another question, so it will need Enter once more."""
+        self._early_answer = self.buffer.text.strip()
+        self.buffer.reset()
+
+    def answer(self, typed: str) -> None:
+        if choice := self.answering:
+            choice.accept(typed)
+            if choice.answer.done():
+                self._close_question()
+
+    def dismiss(self) -> None:
+        if self.choice:
+            self.choice.settle(None)
+            self._close_question()
+
+    def _close_question(self) -> None:
+        if self.answering:
+            self.buffer.reset(self._set_aside)
+        self.choice = None
+        self._early_answer = ""
+        self.refresh()
+
+    def _is_writing(self) -> bool:
+        return bool(self.buffer.text) or self.app.layout.is_searching
+
+    def _is_quiet(self, choice: Choice) -> bool:
+        return (
+            not self._is_writing()
+            and time.monotonic() - choice.shown_at >= READING_SECONDS
+            and self.keyboard.quiet_seconds >= TYPING_PAUSE_SECONDS
+        )
 
     async def edit(self, text: str) -> str | None:
         import click
@@ -156,23 +232,34 @@ class Screen:
         rows = self.owner.live()
         room = max(2, self.app.output.get_size().rows - 2 - min(self.buffer.text.count("\n"), INPUT_ROWS - 1))
         if self.choice:
-            rows += self.choice.rows(self.buffer.text, self.width(), min(room, QUESTION_ROWS))
+            self.choice.shown_at = min(self.choice.shown_at, time.monotonic())
+            typed = self.buffer.text if self.answering else ""
+            rows += self.choice.rows(typed, self.width(), min(room, QUESTION_ROWS))
         return ANSI(self._coloured("\n".join(rows[-room:]).expandtabs(4)) or " ")
 
     def _below(self) -> ANSI:
-        if self.choice:
-            arrows = "↑↓ and Enter, or " if self.choice.question.options else ""
-            text = f"{arrows}{self.choice.hint()} · Esc cancels"
-        else:
-            text = self.hint or self.owner.status()
-        return ANSI(self._coloured(paint(f"  {summary(text, self.width() - 3)}", DIM)))
+        return ANSI(self._coloured(paint(f"  {summary(self._guidance(), self.width() - 3)}", DIM)))
+
+    def _guidance(self) -> str:
+        if self.choice is None:
+            return self.hint or self.owner.status()
+        if not self.choice.listening:
+            return "Enter sends your message · Ctrl-S answers first" if self._is_writing() else "one moment…"
+        if self._early_answer and self.buffer.text == self._early_answer:
+            return "That came very soon, so press Enter again · Esc cancels"
+        arrows = "↑↓ and Enter, or " if self.choice.question.options else ""
+        return f"{arrows}{self.choice.hint()} · Esc cancels"
 
     def _coloured(self, text: str) -> str:
         return text if self._colour else strip_colours(text)
 
-    def _note_typing(self, _: Buffer) -> None:
-        self._last_typed = time.monotonic()
+    def _forget_hint(self, _: Buffer) -> None:
+        self.hint = ""
 
     def _report(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         if error := context.get("exception"):
             self.write([paint(printable(explain(error)), RED)])
+
+
+def _joined(*texts: str) -> Document:
+    return Document("\n\n".join(filter(None, texts)))
