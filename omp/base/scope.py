@@ -13,6 +13,12 @@ class Scope:
     def __init__(self) -> None:
         self.secrets: set[str] | None = None
         """The values to mask; `None` until they are first needed."""
+        self.secrets_by_word: dict[str, set[str]] = {}
+        """Those beyond the first few hundred, under their longest stretch of letters and digits."""
+        self.linked_secrets: set[str] = set()
+        """The files that a link with a secret name leads to."""
+        self.secret_contents: dict[str, tuple[object, bool]] = {}
+        """For a file whose name leaves doubt: its state when it was read, and whether it held a secret."""
         self.project_roots: set[str] = set()
         """The folders in which a sandboxed command could have planted a program."""
         self.executables: dict[str, str | None] = {}

@@ -1,19 +1,22 @@
-"""Masking the keys that omp holds, and text that looks like a key."""
+"""Masking the keys that omp knows, and text that looks like a key."""
 
 import os
 import re
+from collections.abc import Iterable
 from typing import Any
+from urllib.parse import quote
 
-from omp.base import scope
+from omp.base import scope, secretfiles, secretvalues
 
 MASK = "[masked-secret]"
 SHORTEST_SECRET = 8  # shorter values are placeholders such as "ollama", and occur in ordinary text
+MAX_SOUGHT_ONE_BY_ONE = 300
+_WORD = r"[A-Za-z0-9]+"
 _SECRET_VARIABLE_ENDINGS = ("_API_KEY", "_TOKEN", "_SECRET", "_SECRET_KEY", "_ACCESS_KEY", "_PASSWORD")
 _OPAQUE_FIELDS = frozenset({"thinkingSignature", "textSignature", "thoughtSignature"})
 
 # Each pattern is compiled and run only on text that contains its literal hint.
 _PATTERNS = {
-    "sk-": r"\bsk-(?=[\w-]{0,200}\d)[\w-]{20,}",
     "k_live_": r"\b[sr]k_live_\w{16,}",
     "gsk_": r"\bgsk_\w{30,}",
     "xai-": r"\bxai-[A-Za-z0-9]{30,}",
@@ -50,15 +53,62 @@ def register(value: str) -> None:
         _known().add(value)
 
 
+def register_found(values: Iterable[str]) -> None:
+    """Mask the values of a secret file, as they are and as a URL or JSON would spell them."""
+    known = _known()
+    by_word = scope.current().secrets_by_word
+    for value in values:
+        for spelling in {value, quote(value, safe=""), value.replace("\\", "\\\\").replace('"', '\\"')}:
+            if len(known) < MAX_SOUGHT_ONE_BY_ONE or not (words := re.findall(_WORD, spelling)):
+                known.add(spelling)
+            else:
+                by_word.setdefault(max(words, key=len), set()).add(spelling)
+
+
 def mask(text: str) -> str:
-    if len(text) < SHORTEST_SECRET:
+    if len(text) < secretvalues.SHORTEST_PASSWORD:
         return text
-    for value in sorted(_known(), key=len, reverse=True):
+    if "+++ " in text:
+        _learn_from_patches(text)
+    for value in sorted(_known_in(text), key=len, reverse=True):
         text = text.replace(value, MASK)
+    if "sk-" in text:
+        text = re.sub(r"\bsk-[\w-]{20,}", _mask_if_random, text)
+    if "://" in text and "@" in text:
+        text = re.sub(secretvalues.URL_LOGIN, _mask_login, text)
     for hint, pattern in _PATTERNS.items():
         if hint in text:
             text = re.sub(pattern, MASK, text)
     return text
+
+
+def _known_in(text: str) -> list[str]:
+    found = [value for value in tuple(_known()) if value in text]  # a copy, since a thread may add to them
+    if by_word := scope.current().secrets_by_word:
+        for word in set(re.findall(_WORD, text)):
+            found += by_word.get(word, ())
+    return found
+
+
+def _learn_from_patches(text: str) -> None:
+    """`git log -p` also shows what a secret file held before it was changed or deleted."""
+    for patch in re.finditer(r"(?m)^--- (.+)\n\+\+\+ (.+)\n((?:[-+ @\\].*\n?)++)", text):
+        name = (patch[1] if patch[2] == "/dev/null" else patch[2]).partition("\t")[0]
+        if secretfiles.is_always_secret(name):
+            register_found(secretvalues.in_text(re.sub(r"(?m)^(@@.*|.)", "", patch[3]), name))
+
+
+def _mask_if_random(match: re.Match[str]) -> str:
+    """A branch or a CSS class may start as a key does."""
+    return MASK if secretvalues.looks_random(match[0], 10) else match[0]
+
+
+def _mask_login(login: re.Match[str]) -> str:
+    password = secretvalues.password_of(login)
+    if not password:
+        return login[0]
+    before, _, after = login[0].rpartition(password)
+    return before + MASK + after
 
 
 def mask_within(value: Any) -> Any:

@@ -1,0 +1,89 @@
+"""Which files hold credentials, by name and, where the name leaves doubt, by content."""
+
+import os
+import re
+from functools import cache
+from pathlib import Path
+
+from omp.base import scope, secretvalues, storage
+from omp.base.errors import OmpError
+
+SECRET_FOLDERS = frozenset({".ssh", ".aws", ".gnupg", ".kube"})
+MAX_BYTES = 16 << 20
+
+_DATA = r"\.(json|ya?ml|toml|ini|cfg|conf|properties|xml|txt)"
+_ALWAYS = (
+    r"\.env([._-].*)?|.*\.env(\..*)?|\.dev\.vars(\..*)?|[._]netrc|\.pgpass|\.htpasswd|\.git-credentials|"
+    r"\.vault[_-](token|pass.*)|\.dockercfg|(.*\.)?kubeconfig|id_(rsa|dsa|ecdsa|ed25519)([._-].*)?|"
+    rf".*\.(p12|pfx|jks|keystore|ppk|kdbx|secrets?|tfstate(\..*)?)|\.?(secrets|credentials)({_DATA})?"
+)
+_KEY_FILE = r".*\.(pem|key|p8)"
+_SETTINGS_FILE = (
+    r"\.envrc(\..*)?|\.(npmrc|yarnrc(\.yml)?|pypirc|s3cfg|boto|my\.cnf|terraformrc)|pip\.conf|"
+    r".*\.tfvars(\.json)?|local\.settings\.json|env\.(local|dev|prod|production|staging)|"
+    rf"(.*[._-])?(secrets?|credentials|creds|passwords|api[_-]?keys|service[_-]?account(key)?)([._-].*)?{_DATA}"
+)
+_NEVER = (
+    r".*[._-](example|sample|template|tmpl|tpl|dist|schema)(\..*)?|(example|sample|template)\.env|"
+    r".*\.(pub|md|rst|html|[cm]?[jt]sx?|py[ci]?|rb|go|rs|java|swift)"
+)
+_PUBLIC_BLOCK = r"-----BEGIN [A-Z0-9 ]*(CERTIFICATE|PUBLIC KEY|PARAMETERS|CRL|PKCS7)|\A(ssh|ecdsa)-\S+ AAAA"
+
+
+def has_secret_name(name: str) -> bool:
+    """Whether a file of this name may be secret. It is quick enough for each file of a large project."""
+    lowered = name.lower()
+    if not _hint().search(lowered) or re.fullmatch(_NEVER, lowered):
+        return False
+    return any(re.fullmatch(kind, lowered) for kind in (_ALWAYS, _KEY_FILE, _SETTINGS_FILE))
+
+
+def is_always_secret(path: str) -> bool:
+    """Whether the name leaves no doubt."""
+    *folders, name = path.lower().split("/")
+    if not SECRET_FOLDERS.isdisjoint([*folders, name]):
+        return True
+    return has_secret_name(name) and re.fullmatch(_ALWAYS, name) is not None
+
+
+def is_secret(path: str | Path) -> bool:
+    """Whether a file holds credentials. Only an absolute path is opened; any other is judged by its name."""
+    path = str(path)
+    here = scope.current_or_new()
+    if path in here.linked_secrets or is_always_secret(path):
+        return True
+    name = os.path.basename(path).lower()
+    if not has_secret_name(name):
+        return False
+    if not os.path.isabs(path):
+        return True
+    try:
+        status = os.stat(path)
+        state = (status.st_ino, status.st_ctime_ns, status.st_size)
+        if here.secret_contents.get(path, (None,))[0] != state:
+            here.secret_contents[path] = (state, holds_secret(name, text_of(path)))
+    except FileNotFoundError:
+        return re.fullmatch(_KEY_FILE, name) is not None  # git may still have it
+    except (OSError, OmpError):
+        return True
+    return here.secret_contents[path][1]
+
+
+def holds_secret(name: str, text: str) -> bool:
+    """The judgement of a file with a secret name."""
+    if is_always_secret(name) or "PRIVATE KEY" in text:
+        return True
+    if re.fullmatch(_KEY_FILE, name.lower()):
+        return not re.search(_PUBLIC_BLOCK, text)
+    return bool(secretvalues.in_text(text, name))
+
+
+def text_of(path: str) -> str:
+    return storage.read_bytes(Path(path), MAX_BYTES).decode("utf-8-sig", "replace")
+
+
+@cache
+def _hint() -> re.Pattern[str]:
+    """Every secret name has one of these. They turn nearly all others away at a fraction of the cost."""
+    words = "env|id_|secret|cred|passw|key|account|netrc|kube"
+    return re.compile(rf"^\.|{words}|\.(?:p[ef18pi]|jks|kd|tf|conf|set)")

@@ -1,0 +1,133 @@
+"""Telling the credentials in a secret file from the ordinary values beside them.
+
+`NODE_ENV=production` stands next to the keys, and masking that word would garble the project's code.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+from urllib.parse import unquote
+
+SHORTEST_PASSWORD = 6
+LONGEST_VALUE = 4096
+URL_LOGIN = r"(?<=[A-Za-z0-9]://)([^\s/:@'\"<>`]{0,256}+)(?::(?!\d+[?#,])([^\s/'\"<>`]{1,512}))?@(?=[\w\[])"
+
+_SECRET_NAME = (
+    r"(?i)secret|token|passw|passphrase|credential|private|salt|pepper|cookie|signing|authorization|"
+    r"(key|auth|pwd)s?(_base|_?b(ase)?64|-data)?$|(?<![a-z])(pass|pat|pw)$"
+)
+_ORDINARY_NAME = (
+    r"(?i)public|publishable|[_.-](name|user(name)?|file|path|dir|ur[il]|host|type|method|mode|header|ttl|"
+    r"alg(orithm)?|expiry|prefix|region|ip|dns|arn|provider|backend|enabled|id)$|"
+    r"(?<![a-z])(uses|image|version|commit|sha|digest|checksum)$"
+)
+_STAND_IN = (
+    r"(?i)\$\{.*|\$\(.*|(?-i:\$[A-Z_][A-Z_\d]*|\$[a-z_]+)|#?\{.*\}|<.*>|\[.*\]|%\(?\w*\)?[sv%]|[x*.…_-]+|"
+    r"pass|pwd|passw(or)?d|(my|your)[_-]?(pass(word)?|token|secret|(api[_-]?)?key)([_-]?here)?|secret|token|"
+    r"change[_-]?(me|it)|postgres(ql)?|mysql|redis|root|admin|guest|example|default|test(ing)?|dev(elopment)?|"
+    r"production|local(host)?|(dis|en)abled|required|undefined|placeholder|x-oauth-basic|123456(78)?"
+)
+_ASSIGNMENT = (
+    r"""(?<![\w.-])([\w.-]{1,80}+)["']?[ \t]*+(?:=>?|:(?!//))[ \t]*+"""
+    r"""(?:"((?:[^"\\]|\\.){0,4096}+)"|'([^']{0,4096}+)'|(?![{\[])([^\r\n]*+))"""
+)
+_KEY_BLOCK = r"PRIVATE KEY(?: BLOCK)?-----((?:[^-]|-(?!----))*+)"
+
+
+def in_text(text: str, file_name: str = "") -> set[str]:
+    """The credentials among the settings of a file, whatever its format."""
+    found = {password for login in re.finditer(URL_LOGIN, text) if (password := password_of(login))}
+    found.update(list(map(unquote, found)))
+    for block in re.findall(_KEY_BLOCK, text):
+        found.update(re.findall(r"[A-Za-z0-9+/=]{40,}", block.replace("\\n", "\n")))
+    for name, value in _settings(text, file_name):
+        found.update(_credentials(name, value.strip()))
+    return {value for value in found if SHORTEST_PASSWORD <= len(value) <= LONGEST_VALUE}
+
+
+def password_of(login: re.Match[str]) -> str:
+    """The secret part of a match of `URL_LOGIN`. A token may stand in the user's place."""
+    user, password = login.groups("")
+    if password and password != user and not is_stand_in(password):
+        return password
+    return user if looks_random(user, 16) else ""
+
+
+def is_stand_in(value: str) -> bool:
+    """A variable, a blank to fill in, or a default that everybody knows."""
+    return re.fullmatch(_STAND_IN, value) is not None
+
+
+def looks_random(value: str, length: int = 8) -> bool:
+    """Whether it has a stretch of letters and digits, this long or longer, that is no word or number."""
+    wordlike = r"([a-z]{1,22}|[A-Z]{1,22}|[a-z]{0,15}([A-Z][a-z]{2,15}){1,6})\d{0,4}|\d{1,14}[a-z]{0,6}"
+    return not all(re.fullmatch(wordlike, run) for run in re.findall(rf"[A-Za-z0-9]{{{length},}}", value))
+
+
+def _credentials(name: str, value: str) -> list[str]:
+    value = re.sub(r"^(Bearer|Basic|token) +", "", value)
+    if len(value) < SHORTEST_PASSWORD or is_stand_in(value) or "-----BEGIN" in value:
+        return []
+    if re.match(r"[\w+:-]+://|\.{0,2}/[\w.-]+/|\./|~/", value) and not re.fullmatch(r"[\w+/]{32,}=*", value):
+        # A web hook's address ends in its key, and a database's may have it as a parameter.
+        parts = [part for part in re.findall(r"[\w-]{20,}", value) if looks_random(part, 16)]
+        return parts + _inner_passwords(value)
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
+    is_sentence = re.fullmatch(r"[A-Z][a-z]+( [^\W\d]+){2,}\W?", value)
+    if is_sentence or re.search(_ORDINARY_NAME, name):
+        return []
+    if re.search(_SECRET_NAME, name) and name != "key":  # that one mostly names an entry
+        too_common = len(value) < 8 and (value.isalpha() or value.isdigit())
+        return [] if too_common else [value]
+    if inner := _inner_passwords(value):
+        return inner
+    return [word for word in value.split() if looks_random(word)]
+
+
+def _inner_passwords(value: str) -> list[str]:
+    """Those of a connection string."""
+    found = re.findall(r"(?i)(?:password|pwd|secret|token|key)=([^;&\s]+)", value)
+    return [password for password in found if not is_stand_in(password)]
+
+
+def _settings(text: str, file_name: str) -> Iterator[tuple[str, str]]:
+    if text.lstrip().startswith("{"):
+        import json
+
+        with suppress(ValueError, RecursionError):
+            yield from _json_settings("", json.loads(text))
+            return
+    lines = text.strip().splitlines()
+    if file_name.endswith("netrc"):
+        yield from re.findall(r'(password)\s+"?([^\s"]+)', text)
+    elif file_name.endswith(("pgpass", "htpasswd")):
+        yield from (("password", line.rpartition(":")[2]) for line in lines)
+    elif len(lines) == 1 and re.fullmatch(r"[^\s=:#]+=*", lines[0]):
+        yield "secret", lines[0]
+    else:
+        yield from _assignments(text)
+
+
+def _assignments(text: str) -> Iterator[tuple[str, str]]:
+    text = re.sub(r"(?m)^//\S*:(?=\w+ *=)", "", text)  # the registry before a setting of npm
+    for name, double, single, bare in re.findall(_ASSIGNMENT, text):
+        yield name, double or single or re.split(r"\s[#;]", bare)[0]
+        if "\\" in double:
+            yield name, re.sub(r"\\(.)", r"\1", double)
+    yield from re.findall(r"<([\w.-]+)>([^<\n]+)</", text)
+    # YAML may put a value on the lines below its name.
+    yield from re.findall(r"(?m)^[ \t]*([\w.-]+):[ \t]*(?:[|>][+-]?)?\r?\n[ \t]+(\S*[^\s:])\r?$", text)
+
+
+def _json_settings(name: str, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield name, value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _json_settings(name, item)
+    elif isinstance(value, dict):
+        if value.get("sensitive") is True:  # an output of Terraform
+            name = "secret"
+        for key, item in value.items():
+            yield from _json_settings(name if key == "value" else key, item)

@@ -1,0 +1,133 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from omp.base import secrets, secretvalues
+from omp.base.paths import is_secret
+from omp.base.secrets import MASK, mask
+from tests.support.scripted_model import call, say
+
+CERTIFICATE = "-----BEGIN CERTIFICATE-----\nMIIB" + "a1B" * 20 + "\n-----END CERTIFICATE-----\n"
+KEY_LINE = "Zq9x" * 16
+PRIVATE_KEY = f"-----BEGIN PRIVATE KEY-----\n{KEY_LINE}\n-----END PRIVATE KEY-----\n"
+
+
+def bash(command):
+    return call("bash", command=command)
+
+
+def test_values_of_secret_files_are_masked_wherever_they_turn_up(user):
+    files = {
+        ".env-prod": "\ufeffexport DB_PASSWORD='correct horse'\r\nENV=production\r\nX=q8Zk31LmPw0a #\r\n",
+        "deploy/secrets.ini": "[db]\nhost = db.internal\npassword = hunter22\n",
+        "infra/terraform.tfstate": json.dumps(
+            {"outputs": {"db": {"value": "tulip-garden", "sensitive": True}}}
+        ),
+        "conf/dev": "API_TOKEN=plain-linked-words\n",
+        ".netrc": "machine a.example login me password letmein99\n",
+        "tls/server.key": PRIVATE_KEY,
+    }
+    hidden = ["correct horse", "q8Zk31LmPw0a", "hunter22", "tulip-garden", "plain-linked-words", "letmein99"]
+    hidden += [KEY_LINE, "correct%20horse"]
+    for name, text in files.items():
+        user.write(name, text)
+    (user.project / ".env").symlink_to("conf/dev")
+    user.write("build.log", "|".join([*hidden, "production", "db.internal"]))
+    results = user.use_tools(bash("cat build.log"), call("read", path="conf/dev"), mode="write")
+    assert results[0] == "|".join([MASK] * len(hidden) + ["production", "db.internal"])
+    assert "may hold secrets" in results[1]
+
+
+def test_a_secret_file_deep_in_a_large_project_or_made_by_the_command_counts(user):
+    for number in range(60):
+        user.write(f"a{number}/b/file", "")
+    user.write("a59/b/.env", "TOKEN=deep-down-value\n")
+    commands = ["cat a59/b/.env", "echo PASSWORD=$(echo fresh-one | rev) > .env; cat .env"]
+    assert user.use_tools(*map(bash, commands)) == [f"TOKEN={MASK}", f"PASSWORD={MASK}"]
+
+
+def test_history_and_remotes_show_no_password(user):
+    user.write(".env", "PORT=3000\nPASSWORD=long-since-gone\n")
+    user.git("add", ".env")
+    user.git("commit", "-qm", "Add")
+    user.git("rm", "-q", ".env")
+    user.git("commit", "-qm", "Remove")
+    user.git("remote", "add", "origin", "https://me:s3cr@t@git.example/app.git")
+    log, remotes = user.use_tools(bash("git log -p"), bash("git remote -v"))
+    assert f"-PORT=3000\n-PASSWORD={MASK}" in log and "long-since-gone" not in log
+    assert f"https://me:{MASK}@git.example/app.git" in remotes
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sk-1234-fix-the-login-page feature/sk-77-add-i18n-and-oauth2-support",
+        "postgres://user:password@localhost/db redis://:${PASSWORD}@cache https://{user}:{token}@host",
+        "ssh://git@example.com:22/a http://localhost:3000/@scope/name http://a:80?to=me@example.com",
+    ],
+)
+def test_ordinary_text_is_left_alone(text):
+    assert mask(text) == text
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "secret"),
+    [
+        *(
+            (name, "A=1", True)
+            for name in (".ENV", ".env_old", "prod.env.bak", "a.tfstate.backup", "id_rsa_work")
+        ),
+        *(
+            (name, "TOKEN=a1b2c3d4e5", False)
+            for name in (".env-example", "env.d.ts", "secrets.py", "id_rsa.pub")
+        ),
+        ("ca.pem", CERTIFICATE, False),
+        ("both.pem", CERTIFICATE + PRIVATE_KEY, True),
+        ("master.key", "0123abcd" * 4, True),
+        (".npmrc", "save-exact=true\n//r.example/:_authToken=${NPM_TOKEN}\n", False),
+        (".npmrc", "//r.example/:_authToken=a1b2c3d4e5\n", True),
+        (".npmrc", "@me:registry=https://r.example/\n//r.example:8080/npm/:_password=abcdefghi\n", True),
+        (".envrc", "use flake\nexport AWS_REGION=eu-west-1\n", False),
+        ("prod.tfvars", 'region = "eu-west-1"\n', False),
+        ("prod.tfvars", 'db_password = "tulip-garden"\n', True),
+        ("k8s-secret.yaml", "kind: Secret\ndata:\n  password: dHVsaXA=\n", True),
+        ("external-secret.yaml", "kind: ExternalSecret\nspec:\n  secretName: database\n", False),
+    ],
+)
+def test_a_file_is_judged_by_name_and_content(tmp_path, name, content, secret):
+    (tmp_path / name).write_text(content)
+    assert is_secret(tmp_path / name) is secret
+
+
+@given(
+    st.from_regex(r"[a-z][A-Za-z0-9!@^&+/_-]{8,30}7Q", fullmatch=True),
+    st.sampled_from(
+        ["API_KEY={}", 'export A_TOKEN="{}"', "db:\n  password: {} # x", '{{"a":{{"secret":"{}"}}}}']
+    ),
+)
+def test_a_password_is_found_in_any_format(password, form):
+    assert password in secretvalues.in_text(form.format(password))
+
+
+def test_thousands_of_values_are_all_masked():
+    values = [f"value-{number}x{number}-end" for number in range(3000)]
+    secrets.register_found(values)
+    assert mask(" ".join(values)) == " ".join([MASK] * len(values))
+
+
+def test_no_command_puts_the_mask_into_a_file(user):
+    original = "token: ghp_" + "a1" * 18 + "\n" + "filler\n" * 9000
+    settings = user.write("settings.yml", original)
+    calls = [
+        bash(f"cat > settings.yml <<'EOF'\ntoken: {MASK}\nEOF"),
+        bash(r"sed -i 's/^token.*/token: \[masked-secret\]/' settings.yml"),
+        bash(f"grep -cF '{MASK}' settings.yml"),
+    ]
+    results = user.use_tools(*calls)
+    assert [result.startswith("Not run") for result in results] == [True, True, False]
+    user.use_tools(bash("cat settings.yml"))
+    copy = bash(f"cp {next(user.state.rglob('output-*.log'))} settings.yml")
+    user.chat(copy, say("Done."), flags=["-c", "--approval-mode", "yolo"])
+    assert settings.read_text() == original
