@@ -23,7 +23,9 @@ def respelled(arguments: Json, schema: Json, aliases: Mapping[str, str]) -> Json
     by_folded = {_folded(name): name for name in known}
     result: Json = {}
     for name, value in arguments.items():
-        meant = name if name in known else aliases.get(name) or by_folded.get(_folded(name), name)
+        meant = name if name in known else aliases.get(name, by_folded.get(_folded(name), name))
+        if not meant:
+            continue
         if meant != name and (arguments.get(meant) is not None or result.get(meant) is not None):
             meant = name  # both spellings were given, so this one stays unknown
         if value is not None or meant not in result:

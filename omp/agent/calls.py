@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Callable
 from itertools import groupby
 from typing import Any
 
@@ -14,6 +15,7 @@ from omp.agent.host import Host
 from omp.agent.report import Report, Touched
 from omp.agent.tool import Output, Tool, ToolContext, ToolUse
 from omp.base.errors import OmpError, did_you_mean
+from omp.base.ids import short_id
 from omp.base.reporting import explain
 from omp.base.text import clean, one_line
 from omp.llm.messages import Text, ToolCall, ToolResult
@@ -41,6 +43,32 @@ async def run_calls(host: Host, extensions: Extension, calls: list[ToolCall]) ->
         raise
 
 
+async def use_tool(host: Host, extensions: Extension, name: str, arguments: dict[str, Any]) -> Output:
+    """Run a call that no reply made. It passes every guard, and is neither logged nor shown."""
+    call = ToolCall(f"omp_{short_id()}", name, arguments)
+    use = await extensions.before_tool(ToolUse.of(call, _tool_for(host, call)))
+    return await extensions.after_tool(use, await _run(use, lambda text: None))
+
+
+def _tool_for(host: Host, call: ToolCall) -> Tool[Any]:
+    tools = host.tools()
+    if call.name not in tools:
+        raise OmpError(f"There is no tool `{call.name}`.{did_you_mean(call.name, tools)}")
+    if call.malformed:
+        raise OmpError(
+            f"Not run, because the arguments cannot be read: {call.malformed}. Send the call again."
+        )
+    return tools[call.name]
+
+
+async def _run(use: ToolUse, progress: Callable[[str], None]) -> Output:
+    access = use.access
+    output = await use.tool.run(use.arguments, ToolContext(use.call.id, progress, access))
+    if output.is_error or output.touched != Touched():
+        return output
+    return replace(output, touched=Touched(tuple(filter(os.path.isfile, access.reads)), access.writes))
+
+
 class _Job:
     def __init__(self, host: Host, extensions: Extension, call: ToolCall) -> None:
         self._extensions = extensions
@@ -56,14 +84,14 @@ class _Job:
     @property
     def concurrent(self) -> bool:
         try:
-            tool = self._find_tool()
+            tool = _tool_for(self._host, self._call)
             return tool.concurrent(tool.parse(tool.respell(self._call.arguments)))
         except (OmpError, OSError, ValueError):
             return False  # running it reports the problem
 
     async def run_in_turn(self) -> None:
         """Each running call holds open files, of which a process has only so many."""
-        if self._find_tool().delegates:
+        if _tool_for(self._host, self._call).delegates:
             await self.run()
         else:
             async with self._host.call_places:
@@ -79,24 +107,14 @@ class _Job:
     def interrupt(self) -> None:
         if self._answered:
             return
-        text = f"{self._partial}\n[Interrupted by the user]" if self._started else "Not run: interrupted."
+        cause = "by the user" if self._host.interrupted else "at the run's time limit"
+        text = f"{self._partial}\n[Interrupted {cause}]" if self._started else "Not run: interrupted."
         self._answer(
             self._output or Output(text.lstrip(), "interrupted", is_error=True, preview=self._partial[-2000:])
         )
 
-    def _find_tool(self) -> Tool[Any]:
-        call = self._call
-        tools = self._host.tools()
-        if call.name not in tools:
-            raise OmpError(f"There is no tool `{call.name}`.{did_you_mean(call.name, tools)}")
-        if call.malformed:
-            raise OmpError(
-                f"Not run, because the arguments cannot be read: {call.malformed}. Send the call again."
-            )
-        return tools[call.name]
-
     async def _execute(self) -> Output:
-        tool = self._find_tool()
+        tool = _tool_for(self._host, self._call)
         self._ignored = tool.ignored(tool.respell(self._call.arguments))
         use = ToolUse.of(self._call, tool)
         self._title = use.title
@@ -107,13 +125,9 @@ class _Job:
             ToolStarted(use.call, use.title, access.tier, tuple(map(str, access.reads + access.writes)))
         )
         self._started = True
-        output = await use.tool.run(use.arguments, ToolContext(use.call.id, self._progress, access))
-        if output.touched == Touched() and not output.is_error:
-            output = replace(
-                output, touched=Touched(tuple(filter(os.path.isfile, access.reads)), access.writes)
-            )
-        self._output = output  # it stands if the user interrupts what follows
-        return await self._extensions.after_tool(use, output)
+        self._output = await _run(use, self._progress)  # it stands if the user interrupts what follows
+        self._output = await self._extensions.after_tool(use, self._output)
+        return self._output
 
     def _progress(self, text: str) -> None:
         self._partial = (self._partial + text)[-PARTIAL_OUTPUT_CHARS:]

@@ -64,6 +64,10 @@ class Extension:
         """Whether it may change files in the wake of a call, as a formatter does."""
         return False
 
+    def writes_in_background(self) -> bool:
+        """Whether something that it started may change files while no call runs, as a job does."""
+        return False
+
     def changed_files(self) -> Iterable[Path]:
         """What it knows the latest run to have changed, beyond the files that tools reported."""
         return ()

@@ -57,6 +57,9 @@ class Group(Extension):
     def changes_unnamed_files(self) -> bool:
         return any(member.changes_unnamed_files() for member in self._members)
 
+    def writes_in_background(self) -> bool:
+        return any(member.writes_in_background() for member in self._members)
+
     def changed_files(self) -> Iterable[Path]:
         return [path for member in self._members for path in member.changed_files()]
 

@@ -17,7 +17,7 @@ from omp.agent.log.log import Log
 from omp.agent.log.usage import spending
 from omp.agent.options import Options
 from omp.agent.permissions import Concern, Mode
-from omp.agent.tool import Tool, ToolUse
+from omp.agent.tool import Output, Tool, ToolUse
 from omp.base.project import Project
 from omp.base.settings.layers import Settings
 from omp.llm.client import Client
@@ -53,6 +53,7 @@ class Contributions(Protocol):
     def source_folders(self, kind: str) -> Iterable[Path]: ...
     def mode(self) -> Mode: ...
     def changes_unnamed_files(self) -> bool: ...
+    def writes_in_background(self) -> bool: ...
     def on_event(self, event: Event) -> None: ...
     async def concerns(self, use: ToolUse) -> Iterable[Concern]: ...
     async def reminders(self) -> list[str]: ...
@@ -79,6 +80,7 @@ class Owner(Protocol):
     def interrupted(self) -> bool: ...
     def commands(self) -> dict[str, Command]: ...
     async def set_mode(self, mode: Mode) -> None: ...
+    async def use_tool(self, name: str, arguments: dict[str, Any]) -> Output: ...
     def background(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]: ...
     async def open_helper(
         self, options: Options, frontend: Frontend, extension: Callable[["Host"], Any]
@@ -172,6 +174,10 @@ class Host:
             tool.name: tool for tool in self._session.extensions.tools() if self.options.allows(tool.name)
         }
 
+    def every_tool_name(self) -> list[str]:
+        """Those that the options leave out too."""
+        return [tool.name for tool in self._session.extensions.tools()]
+
     def commands(self) -> dict[str, Command]:
         return self._session.commands()
 
@@ -188,6 +194,13 @@ class Host:
 
     async def concerns(self, use: ToolUse) -> list[Concern]:
         return list(await self._session.extensions.concerns(use))
+
+    def writes_in_background(self) -> bool:
+        return self._session.extensions.writes_in_background()
+
+    async def use_tool(self, name: str, arguments: dict[str, Any]) -> Output:
+        """Run a call as the model's would be, but unlogged. A refusal raises `OmpError`."""
+        return await self._session.use_tool(name, arguments)
 
     def next_request(self) -> Request:
         """The request that would be sent now."""

@@ -1,9 +1,13 @@
 """How a session is to be opened."""
 
+import os
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
+
+from omp.agent.tool import Tool
+from omp.base.errors import OmpError
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -25,8 +29,20 @@ class Options(Struct, frozen=True, kw_only=True):
     """Servers that the front end brings along, in the `mcpServers` format."""
     tools: frozenset[str] | None = None
     """If given, the only tools on offer."""
+    withheld_tools: frozenset[str] = frozenset()
+    functions: tuple[Tool[Any], ...] = ()
+    """The tools of a program that embeds omp."""
+    output_schema: dict[str, Any] | None = None
+    """The JSON Schema that each answer must fit."""
     instructions: str = ""
     """Added to the system prompt."""
 
     def allows(self, tool: str) -> bool:
-        return self.tools is None or tool in self.tools
+        return tool not in self.withheld_tools and (self.tools is None or tool in self.tools)
+
+
+def real_folder(name: str | os.PathLike[str]) -> Path:
+    folder = Path(os.path.realpath(os.path.expanduser(name)))
+    if not folder.is_dir():
+        raise OmpError(f"{os.fspath(name)} is not a folder.")
+    return folder

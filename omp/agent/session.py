@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from omp.agent import loop
+from omp.agent import calls, loop
 from omp.agent.command import Command, CommandResult, Prompt, Switch
 from omp.agent.events import ChipsChanged, Event, InputRestored, Outcome, RunEnded, RunStarted, events_of
 from omp.agent.frontend import Frontend
@@ -19,6 +19,7 @@ from omp.agent.log.log import Log
 from omp.agent.options import Options
 from omp.agent.permissions import Mode
 from omp.agent.settings import APPROVAL_MODE
+from omp.agent.tool import Output
 from omp.base import executables
 from omp.base.errors import OmpError, did_you_mean
 from omp.base.project import find_project
@@ -76,6 +77,8 @@ class Session:
         options = replace(
             options,
             save=host.options.save,
+            functions=host.options.functions,
+            withheld_tools=host.options.withheld_tools,
             added_folders=host.options.added_folders,
             read_only=options.read_only or host.read_only,
         )
@@ -92,6 +95,9 @@ class Session:
 
     async def set_mode(self, mode: Mode) -> None:
         await self.extensions.set_mode(mode)
+
+    async def use_tool(self, name: str, arguments: dict[str, Any]) -> Output:
+        return await calls.use_tool(self.host, self.extensions, name, arguments)
 
     def set_approval_mode(self, mode: str) -> None:
         self.host.settings.override(APPROVAL_MODE, APPROVAL_MODE.convert(mode))
@@ -149,6 +155,8 @@ class Session:
         return self.outcome
 
     async def close(self) -> None:
+        if self._closing:
+            return
         host = self.host
         self._closing = True
         self.abort()

@@ -24,3 +24,7 @@ ApprovalMode = Literal["always-ask", "write", "yolo"]
 APPROVAL_MODE = Setting[ApprovalMode](
     "tools.approvalMode", "write", "`write` lets edits in the project pass; `yolo` asks nothing."
 )
+NOTIFY = Setting[bool](
+    "terminal.notify", True, "Ring the bell, or notify, when a question waits or long work ends."
+)
+TERMINAL_TITLE = Setting[bool]("terminal.title", True, "Show in the terminal's title what omp is doing.")

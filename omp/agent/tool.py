@@ -61,8 +61,10 @@ class Tool(Generic[A]):
     """Left out of requests until the model looks for it, which keeps them small."""
     delegates = False
     """It waits for the calls of other agents, so it takes none of the places that those need."""
+    remote: tuple[str, str] | None = None
+    """For the tool of a server: that server's name, and the tool's own name there."""
     aliases: Mapping[str, str] = {}
-    """Other agents' names for its arguments, each with the name here. The schema does not list them."""
+    """Other agents' names for its arguments, each with the name here, or with "" if it changes nothing."""
     __orig_bases__: Any
 
     @cached_property
@@ -127,6 +129,8 @@ class ToolUse(Struct, frozen=True):
     arguments: Any
     title: str
     access: Access
+    approved: bool = False
+    """A hook has consented to it, which spares the usual question."""
 
     @classmethod
     def of(cls, call: ToolCall, tool: Tool[Any]) -> "ToolUse":

@@ -20,7 +20,9 @@ from omp.features.memory.extension import Memory
 from omp.features.mermaid.extension import Mermaid
 from omp.features.models.extension import Models
 from omp.features.plan.extension import PlanMode
+from omp.features.progress.extension import Repetition
 from omp.features.rules.extension import rules
+from omp.features.scripting.extension import functions, named_tools, shaped_answers
 from omp.features.shell.extension import Shell
 from omp.features.skills.extension import Skills
 from omp.features.subagents.extension import Subagents
@@ -54,12 +56,16 @@ def features(own: Sequence[Factory] = ()) -> list[Factory]:
         Subagents,
         Advisor,
         Mcp,
+        functions,
+        named_tools,
         rules,
         partial(Plugins, given=own),
         Hooks,
         ToolSearch,
         Approvals,
         Undo,
+        shaped_answers,
+        Repetition,
         Compaction,
         Skills,
     ]

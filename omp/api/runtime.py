@@ -40,15 +40,17 @@ class Runtime:
 
     def __init__(
         self,
-        flags: Mapping[str, Any] | None = None,
+        settings: Mapping[str, Any] | None = None,
         *,
         max_cost: float | None = None,
         raw_sse: str | None = None,
     ) -> None:
-        """`flags` are settings by key, which outrank those of every file."""
+        """`settings` are by key, and outrank those of every file, as flags do."""
+        if max_cost is not None and not max_cost >= 0:
+            raise OmpError("max_cost must be a number of dollars.")
         self.scope = scope.current_or_new()
         self.budget = Budget(max_cost)
-        self._flags = dict(flags or {})
+        self._flags = dict(settings or {})
         self._raw_sse = raw_sse
         self._connections = Connections()
         self._call_places = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
@@ -98,12 +100,14 @@ class Runtime:
         """Close the sessions that are still open, and then the connections."""
         with self.scope.entered():
             try:
-                await asyncio.gather(*(session.close() for session in self._sessions if not session.closed))
+                await asyncio.gather(*(session.close() for session in self._sessions))
             finally:
                 self._sessions = {}
                 await self._connections.close()
 
     async def _set_up(self, options: Options, settings: Settings, frontend: Frontend) -> Setup:
+        for key in settings.flags:
+            settings.schema.find(key)
         settings.validate()
         for folder in (settings.project.root, *options.added_folders):
             executables.distrust(folder)

@@ -1,14 +1,18 @@
 """`omp chat`"""
 
+import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import click
+import msgspec
 
 from omp.agent.settings import APPROVAL_MODE
+from omp.base import jsonio
 from omp.base.errors import OmpError
 from omp.base.project import find_project
+from omp.base.text import clean
 from omp.cli.common import complete_model, complete_session, read_input, remark
 from omp.llm.settings import THINKING
 
@@ -16,7 +20,18 @@ if TYPE_CHECKING:
     from omp.frontends.launch import Launch
 
 MAX_STDIN_BYTES = 16 << 20
+MAX_SCHEMA_BYTES = 1 << 20
+UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
 PICK = ""  # `--resume` without a value
+
+
+def _seconds(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d{1,7}(?:\.\d+)?|\.\d+) ?([smh]?)", text.strip().lower())
+    if match is None or not float(match[1]):
+        raise click.BadParameter(f"{text!r} is not a time such as 90, 10m or 2h.")
+    return float(match[1]) * UNIT_SECONDS[match[2]]
 
 
 @click.command()
@@ -42,9 +57,35 @@ PICK = ""  # `--resume` without a value
 @click.option("--json", "as_json", is_flag=True, help="Like --print, but write one JSON event a line.")
 @click.option("--no-session", is_flag=True, help="Save no transcript.")
 @click.option("--max-turns", type=click.IntRange(min=1), metavar="N", help="Stop a run after N replies.")
+@click.option(
+    "--max-time",
+    "max_seconds",
+    callback=_seconds,
+    metavar="TIME",
+    help="Stop a run after this long: 90, 10m or 2h.",
+)
 @click.option("--max-cost", type=click.FloatRange(min=0), metavar="USD", help="Stop at this cost.")
 @click.option(
     "--raw-sse", type=click.Path(dir_okay=False), metavar="FILE", help="Write each wire frame to FILE."
+)
+@click.option("--tools", metavar="NAMES", help="Offer only these tools, as in read,grep,glob.")
+@click.option(
+    "--add-dir",
+    "added",
+    multiple=True,
+    type=click.Path(exists=True, file_okay=False),
+    metavar="FOLDER",
+    help="Work in this folder as in the project. May be repeated.",
+)
+@click.option(
+    "--append-system-prompt", "instructions", default="", metavar="TEXT", help="Add to the system prompt."
+)
+@click.option(
+    "--output-schema",
+    "schema_file",
+    type=click.File("rb"),
+    metavar="FILE",
+    help="Like --print, but the answer is JSON that fits this JSON Schema.",
 )
 def chat(
     words: tuple[str, ...],
@@ -58,16 +99,20 @@ def chat(
     no_session: bool,
     max_cost: float | None,
     raw_sse: str | None,
+    tools: str | None,
+    added: tuple[str, ...],
+    instructions: str,
+    schema_file: IO[bytes] | None,
     **passed_on: Any,
 ) -> int:
     """Work with the agent in this project.
 
     Without a terminal this acts as --print. Piped input is attached to PROMPT.
     """
-    from omp.agent.options import Options
+    from omp.agent.options import Options, real_folder
     from omp.frontends.launch import Launch
 
-    interactive = not (print_mode or as_json) and sys.stdin.isatty() and sys.stdout.isatty()
+    interactive = not (print_mode or as_json or schema_file) and sys.stdin.isatty() and sys.stdout.isatty()
     if max_cost is not None and not max_cost >= 0:  # NaN passes a range check
         raise click.UsageError("--max-cost must be a number of dollars.")
     if latest and resume is not None:
@@ -79,6 +124,10 @@ def chat(
         cwd=Path.cwd(),
         resume=_session_file(latest, resume),
         save=not no_session,
+        added_folders=tuple(map(real_folder, added)),
+        tools=None if tools is None else frozenset(tools.replace(",", " ").lower().split()),
+        instructions=clean(instructions),
+        output_schema=_read_schema(schema_file) if schema_file else None,
         **passed_on,
     )
     launch = Launch(options, {key: value for key, value in flags.items() if value}, max_cost, raw_sse)
@@ -109,6 +158,17 @@ def _converse(launch: "Launch", prompt: str, *, pick: bool) -> int:
 
     with guided_set_up():
         return repl.run(launch, prompt, pick=pick)
+
+
+def _read_schema(file: IO[bytes]) -> dict[str, Any]:
+    data = read_input(file, MAX_SCHEMA_BYTES)
+    try:
+        schema = jsonio.loads(data)
+    except msgspec.DecodeError as error:
+        raise OmpError(f"{file.name} is not valid JSON: {error}.") from None
+    if not isinstance(schema, dict):
+        raise OmpError(f'{file.name} must hold a JSON Schema, such as {{"type": "object"}}.')
+    return schema
 
 
 def _session_file(latest: bool, reference: str | None) -> Path | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from omp.agent.answer import json_in
 from omp.agent.command import Command
 from omp.agent.events import Event, MessageAdded, Notice, RunEnded, Shown
 from omp.agent.frontend import Frontend
@@ -23,7 +24,9 @@ EXIT_CODES = {"done": 0, "failed": 1, "aborted": INTERRUPTED}
 
 
 def run(launch: Launch, prompt: str, piped: str = "", *, as_json: bool) -> int:
-    return run_until_signal(_run(launch, prompt, piped, Printer(as_json)))
+    return run_until_signal(
+        _run(launch, prompt, piped, Printer(as_json, holds_answer=launch.options.output_schema is not None))
+    )
 
 
 async def _run(launch: Launch, prompt: str, piped: str, printer: "Printer") -> int:
@@ -31,6 +34,8 @@ async def _run(launch: Launch, prompt: str, piped: str, printer: "Printer") -> i
         printer.session = session = await runtime.open(launch.options, printer)
         await session.submit(prompt, attached=(Text(clean(piped)),) if piped else ())
         outcome = await session.wait()
+        if outcome == "done":
+            printer.print_data()
     return 1 if printer.pipe_closed else EXIT_CODES[outcome]
 
 
@@ -40,7 +45,10 @@ class Printer(Frontend):
     session: Session
     """There once it is open."""
 
-    def __init__(self, as_json: bool) -> None:
+    def __init__(self, as_json: bool, *, holds_answer: bool) -> None:
+        """With `holds_answer`, an answer may yet be corrected, so only `print_data` prints it."""
+        self._holds_answer = holds_answer
+        self._answer = ""
         self.pipe_closed = False
         self._as_json = as_json
 
@@ -63,7 +71,14 @@ class Printer(Frontend):
             if hasattr(self, "session"):
                 self.session.abort()
 
+    def print_data(self) -> None:
+        if self._holds_answer and self._answer:
+            data = json_in(self._answer)
+            print(jsonio.dumps({"type": "answer", "data": data} if self._as_json else data), flush=True)
+
     def _print(self, event: Event) -> None:
+        if isinstance(event, MessageAdded) and isinstance(event.message, AssistantMessage):
+            self._answer = text_of(event.message.content)
         if self._as_json:
             print(jsonio.dumps(event), flush=True)
         match event:
@@ -73,7 +88,8 @@ class Printer(Frontend):
                 pass
             case MessageAdded(AssistantMessage() as reply) if text := text_of(reply.content).strip("\n"):
                 is_answer = not reply.calls and reply.stop_reason in ("stop", "length")
-                print(printable(text), file=sys.stdout if is_answer else sys.stderr, flush=True)
+                if not (is_answer and self._holds_answer):
+                    print(printable(text), file=sys.stdout if is_answer else sys.stderr, flush=True)
             case Shown(view) if view.style in ("plain", "markdown", "diff"):
                 print(printable(f"{view.title}\n{view.body}".strip("\n")), flush=True)
             case Shown() | MessageAdded(ToolResult()):

@@ -36,3 +36,26 @@ def test_each_request_extends_the_bytes_of_the_one_before(user, model):
     assert second.startswith(first[:-2]) and third.startswith(second[:-2])
     assert third.count(b"<environment>") == 2 and b"topic" in third[len(second) :]
     assert len(first) <= 8000
+
+
+def test_the_first_message_has_a_short_status_and_the_last_commits(user):
+    user.git("commit", "-q", "--allow-empty", "-m", "Begin the parser")
+    for number in range(30):
+        user.write(f"new{number:02}.py", "")
+    user.chat(say("Hi."))
+    first = user.model.requests[0].text
+    assert "?? new00.py" in first and "and 18 more" in first and "Begin the parser" in first
+    user.chat(say("Hi."), flags=["-c"])
+    assert user.model.requests[0].text.count("<git>") == 1
+
+
+def test_a_folders_instructions_arrive_once_with_its_first_file(user):
+    user.write("AGENTS.md", "At the top.")
+    user.write("web/AGENTS.md", "Use tabs here.")
+    for name in ("a.py", "web/src/b.js", "web/c.js"):
+        user.write(name, "x")
+    user.use_tools(*(call("read", path=name) for name in ("a.py", "web/src/b.js", "web/c.js")))
+    assert [request.text.count("Use tabs here.") for request in user.model.requests] == [0, 0, 1, 1]
+    user.chat(call("read", path="web/c.js"), say("Hi."), flags=["-c"])
+    last = user.model.requests[-1].text
+    assert last.count("Use tabs here.") == last.count("At the top.") == 1

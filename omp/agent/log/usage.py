@@ -1,6 +1,7 @@
 """What a session has used."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 from typing import Any
 
 from msgspec.structs import astuple, replace
@@ -16,6 +17,16 @@ def spending(entries: Iterable[Entry]) -> Iterator[tuple[str, Usage]]:
 
 def total_cost(entries: Iterable[Entry]) -> float:
     return sum(usage.cost.total for _, usage in spending(entries))
+
+
+def overall(entries: Iterable[Entry]) -> ModelUsage:
+    """The sum over all models."""
+    return reduce(_add, _charges(entries), ModelUsage("", "total", Usage(), 0))
+
+
+def since(earlier: ModelUsage, entries: Iterable[Entry]) -> Usage:
+    """What was added to an earlier `overall`."""
+    return _add(overall(entries), earlier, -1).usage
 
 
 def totals(entries: Iterable[Entry]) -> dict[str, ModelUsage]:

@@ -1,7 +1,6 @@
 """Subagents: the `task` tool and `/agents`."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,7 @@ from omp.base.text import columns, one_line
 from omp.features.subagents import definitions
 from omp.features.subagents.settings import MAX_DEPTH
 from omp.features.subagents.task import Assignment, Task
-from omp.llm.messages import View
+from omp.llm.messages import UserMessage, View
 
 if TYPE_CHECKING:
     from omp.features.subagents.team import Team
@@ -25,6 +24,7 @@ class Subagents(Extension):
         self._kinds = definitions.load(host.settings.project, host.warn)
         self._task = Task(host, self._kinds, self._delegate)
         self._unmerged: list[Path] = []
+        self._team: Team | None = None
 
     def for_helper(self, host: Host) -> Extension | None:
         """A subagent gets its tools from its `Member`."""
@@ -39,17 +39,23 @@ class Subagents(Extension):
     def readable(self) -> Iterable[Path]:
         return self._unmerged
 
-    @cached_property
-    def _team(self) -> "Team":
-        from omp.features.subagents.team import Team
+    def on_prompt(self, message: UserMessage) -> UserMessage:
+        if self._team:
+            self._team.started = 0
+        return message
 
-        return Team(self.host, self._kinds, self._unmerged)
+    def _find_team(self) -> "Team":
+        if self._team is None:
+            from omp.features.subagents.team import Team
+
+            self._team = Team(self.host, self._kinds, self._unmerged)
+        return self._team
 
     async def _delegate(self, assignments: Sequence[Assignment], context: ToolContext) -> Output:
-        return await self._team.run(self.host, 1, assignments, context)
+        return await self._find_team().run(self.host, 1, assignments, context)
 
     async def _list(self, _: str) -> None:
         kinds = [[kind.name, one_line(kind.description)] for kind in self._kinds.values()]
         self.host.show(View("Kinds of subagent", columns(kinds)))
-        if history := self._team.history():
+        if history := self._find_team().history():
             self.host.show(View("In this session", history))

@@ -11,9 +11,10 @@ from omp.agent import overflow
 from omp.agent.host import Host
 from omp.agent.log.entries import records
 from omp.agent.tool import Output, ToolContext
+from omp.base.errors import OmpError
 from omp.base.text import one_line
 from omp.features.subagents.definitions import Kind
-from omp.features.subagents.settings import MAX_CONCURRENCY
+from omp.features.subagents.settings import MAX_CONCURRENCY, MAX_TOTAL
 from omp.features.subagents.subagent import ENTRY_TYPE, Subagent
 from omp.features.subagents.task import Assignment
 
@@ -25,6 +26,8 @@ class Team:
         self.root = root
         self.kinds = kinds
         self.members: dict[str, Subagent] = {}
+        self.started = 0
+        """Since the user's last prompt."""
         self.merging = asyncio.Lock()
         """Held while the user's tree is copied or patched, so that no copy has half of a patch."""
         # With one pool for all depths, agents that wait for their own subagents could take every slot.
@@ -36,6 +39,7 @@ class Team:
     async def run(
         self, parent: Host, depth: int, assignments: Sequence[Assignment], context: ToolContext
     ) -> Output:
+        self._count_in(len(assignments))
         agents = [Subagent(self, parent, depth, next(self._numbers), each) for each in assignments]
         self.members |= {agent.name: agent for agent in agents}
         try:
@@ -56,6 +60,15 @@ class Team:
             f"  {record['transcript'] or 'not saved'}"
             for name, record in self._records().items()
         )
+
+    def _count_in(self, wanted: int) -> None:
+        limit = self.root.settings[MAX_TOTAL]
+        if self.started + wanted > limit:
+            raise OmpError(
+                f"Nothing was started: one prompt may start {limit} subagents in all ({MAX_TOTAL.key}), "
+                f"and {limit - self.started} are left. Do the rest yourself."
+            )
+        self.started += wanted
 
     def _records(self) -> dict[str, dict[str, Any]]:
         return {record.key: record.data for record in records(self.root.log.entries, ENTRY_TYPE)}

@@ -1,0 +1,49 @@
+"""The state of the repository in a few lines, which spares the model its usual first two commands."""
+
+import asyncio
+from contextlib import suppress
+from pathlib import Path
+
+from omp.base import process
+from omp.base.text import one_line
+from omp.workspace.git import GIT
+
+STATUS_LINES = 12
+COMMITS = 4
+PATIENCE_SECONDS = 1
+
+
+async def describe(cwd: Path) -> str:
+    """Empty if git fails or is slow: the model can ask for itself."""
+    with suppress(TimeoutError, OSError):
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            status, commits = await asyncio.gather(
+                _git(
+                    cwd,
+                    "--no-optional-locks",
+                    "status",
+                    "--short",
+                    "--no-branch",
+                    "--ignore-submodules=dirty",
+                ),
+                _git(cwd, "log", f"-{COMMITS}", "--format=%h %s", "--no-show-signature"),
+            )
+        if status is not None:
+            return _text(status, commits or [])
+    return ""
+
+
+def _text(status: list[str], commits: list[str]) -> str:
+    lines = ["Status when this session began:" if status else "Clean when this session began."]
+    lines += (line[:3] + one_line(line[3:], 100) for line in status[:STATUS_LINES])
+    if len(status) > STATUS_LINES:
+        lines.append(f"and {len(status) - STATUS_LINES:,} more")
+    if commits:
+        lines.append("Last commits:")
+        lines += (one_line(commit, 80) for commit in commits)
+    return "<git>" + "\n".join(lines) + "</git>"
+
+
+async def _git(cwd: Path, *arguments: str) -> list[str] | None:
+    done = await process.run([*GIT, "-c", "color.status=false", *arguments], cwd)
+    return None if done.code else done.stdout.decode(errors="replace").splitlines()

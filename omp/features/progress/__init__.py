@@ -1,0 +1,1 @@
+"""Ending a run that goes round in circles."""
