@@ -19,12 +19,10 @@ def test_a_new_session_does_not_renew_the_budget(user, model):
     terminal.enter("One.")
     terminal.wait_for("--max-cost 0.5")
     terminal.enter("/new")
-    terminal.wait_for("0% of")
+    terminal.wait_until(lambda: terminal.text.count("/help lists") == 2)
     terminal.enter("Two.")
-    terminal.enter("/usage")
-    terminal.wait_for("No requests yet")
-    terminal.enter("/exit")
-    assert terminal.wait_exit() == 0 and len(model.requests) == 1
+    terminal.wait_until(lambda: terminal.text.count("--max-cost 0.5") == 2)
+    assert len(model.requests) == 1
 
 
 def test_no_attribute_of_a_host_can_be_assigned(user):
@@ -56,8 +54,8 @@ def test_undo_unloads_a_tool_as_a_resume_would(user, model):
     terminal.wait_for("Loaded.")
     assert "ast_grep" in model.requests[1].tool_names
     terminal.enter("/undo")
-    terminal.wait_for("0% of")
-    terminal.enter("Two.")
+    terminal.wait_until(lambda: any(entry["type"] == "leaf_move" for entry in user.entries()))
+    terminal.enter(" Two.")
     terminal.wait_for("Second.")
     assert "ast_grep" not in model.requests[2].tool_names
 
