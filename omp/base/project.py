@@ -1,16 +1,17 @@
 """Which project a folder belongs to."""
 
 import os
-import re
+from functools import cached_property
 from pathlib import Path
 
 from msgspec import Struct
 
+from omp.base import checkout
 from omp.base.errors import OmpError
 from omp.base.paths import home, is_secret, resolve
 
 
-class Project(Struct, frozen=True):
+class Project(Struct, frozen=True, dict=True):
     root: Path
     """The top of this work tree; outside git, the folder where omp started."""
     identity: Path
@@ -19,11 +20,27 @@ class Project(Struct, frozen=True):
 
     @property
     def key(self) -> str:
-        """A folder name for the project's state: readable, yet distinct for namesakes."""
-        from hashlib import sha256
+        """A name for state that belongs to this path, as approvals do."""
+        from omp.base import lineage  # its hashing is slow to import
 
-        name = re.sub(r"[^A-Za-z0-9_.]+", "-", self.identity.name)[:40].strip(".-") or "root"
-        return f"{name}-{sha256(os.fsencode(self.identity)).hexdigest()[:12]}"
+        return lineage.path_key(self.identity)
+
+    @cached_property
+    def repository_key(self) -> str:
+        """A name for state that follows the repository through a move or a new clone."""
+        from omp.base import lineage
+
+        return lineage.key_for(self.identity, self.common_dir)
+
+    @property
+    def common_dir(self) -> Path | None:
+        return self.git_dir and checkout.common_dir(self.identity, self.git_dir)
+
+    def remote(self) -> str:
+        return checkout.remote(self.common_dir, self.identity) if self.common_dir else ""
+
+    def head(self) -> str:
+        return checkout.head(self.git_dir, self.common_dir) if self.git_dir and self.common_dir else ""
 
     @property
     def config_dir(self) -> Path | None:
@@ -44,7 +61,9 @@ class Project(Struct, frozen=True):
 
     def state(self, kind: str) -> Path:
         """The project's folder of `sessions`, `memories` or such."""
-        return home() / kind / self.key
+        from omp.base import lineage
+
+        return home() / kind / (self.repository_key if kind in lineage.KINDS else self.key)
 
 
 def find_project(cwd: Path | None = None) -> Project:

@@ -1,14 +1,18 @@
 """Finding saved sessions."""
 
 import os
+from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import DecodeError, Struct
 
-from omp.base import paths
+from omp.base import jsonio, paths
 from omp.base.errors import OmpError
-from omp.base.project import Project
+from omp.base.project import Project, find_project
+from omp.base.text import clean
+
+MAX_HEADER_BYTES = 1 << 16
 
 
 class Summary(Struct, frozen=True):
@@ -16,6 +20,11 @@ class Summary(Struct, frozen=True):
     title: str
     modified: float
     path: str
+
+
+class _Marks(Struct):
+    latest: dict[str, str] = {}
+    """Each work tree's latest session file, in the order of their use."""
 
 
 def folder_for(project: Project) -> Path:
@@ -35,9 +44,34 @@ def session_files(project: Project | None) -> list[Path]:
     return [Path(path) for _, path in sorted(_dated_files(project), reverse=True)]
 
 
+def mark_latest(project: Project, path: Path) -> None:
+    """The user just spoke in this session. File times could not say so: a clock may be set back."""
+    tree = clean(str(project.root))
+    marks = jsonio.read_state(_marks_file(project), _Marks).latest
+    if path.parent == folder_for(project) and list(marks.items())[-1:] != [(tree, path.name)]:
+        with jsonio.changing_state(_marks_file(project), _Marks) as stored:
+            stored.latest.pop(tree, None)
+            stored.latest[tree] = path.name
+
+
 def latest(project: Project) -> Path | None:
-    files = _dated_files(project)
-    return Path(max(files)[1]) if files else None
+    """This work tree's latest session; if it has none, the latest from before a move or a new clone."""
+    folder = folder_for(project)
+    marks = jsonio.read_state(_marks_file(project), _Marks).latest
+    own = marks.get(clean(str(project.root)))
+    if own and (folder / own).is_file():
+        return folder / own
+    marked = ((folder / name, tree) for tree, name in reversed(marks.items()) if (folder / name).is_file())
+    unmarked = ((path, _started_in(path)) for path in session_files(project))
+    inherited = None
+    for path, place in chain(marked, unmarked):
+        owner = find_project(Path(place)) if os.path.isdir(place) else None
+        if not place or (owner and owner.root == project.root):
+            return path
+        is_sibling = owner is not None and owner.identity == project.identity
+        if inherited is None and not is_sibling:
+            inherited = path
+    return inherited
 
 
 def find(reference: str, project: Project) -> Path:
@@ -78,6 +112,19 @@ def summaries(project: Project | None) -> list[Summary]:
         for name, title in titles.of_folder(folder, files).items():
             found.append(Summary(_id_in(name), title, files[name].st_mtime, prefix + name))
     return sorted(found, key=attrgetter("modified", "path"), reverse=True)
+
+
+def _marks_file(project: Project) -> Path:
+    return project.state("recent") / "sessions.json"
+
+
+def _started_in(path: Path) -> str:
+    """Nothing for a damaged file, so that opening it tells the user why."""
+    try:
+        with path.open("rb") as file:
+            return str(jsonio.loads(file.readline(MAX_HEADER_BYTES))["cwd"])
+    except (OSError, DecodeError, LookupError, TypeError):
+        return ""
 
 
 def _id_in(file_name: str) -> str:
