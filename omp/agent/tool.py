@@ -61,6 +61,8 @@ class Tool(Generic[A]):
     """Left out of requests until the model looks for it, which keeps them small."""
     delegates = False
     """It waits for the calls of other agents, so it takes none of the places that those need."""
+    unlisted: tuple[str, ...] = ()
+    """Arguments that work, but that the schema leaves out: only other agents' habits bring them."""
     remote: tuple[str, str] | None = None
     """For the tool of a server: that server's name, and the tool's own name there."""
     aliases: Mapping[str, str] = {}
@@ -74,15 +76,19 @@ class Tool(Generic[A]):
 
     @cached_property
     def spec(self) -> ToolSpec:
-        return ToolSpec(self.name, self.description, schema_of(self._arguments_type))
+        schema = schema_of(self._arguments_type)
+        if self.unlisted:
+            listed = {name: each for name, each in schema["properties"].items() if name not in self.unlisted}
+            schema = schema | {"properties": listed}
+        return ToolSpec(self.name, self.description, schema)
 
     def respell(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments as the schema spells them. Guards and hooks see them so, whatever the model wrote."""
-        return respelled(arguments, self.spec.parameters, self.aliases)
+        return respelled(arguments, self._accepted, self.aliases)
 
     def ignored(self, arguments: dict[str, Any]) -> list[str]:
         """Those of the respelled arguments that have no effect. The result names them."""
-        return list(dict.fromkeys(unknown_names(arguments, self.spec.parameters)))
+        return list(dict.fromkeys(unknown_names(arguments, self._accepted)))
 
     def parse(self, arguments: dict[str, Any]) -> A:
         """Validate respelled arguments."""
@@ -115,6 +121,10 @@ class Tool(Generic[A]):
 
     async def run(self, arguments: A, context: ToolContext) -> Output:
         raise NotImplementedError
+
+    @property
+    def _accepted(self) -> dict[str, Any]:
+        return schema_of(self._arguments_type) if self.unlisted else self.spec.parameters
 
     @property
     def _arguments_type(self) -> Any:
