@@ -1,161 +1,171 @@
-"""Which hooks an event sets off, and what their verdicts do."""
+"""What the verdicts of hooks do."""
 
-import fnmatch
-from collections.abc import AsyncIterator
-from typing import Any
+from msgspec.structs import replace
 
-import msgspec
-
-from omp.agent import overflow
-from omp.agent.events import Progress
+from omp.agent.events import InputRestored, Rewound
 from omp.agent.host import Host
 from omp.agent.inbox import Timing
+from omp.agent.permissions import Concern
 from omp.agent.tool import Output, ToolUse
-from omp.base.errors import OmpError, did_you_mean
+from omp.base.errors import OmpError
 from omp.base.text import one_line
-from omp.features.hooks import protocol
+from omp.features.hooks.dispatch import Dispatcher, Facts, Untrusted
+from omp.features.hooks.handlers import Handler
 from omp.features.hooks.protocol import Verdict
-from omp.features.hooks.settings import HOOKS, Hook, HookEvent
-from omp.llm.messages import CustomMessage, View, note
-from omp.workspace import entrypoints, trust
-from omp.workspace.sources.frontmatter import as_list
+from omp.workspace.sources.claude import tools as claude_tools
+from omp.workspace.sources.claude.hooks import EVENTS
 
 MAX_REFUSED_STOPS = 3
 
 
 class Runner:
-    def __init__(self, host: Host, parent: "Runner | None", *, in_helper: bool) -> None:
+    def __init__(self, host: Host, parent: "Runner | None") -> None:
         self._host = host
-        self._project = host.settings.project
-        self._shared: list[Hook] = parent._shared if parent else []
-        """The project's hooks, as of the last time that it was trusted."""
-        self._in_helper = in_helper
+        self._hooks: Dispatcher = Dispatcher(host, parent._hooks if parent else None)
         self._refused_stops = 0
-        self._reported: set[str] = set()
-        self._configured()
+        self._questions: dict[str, list[Concern]] = {}
+        """By the id of a call, what hooks want the user to be asked."""
+
+    def has_hooks(self) -> bool:
+        return bool(self._hooks.handlers(*EVENTS))
 
     async def guard(self, use: ToolUse) -> ToolUse:
-        for hook in self._select("tool_call", use.tool.name):
-            try:
-                verdict = await self._run(hook, tool=_described(use))
-            except OmpError as error:
-                raise OmpError(f"Blocked: {_name(hook)} {error}") from None
-            if verdict.block:
-                raise OmpError(f"Blocked by {_name(hook)}: {verdict.reason}")
-            if verdict.arguments is not None:
+        questions = []
+        for handler in self._hooks.handlers("PreToolUse"):
+            for facts in self._hooks.facts_of_call(handler, use):
+                verdict = await self._judge(handler, facts)
+                if reason := verdict.block or verdict.halt:
+                    raise OmpError(f"Blocked by {handler.name}: {reason}")
                 try:
-                    use = use.amended(use.call.arguments | verdict.arguments)
+                    use = _amended(use, verdict, facts)
                 except OmpError as error:
-                    raise OmpError(f"Blocked: {_name(hook)} amended the call wrongly. {error}") from None
-            self._queue(hook, verdict.message)
+                    raise OmpError(f"Blocked: {handler.name} amended the call wrongly. {error}") from None
+                if verdict.permission == "allow":
+                    use = replace(use, approved=True)
+                elif verdict.permission == "ask":
+                    reason = f"{handler.name} asks: {one_line(verdict.permission_reason, 300)}".rstrip(":. ")
+                    questions.append(Concern(reason, remedy="change the hook", insists=True))
+                self._hooks.queue(handler, verdict.message)
+        if questions:
+            self._questions[use.call.id] = questions
         return use
 
+    def questions(self, use: ToolUse) -> list[Concern]:
+        return self._questions.pop(use.call.id, [])
+
     async def review(self, use: ToolUse, output: Output) -> Output:
-        result = {"text": output.text, "isError": output.is_error}
-        async for hook, verdict in self._verdicts("tool_result", use, result=result):
-            if verdict.result is not None:
-                result["text"] = verdict.result
-                output = msgspec.structs.replace(output, text=verdict.result)
-            self._queue(hook, verdict.message)
+        for handler in self._hooks.handlers("PostToolUseFailure" if output.is_error else "PostToolUse"):
+            for facts in self._hooks.facts_of_call(handler, use):
+                verdict = await self._hooks.attempt(handler, facts | _facts_of_result(output, facts))
+                if verdict.result is not None:
+                    output = replace(output, text=verdict.result)
+                self._hooks.queue(handler, verdict.block)
+                self._hooks.queue(handler, verdict.message)
         return output
 
-    async def add_context(self, prompt: str) -> None:
-        """A request is about to leave, so messages go straight to the log."""
+    async def screen_prompt(self, prompt: str, previous_entry: str | None) -> None:
+        """A request is about to leave, so messages go straight to the log. A blocked prompt is taken back."""
+        host = self._host
         self._refused_stops = 0
-        self._warn_of_unknown_tools()
-        async for hook, verdict in self._verdicts("prompt", prompt=prompt):
+        self._hooks.warn_of_idle_guards()
+        async for handler, verdict in self._hooks.verdicts("UserPromptSubmit", "", {"prompt": prompt}):
+            if reason := verdict.block or verdict.halt:
+                self._hooks.halt = ""
+                host.log.move_to(previous_entry)
+                host.emit(Rewound())
+                host.emit(InputRestored(prompt))
+                raise OmpError(f"Not sent, because of {handler.name}: {reason}")
             if verdict.message:
-                self._host.record(self._message(hook, verdict.message))
+                host.record(self._hooks.message(handler, verdict.message))
 
-    async def notify(self, event: HookEvent, **facts: Any) -> None:
-        async for hook, verdict in self._verdicts(event, **facts):
-            self._queue(hook, verdict.message)
+    def check_halt(self) -> None:
+        if reason := self._hooks.halt:
+            self._hooks.halt = ""
+            raise OmpError(reason)
 
-    async def check_stop(self, answer: str) -> None:
+    async def check_stop(self, event: str, answer: str) -> None:
         """A hook may send the model back to work, though not for ever."""
-        async for hook, verdict in self._verdicts("stop", answer=answer):
+        facts = {
+            "answer": answer,
+            "last_assistant_message": answer,
+            "stop_hook_active": self._refused_stops > 0,
+        }
+        async for handler, verdict in self._hooks.verdicts(event, "", facts):
+            if verdict.halt:
+                self._host.warn(self._hooks.halt)
+                self._hooks.halt = ""
+                return
             if not verdict.block:
-                self._queue(hook, verdict.message)
+                self._hooks.queue(handler, verdict.message)
             elif self._refused_stops < MAX_REFUSED_STOPS:
                 self._refused_stops += 1
-                self._queue(hook, verdict.reason, Timing.FOLLOW_UP)
+                self._hooks.queue(handler, verdict.block, Timing.FOLLOW_UP)
                 return
             else:
-                self._host.warn(f"Stopping, although {_name(hook)} still objects: {one_line(verdict.reason)}")
+                self._host.warn(f"Stopping, although {handler.name} still objects: {one_line(verdict.block)}")
 
-    def _warn_of_unknown_tools(self) -> None:
-        """A misspelt name would leave a guard silently idle. MCP tools may still be on their way."""
-        tools = [name.lower() for name in self._host.tools()]
-        for hook in self._configured():
-            for pattern in _patterns(hook):
-                if not (
-                    pattern in self._reported or pattern.startswith("mcp_") or fnmatch.filter(tools, pattern)
-                ):
-                    self._reported.add(pattern)
-                    hint = did_you_mean(pattern, tools)
-                    self._host.warn(f"This session has no tool `{pattern}`, which {_name(hook)} names.{hint}")
+    async def start(self) -> None:
+        resumed = self._host.options.resume is not None
+        source = "resume" if resumed else "startup"
+        for handler, message in await self._tell(
+            "SessionStart", source, {"source": source, "resumed": resumed}
+        ):
+            self._hooks.queue(handler, message)
 
-    def _configured(self) -> list[Hook]:
-        """The project's hooks come first, so that the user's guards judge a call in its final form."""
-        layers = dict(self._host.settings.each(HOOKS))
-        if self._host.settings.trusted:  # if trust lapses, the guards must not vanish
-            self._shared = layers.pop("project", [])
-        return [*self._shared, *(hook for own in layers.values() for hook in own)]
+    async def before_cut(self) -> str:
+        """Claude Code starts a session anew after a compaction, and hooks use that to restore context."""
+        await self._tell("PreCompact", "auto", {"trigger": "auto", "custom_instructions": ""})
+        said = await self._tell("SessionStart", "compact", {"source": "compact"})
+        return "\n\n".join(message for _, message in said if message)
 
-    def _select(self, event: HookEvent, tool: str = "") -> list[Hook]:
-        hooks = (hook for hook in self._configured() if hook.event == event)
-        return [hook for hook in hooks if not tool or _covers(hook, tool)]
+    async def end(self) -> None:
+        await self._tell("SessionEnd", "other", {"reason": "other"})
 
-    async def _verdicts(
-        self, event: HookEvent, use: ToolUse | None = None, **facts: Any
-    ) -> AsyncIterator[tuple[Hook, Verdict]]:
-        """Run hooks whose failure is only worth a warning."""
-        facts |= {"tool": _described(use)} if use else {}
-        for hook in self._select(event, use.tool.name if use else ""):
-            try:
-                yield hook, await self._run(hook, **facts)
-            except OmpError as error:
-                self._host.warn(f"On {event}, {_name(hook)} {one_line(str(error), 300)}")
+    async def _tell(self, event: str, subject: str, facts: Facts) -> list[tuple[Handler, str]]:
+        """Run the hooks of an event that cannot be blocked, and collect their messages."""
+        said = []
+        async for handler, verdict in self._hooks.verdicts(event, subject, facts):
+            if verdict.block:
+                self._hooks.warn(handler, f"objects, but cannot block this: {verdict.block}")
+            said.append((handler, verdict.message))
+        return said
 
-    async def _run(self, hook: Hook, **facts: Any) -> Verdict:
-        host = self._host
-        root = self._project.root
-        # Asked each time, since the model can edit a script between two calls.
-        runs_project_code = hook in self._shared or entrypoints.of_command(hook.command, root)
-        if runs_project_code and not trust.is_trusted(self._project):
-            raise OmpError(
-                "runs project files that are not trusted as they are now. The user can run `omp trust`."
-            )
-        session = {"session": host.log.id, "transcript": host.log.path, "cwd": host.cwd}
-        key = f"hook {hook.command}"
-        host.emit(Progress(key, f"Running {_name(hook)}"))
+    async def _judge(self, handler: Handler, facts: Facts) -> Verdict:
+        """A failing guard of omp's blocks. Claude Code's contract lets the call pass, with a warning."""
         try:
-            return await protocol.run(hook, {**session, "subagent": self._in_helper, **facts}, root)
-        finally:
-            host.emit(Progress(key, ""))
-
-    def _queue(self, hook: Hook, text: str, timing: Timing = Timing.ASIDE) -> None:
-        if text:
-            self._host.inbox.push(self._message(hook, text), timing)
-
-    def _message(self, hook: Hook, text: str) -> CustomMessage:
-        view = View(f"Hook ({hook.event}): {one_line(text, 160)}", style="line")
-        content = f'<hook event="{hook.event}">\n{overflow.fit(text, self._host)}\n</hook>'
-        return note("hookMessage", content, view)
+            return await self._hooks.run(handler, facts)
+        except OmpError as error:
+            if handler.own_event or isinstance(error, Untrusted):
+                raise OmpError(f"Blocked: {handler.name} {error}") from None
+            self._hooks.warn(handler, f"failed, so the call goes on. It {error}")
+            return Verdict()
 
 
-def _patterns(hook: Hook) -> list[str]:
-    """Other agents list tools as `Edit|Write`, and a guard written so must not silently cover nothing."""
-    return [pattern.strip().lower() for item in as_list(hook.tools) for pattern in item.split("|")]
+def _amended(use: ToolUse, verdict: Verdict, facts: Facts) -> ToolUse:
+    changes = dict(verdict.arguments or {})
+    shown = facts["tool_input"]
+    if changed := {
+        key: value for key, value in (verdict.tool_input or {}).items() if shown.get(key) != value
+    }:
+        edits_in_bulk = facts["tool_name"] == "Edit" and (use.tool.name != "edit" or "edits" in shown)
+        if use.tool.name == "task" or edits_in_bulk:
+            raise OmpError("`updatedInput` cannot change a call that has several parts.")
+        changes |= claude_tools.own_arguments(use.tool.name, changed)
+    if not changes:
+        return use
+    kept = {
+        key: value for key, value in use.call.arguments.items() if use.tool.aliases.get(key) not in changes
+    }
+    return use.amended(kept | changes)
 
 
-def _covers(hook: Hook, tool: str) -> bool:
-    return any(fnmatch.fnmatchcase(tool.lower(), pattern) for pattern in _patterns(hook))
-
-
-def _name(hook: Hook) -> str:
-    return f"the hook `{one_line(hook.command, 50)}`"
-
-
-def _described(use: ToolUse) -> dict[str, Any]:
-    return {"id": use.call.id, "name": use.tool.name, "arguments": use.call.arguments}
+def _facts_of_result(output: Output, facts: Facts) -> Facts:
+    response = {"stdout": output.text, "stderr": "", "interrupted": False, "success": not output.is_error}
+    if "file_path" in facts["tool_input"]:
+        response["filePath"] = facts["tool_input"]["file_path"]
+    found: Facts = {"tool_response": response}
+    if output.is_error:
+        found["error"] = output.text
+    if "tool" in facts:
+        found["result"] = {"text": output.text, "isError": output.is_error}
+    return found

@@ -24,3 +24,4 @@ HOOKS = Setting[list[Hook]](
     "hooks", [], "Commands to run on events: `[{event: tool_call, command: ./guard}]`."
 )
 EXTENSIONS = Setting[list[str]]("extensions", [], "Python files or installed modules that extend omp.")
+CLAUDE_HOOKS = Setting[bool]("claudeCode.hooks", True, "Run the hooks in Claude Code's settings files.")

@@ -1,0 +1,133 @@
+"""The permission rules of Claude Code's settings, applied to omp's calls."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from omp.agent.extension import Extension
+from omp.agent.host import Host
+from omp.agent.permissions import Concern, Grant
+from omp.agent.tool import ToolUse
+from omp.base import paths
+from omp.base.errors import OmpError
+from omp.base.text import clean
+from omp.workspace.running.sandbox.confinement import Confinement
+from omp.workspace.sources import claude
+
+if TYPE_CHECKING:
+    from omp.workspace.sources.claude.permissions import Rule
+    from omp.workspace.sources.claude.settings import SettingsFile
+    from omp.workspace.sources.claude.tools import Call
+
+_NEVER_GRANTED = {".git", ".omp", ".claude"}
+
+
+class ClaudeRules(Extension):
+    """`deny` and `ask`, which hold without trust and in every approval mode."""
+
+    def __init__(self, host: Host, parent: "ClaudeRules | None" = None) -> None:
+        super().__init__(host)
+        self._is_helper = parent is not None
+        self._rules: dict[tuple[str, Path, str], Rule] = parent._rules if parent else {}
+        """All that the session has seen, so that a command cannot lift one by changing the file."""
+
+    def for_helper(self, host: Host) -> Extension:
+        return ClaudeRules(host, self)
+
+    async def start(self) -> None:
+        for file in self._take_in():
+            if file.warning and not self._is_helper:
+                self.host.warn(file.warning)
+
+    async def concerns(self, use: ToolUse) -> Iterable[Concern]:
+        self._take_in()
+        if not self._rules:
+            return ()
+        folders = _folders(self.host)
+        calls = _calls(self.host, use)
+        read, changed = self._files_of(use, calls)
+        concerns = []
+        for (behaviour, _, _), rule in self._rules.items():
+            targets = changed
+            if rule.about_reading:
+                targets = read + changed if behaviour == "deny" else read
+            by_path = rule.about_paths and any(rule.covers_path(path, folders) for path in targets)
+            if by_path or any(rule.covers(call, folders) for call in calls):
+                place = paths.display(rule.origin, self.host.settings.project.root)
+                if behaviour == "deny":
+                    raise OmpError(f"Denied: `{rule.text}` in {place} forbids this call.")
+                reason = f"the rule `{rule.text}` in {place} names it"
+                concerns.append(Concern(reason, remedy=f"change {place}", insists=True))
+        return concerns
+
+    def _take_in(self) -> "list[SettingsFile]":
+        files = _files(self.host)
+        for file in files:
+            for behaviour in ("deny", "ask"):
+                self._rules |= {(behaviour, file.path, rule.text): rule for rule in file.rules[behaviour]}
+        return files
+
+    def _files_of(self, use: ToolUse, calls: "list[Call]") -> tuple[list[Path], list[Path]]:
+        """What the call reads and changes, by real paths and as it spells them."""
+        access = use.access
+        if access.command is not None and any(rule.about_paths for rule in self._rules.values()):
+            from omp.workspace.running.shell.mentions import files_named
+
+            return files_named(access.command, self.host.cwd)
+        changed = list(access.writes)
+        if changed:
+            changed += (Path(call.input["file_path"]) for call in calls if "file_path" in call.input)
+        return list(access.reads), changed
+
+
+def grants(host: Host, use: ToolUse) -> Iterator[Grant]:
+    """What `allow` rules, or a hook's consent, grant for this one call. A project's rules need trust."""
+    trusted = host.settings.trusted
+    rules = [rule for file in _files(host) if trusted or not file.shared for rule in file.rules["allow"]]
+    access = use.access
+    if access.command is not None:
+        # To allow every command is not to give up the sandbox.
+        leaves_sandbox = access.confinement is Confinement.LEFT
+        if use.approved and not leaves_sandbox:
+            yield ("exact command", access.command)
+        for pattern in filter(None, (rule.command_pattern for rule in rules)):
+            if pattern.strip("* ") or not leaves_sandbox:
+                yield ("command", pattern)
+    elif use.approved or (rules and _cover_call(rules, host, use)):
+        yield ("tool", f"{use.tool.name} {access.scope}".rstrip())
+    path_rules = [rule for rule in rules if rule.about_paths]
+    yield from _path_grants("read", access.reads, path_rules, host)
+    yield from _path_grants("write", access.writes, [r for r in path_rules if not r.about_reading], host)
+
+
+def _cover_call(rules: "list[Rule]", host: Host, use: ToolUse) -> bool:
+    return all(any(rule.covers(call, _folders(host)) for rule in rules) for call in _calls(host, use))
+
+
+def _path_grants(kind: str, targets: Iterable[Path], rules: "list[Rule]", host: Host) -> Iterator[Grant]:
+    """`Edit(**)` is common, and was never meant for keys or for what controls git and the agent."""
+    for path in targets:
+        sensitive = paths.is_secret(path) or _NEVER_GRANTED.intersection(map(str.lower, path.parts))
+        if not sensitive and any(rule.covers_path(path, _folders(host)) for rule in rules):
+            yield (kind, clean(str(path)))
+
+
+def _files(host: Host) -> "list[SettingsFile]":
+    if not claude.settings_files(host.settings.project):
+        return []
+    from omp.workspace.sources.claude import settings
+
+    return settings.load(host.settings.project)
+
+
+def _folders(host: Host) -> tuple[Path, ...]:
+    return (host.cwd, host.project.root, host.settings.project.root)
+
+
+def _calls(host: Host, use: ToolUse) -> "list[Call]":
+    from omp.workspace.sources.claude import tools
+
+    arguments = msgspec.to_builtins(use.arguments)
+    return tools.calls(use.tool.name, use.tool.remote, arguments, use.access.writes, host.cwd)

@@ -1,0 +1,19 @@
+"""Claude Code's formats. This module is imported at each start, so it only says where its files are."""
+
+import os
+from pathlib import Path
+
+from omp.base.project import Project
+
+SETTINGS_NAMES = (".claude/settings.local.json", ".claude/settings.json")
+
+
+def home() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser().absolute()
+
+
+def settings_files(project: Project) -> list[Path]:
+    """Those that exist: the project's, then the user's."""
+    candidates = [project.root / name for name in SETTINGS_NAMES]
+    candidates.append(home() / "settings.json")
+    return [path for path in dict.fromkeys(candidates) if os.path.exists(path)]

@@ -1,0 +1,151 @@
+"""Claude Code's `settings.json`: its permission rules and hooks."""
+
+import os
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from omp.base import jsonio, storage
+from omp.base.errors import OmpError
+from omp.base.project import Project
+from omp.base.reporting import explain
+from omp.base.text import one_line
+from omp.workspace import entrypoints
+from omp.workspace.sources import claude
+from omp.workspace.sources.claude import hooks
+from omp.workspace.sources.claude.hooks import Hook
+from omp.workspace.sources.claude.permissions import Rule
+
+_BEHAVIOURS = ("deny", "ask", "allow")
+_SCRIPT_SUFFIXES = (".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".rb", ".pl")
+_NOT_SCRIPTS = ("node_modules", ".venv", "__pycache__")
+
+
+class SettingsFile(Struct):
+    path: Path
+    shared: bool
+    """It lies in the project, so its `allow` rules and its hooks need trust."""
+    rules: dict[str, list[Rule]]
+    hooks: list[Hook] = []
+    disables_hooks: bool = False
+    problems: dict[str, list[str]] = {}
+    """For each reason, the guards and hooks that are not in force because of it."""
+    unused: list[str] = []
+    """What else omp has no use for."""
+
+    @property
+    def warning(self) -> str:
+        if not self.problems:
+            return ""
+        parts = (f"{one_line(', '.join(what), 300)} ({why})" for why, what in self.problems.items())
+        return f"{self.path}: not in force: {'; '.join(parts)}."
+
+    def leave_out(self, what: str, why: object) -> None:
+        affected = self.problems.setdefault(str(why), [])
+        if what not in affected:
+            affected.append(what)
+
+
+def load(project: Project) -> list[SettingsFile]:
+    """The project's files, then the user's, as they are now."""
+    return [_read(path, project) for path in claude.settings_files(project)]
+
+
+def guarded_files(project: Project) -> list[Path]:
+    """What trust must cover: the project's files that allow or run something, and the scripts of hooks."""
+    found: list[Path] = []
+    for file in load(project):
+        if file.shared and (file.hooks or file.rules["allow"]):
+            found.append(file.path)
+        if file.shared and file.hooks:
+            found += _scripts(project.root / ".claude/hooks")
+        for hook in file.hooks:
+            found += entrypoints.of_command(hooks.from_project_root(hook.command), project.root)
+    return list(dict.fromkeys(found))
+
+
+def withholds(project: Project, path: Path) -> bool:
+    """Whether a rule denies, or asks before, reading a file that a search came upon."""
+    rules = (rule for file in load(project) for rule in (*file.rules["deny"], *file.rules["ask"]))
+    return any(r.about_paths and r.about_reading and r.covers_path(path, (project.root,)) for r in rules)
+
+
+def _scripts(folder: Path) -> Iterator[Path]:
+    """Hooks often keep logs and state beside their code, which must not make trust lapse."""
+    for parent, children, names in os.walk(folder):
+        children[:] = sorted(name for name in children if name not in _NOT_SCRIPTS)
+        for path in (Path(parent, name) for name in sorted(names)):
+            if path.is_file() and (path.suffix in _SCRIPT_SUFFIXES or os.access(path, os.X_OK)):
+                yield path
+
+
+def _read(path: Path, project: Project) -> SettingsFile:
+    shared = path != claude.home() / "settings.json"
+    try:
+        return _parsed(path, storage.read_text(path), project.root if shared else path.parent, shared)
+    except (OmpError, OSError) as error:
+        file = SettingsFile(path, shared, {behaviour: [] for behaviour in _BEHAVIOURS})
+        file.leave_out("the whole file", explain(error).removeprefix(f"{path}:").strip(". "))
+        return file
+
+
+@lru_cache(maxsize=64)  # the files are consulted for each call
+def _parsed(path: Path, text: str, base: Path, shared: bool) -> SettingsFile:
+    try:
+        data = msgspec.convert(jsonio.loads(text.rstrip() or "{}"), dict[str, Any])
+    except msgspec.DecodeError as error:
+        raise OmpError(f"not a JSON object: {error}") from None
+    file = SettingsFile(path, shared, {behaviour: [] for behaviour in _BEHAVIOURS})
+    file.disables_hooks = data.pop("disableAllHooks", False) is True
+    permissions = _part(file, "permissions", data.pop("permissions", None) or {}, dict)
+    for behaviour in _BEHAVIOURS:
+        for rule in _part(file, f"permissions.{behaviour}", permissions.pop(behaviour, None) or [], list):
+            _add_rule(file, behaviour, str(rule), base)
+    for event, groups in _part(file, "hooks", data.pop("hooks", None) or {}, dict).items():
+        for group in _part(file, f"{event} hooks", groups, list):
+            _add_hooks(file, event, group, base)
+    for key in (*_BEHAVIOURS, *hooks.EVENTS):
+        if data.pop(key, None):
+            file.leave_out(f"`{key}`", "it belongs under `permissions` or `hooks`")
+    file.unused += (key for key in data if key != "$schema")
+    file.unused += (f"permissions.{key}" for key in permissions)
+    return file
+
+
+def _part(file: SettingsFile, name: str, value: Any, kind: type) -> Any:
+    """One part of the wrong shape must not take the other guards with it."""
+    if isinstance(value, kind):
+        return value
+    file.leave_out(name, "expected a list" if kind is list else "expected an object")
+    return kind()
+
+
+def _add_rule(file: SettingsFile, behaviour: str, text: str, base: Path) -> None:
+    restricts = behaviour != "allow"
+    try:
+        file.rules[behaviour].append(Rule(text, file.path, base, restricts=restricts))
+    except OmpError as error:
+        if restricts:
+            file.leave_out(f"{behaviour} `{text}`", error)
+        else:
+            file.unused.append(f"allow `{one_line(text, 60)}`")
+
+
+def _add_hooks(file: SettingsFile, event: str, given: Any, base: Path) -> None:
+    try:
+        group = msgspec.convert(given, hooks.Group, strict=False)
+    except msgspec.ValidationError as error:
+        file.leave_out(f"a {event} hook", str(error).replace("$.", ""))
+        return
+    for declared in group.hooks:
+        try:
+            condition = None
+            if declared.condition:
+                condition = Rule(declared.condition, file.path, base, restricts=True)
+            file.hooks.append(hooks.hook_of(event, group.matcher or "", declared, condition))
+        except OmpError as error:
+            file.leave_out(f"a {event} hook", error)
