@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from omp.agent.command import Command
 from omp.agent.events import Event
-from omp.llm.messages import View
+from omp.llm.messages import ToolCall, View
 
 
 class Option(Struct, frozen=True):
@@ -24,6 +24,8 @@ class Question(Struct, frozen=True):
     """If the user may type an answer of their own: a hint that says what it will mean."""
     tool_call_id: str = ""
     """Set when the question is whether this call may run."""
+    call: ToolCall | None = None
+    """The call in question, in its final form."""
 
 
 class Answer(Struct, frozen=True):
@@ -48,7 +50,7 @@ class Frontend:
     def on_event(self, event: Event) -> None: ...
 
     async def ask(self, question: Question) -> Answer | None:
-        """`None` means that the question was dismissed."""
+        """`None` means that the question was dismissed, and `OmpError` that it could not be asked."""
         return None
 
     async def edit(self, text: str) -> str | None:

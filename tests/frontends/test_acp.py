@@ -120,7 +120,7 @@ def test_approvals_follow_the_terminal_s_rules(user, editor):
     assert first["toolCall"]["toolCallId"] == editor.calls()[0]["toolCallId"]
     assert first["toolCall"]["title"] == "bash touch refused" and len(editor.asked()) == 5
     assert (
-        last["toolCall"]["content"][1]["newText"] == "A=2\n"
+        last["toolCall"]["content"][0]["newText"] == "A=2\n"
         and (user.project / ".env").read_text() == "A=1\n"
     )
     assert sorted(path.name for path in user.project.glob("[a-z]*")) == ["always", "once", "unasked"]
@@ -166,7 +166,7 @@ def test_either_side_can_withdraw_a_request(user, editor):
 def test_unknown_fields_null_lists_and_malformed_capabilities_are_let_pass(user, editor):
     user.write("a.txt", "on disk\n")
     user.model.play([call("read", path="a.txt"), say("Done.")])
-    editor.request("initialize", protocolVersion="0.1", clientCapabilities={"fs": 7, "new": {}})
+    editor.request("initialize", clientInfo=3, protocolVersion="0.1", clientCapabilities={"fs": 7, "new": {}})
     editor.session = editor.request("session/new", cwd=str(user.project), mcpServers=None, _meta={})[
         "sessionId"
     ]
@@ -418,7 +418,8 @@ def test_piped_requests_are_answered_and_a_missing_model_is_explained(user):
         "method": "session/new",
         "params": {"cwd": str(user.project), "mcpServers": []},
     }
-    assert "No model" in json.loads(user.run("acp", stdin=json.dumps(request)).stdout)["error"]["message"]
+    error = json.loads(user.run("acp", stdin=json.dumps(request)).stdout)["error"]
+    assert error["code"] == -32000 and "No model" in error["message"]
 
 
 @given(*[st.lists(st.sampled_from(["a", "", "-b", "+c", "@@ -1,1 +1,1 @@", "d"]), max_size=25)] * 2)

@@ -22,6 +22,9 @@ RESULTS = {
     "session/resume": "ResumeSessionResponse",
     "session/list": "ListSessionsResponse",
     "session/close": "CloseSessionResponse",
+    "authenticate": "AuthenticateResponse",
+    "session/delete": "DeleteSessionResponse",
+    "session/set_title": "SetSessionTitleResponse",
     "session/prompt": "PromptResponse",
     "session/set_mode": "SetSessionModeResponse",
     "session/set_config_option": "SetSessionConfigOptionResponse",
@@ -52,8 +55,11 @@ class AcpClient:
         threading.Thread(target=self._read, daemon=True).start()
         self.greeting = self.initialize(capabilities)
 
-    def initialize(self, capabilities=None):
-        return self.request("initialize", protocolVersion=1, clientCapabilities=capabilities or {})
+    def initialize(self, capabilities=None, name="zed"):
+        info = {"name": name, "version": "1"}
+        return self.request(
+            "initialize", protocolVersion=1, clientCapabilities=capabilities or {}, clientInfo=info
+        )
 
     def close(self):
         self.request("session/close", sessionId=self.session)
@@ -93,9 +99,11 @@ class AcpClient:
     def request(self, method, **params):
         return self.result(self.begin(method, **params))
 
-    def new(self, cwd=None, servers=()):
+    def new(self, cwd=None, servers=(), **more):
         """Open a session, which becomes the one that the other methods mean."""
-        opened = self.request("session/new", cwd=str(cwd or self.user.project), mcpServers=list(servers))
+        opened = self.request(
+            "session/new", cwd=str(cwd or self.user.project), mcpServers=list(servers), **more
+        )
         self.session = opened["sessionId"]
         return opened
 

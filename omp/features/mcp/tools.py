@@ -53,6 +53,7 @@ class RemoteTool(Tool[Json]):
         self.name = name
         self.server = server
         self.info = info
+        self.remote = (server.name, info.name)
         self._host = host
 
     @cached_property

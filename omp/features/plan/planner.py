@@ -35,7 +35,9 @@ class Planner:
         return self._state.working_model
 
     def tools(self) -> Iterable[Tool[Any]]:
-        return [self._propose] if self._state.planning and self._host.frontend.interactive else []
+        host = self._host
+        can_propose = host.frontend.interactive and host.options.allows(self._propose.name)
+        return [self._propose] if self._state.planning and can_propose else []
 
     def resume(self) -> None:
         host = self._host

@@ -11,9 +11,11 @@ from omp.base.errors import OmpError
 from omp.base.jsonrpc import Json
 from omp.base.reporting import explain
 from omp.frontends.acp.wire import MAX_MESSAGE_BYTES, Wire
+from omp.llm.catalog import NoModel
 
 CANCEL = "$/cancel_request"
 CANCELLED = -32800
+AUTH_REQUIRED = -32000
 SETTLE_SECONDS = 10
 Id = str | int | None
 
@@ -78,7 +80,8 @@ class Connection:
         try:
             if len(line) > MAX_MESSAGE_BYTES:
                 raise msgspec.ValidationError(f"it is larger than {MAX_MESSAGE_BYTES >> 20} MB")
-            raw = jsonio.loads(line.removeprefix(b"\xef\xbb\xbf"))
+            # Neovim passes on the bytes of a file that is not UTF-8.
+            raw = jsonio.loads(line.decode("utf-8-sig", "replace"))
             message = msgspec.convert(raw, _Message)
             if not message.method and not _is_response(raw):
                 raise msgspec.ValidationError("it has no method")
@@ -126,6 +129,8 @@ class Connection:
 def _code(error: BaseException) -> int:
     if isinstance(error, RequestError):
         return error.code
+    if isinstance(error, NoModel):
+        return AUTH_REQUIRED
     return jsonrpc.INVALID_PARAMS if isinstance(error, OmpError) else jsonrpc.INTERNAL_ERROR
 
 

@@ -3,6 +3,8 @@
 import base64
 import re
 from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -15,6 +17,7 @@ from omp.frontends.acp import requests
 from omp.llm.messages import Content, Image, Text, View
 
 HUNK_HEADER = r"@@ -(\d+),(\d+) \+(\d+),(\d+) @@"
+GAP = "⋯\n"
 MARKS = (" ", "+", "-")
 
 
@@ -123,3 +126,23 @@ def changes(diff: str, path: str, cwd: Path) -> Iterator[tuple[Json, int]]:
                 new.append(text)
         before = "".join(old) if old_start else None
         yield {"type": "diff", "path": path, "oldText": before, "newText": "".join(new)}, line
+
+
+def by_file(hunks: list[Json]) -> list[Json]:
+    """One diff for each file, with a mark where lines are skipped."""
+    files = (list(own) for _, own in groupby(hunks, itemgetter("path")))
+    return [_joined(own, ["", *[GAP] * (len(own) - 1)]) for own in files]
+
+
+def as_one(files: list[Json]) -> Json:
+    """Several files' diffs as one, each under its name."""
+    return files[0] if len(files) == 1 else _joined(files, [f"── {each['path']}\n" for each in files])
+
+
+def _joined(diffs: list[Json], headings: list[str]) -> Json:
+    if headings == [""]:
+        return diffs[0]
+    return diffs[0] | {
+        side: "".join(heading + (diff[side] or "") for heading, diff in zip(headings, diffs, strict=True))
+        for side in ("oldText", "newText")
+    }

@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+from omp.agent.command import Command
 from omp.agent.log import store
+from omp.agent.log.entries import TitleChange
 from omp.agent.log.usage import context_tokens, total_cost
 from omp.agent.session import SHELL_ESCAPE, Session
 from omp.agent.settings import APPROVAL_MODE
@@ -68,6 +70,10 @@ class Controls:
             )
         self.refresh()
 
+    def rename(self, title: str) -> None:
+        self._host.log.append(TitleChange(title))
+        self._tell({"session_info_update": {"title": title}})
+
     def refresh(self) -> None:
         """Tell the editor what can change within a turn, if it has."""
         self._tell(self._choices() | self._usage())
@@ -76,10 +82,7 @@ class Controls:
         self._selectors = self._known_models()
         self.refresh()
         commands = [
-            {"name": command.name, "description": one_line(command.help, 200)}
-            | ({"input": {"hint": command.usage}} if command.usage else {})
-            for command in self._session.commands().values()
-            if command.name not in NOT_OFFERED
+            _listed(each) for each in self._session.commands().values() if each.name not in NOT_OFFERED
         ]
         self._tell({"available_commands_update": {"availableCommands": commands}})
         if (path := self._host.log.path) and path.exists():
@@ -111,6 +114,13 @@ class Controls:
             if self._told.get(kind) != fields:
                 self._told[kind] = fields
                 self._editor.update(kind, **fields)
+
+
+def _listed(command: Command) -> Json:
+    listed: Json = {"name": command.name, "description": one_line(command.help, 200)}
+    if command.usage:
+        listed["input"] = {"hint": command.usage}
+    return listed
 
 
 def _select(name: str, current: str, values: Iterable[str], **more: Any) -> Json:

@@ -17,6 +17,7 @@ from omp.base.errors import OmpError
 from omp.base.jsonrpc import INTERNAL_ERROR
 from omp.base.text import clean
 from omp.frontends.acp import content
+from omp.frontends.acp.buffers import shows_file
 from omp.frontends.acp.connection import RequestError
 from omp.frontends.acp.controls import NOT_OFFERED, Controls
 from omp.frontends.acp.editor import Editor
@@ -50,7 +51,8 @@ class Conversation(Frontend):
     async def open(self, runtime: Runtime, options: Options, *, replay: bool) -> None:
         self.session = await runtime.open(options, self)
         host = self.session.host
-        self.editor.session_id, self.controls = host.log.id, Controls(self.session, self.editor)
+        self.editor.session_id = host.log.id
+        self.controls = Controls(self.session, self.editor)
         self._take_settings()
         try:
             for entry in host.log.branch() if replay else ():
@@ -121,12 +123,13 @@ class Conversation(Frontend):
         return await self._questions.ask(question)
 
     async def unsaved_text(self, path: Path) -> str | None:
-        if self.editor.has_buffers:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(BUFFER_SECONDS):
-                    answer = await self.editor.request("fs/read_text_file", path=clean(str(path)))
-                if isinstance(text := answer.get("content"), str):
-                    return text
+        if not (self.editor.abilities.buffers and self.editor.is_listening):
+            return None
+        with suppress(OSError, OmpError):  # which includes running out of time
+            async with asyncio.timeout(BUFFER_SECONDS):
+                answer = await self.editor.request("fs/read_text_file", path=clean(str(path)))
+            if isinstance(text := answer.get("content"), str) and not shows_file(text, path.read_bytes()):
+                return text
         return None
 
     # The rest
@@ -155,11 +158,9 @@ class Conversation(Frontend):
 
     def _decline(self, switch: Switch) -> None:
         """The editor knows a thread by its session's id, so the session cannot change under it."""
-        action = (
-            "Open that session from the editor's history"
-            if switch.path
-            else "Start a new thread in the editor"
-        )
+        action = "Start a new thread in the editor"
+        if switch.path:
+            action = "Open that session from the editor's history"
         self.session.host.inform(f"{action}; this thread stays as it is.")
         if switch.prompt:
             self._transcript.say(f"> Then send:\n\n{fenced(switch.prompt)}")

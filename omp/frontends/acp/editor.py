@@ -2,23 +2,52 @@
 
 from typing import Any
 
+from msgspec import Struct
+
 from omp.base.errors import OmpError
 from omp.base.jsonrpc import Json
+from omp.base.text import one_line
 from omp.frontends.acp.connection import Connection
+
+# No capability tells whether an editor shows the names of a request's options, and all of its content.
+_SHOWING_WHOLE_REQUESTS = ("zed", "toad", "jetbrains")
+
+
+class Abilities(Struct, frozen=True):
+    buffers: bool = False
+    forms: bool = False
+    terminal_login: bool = False
+    shows_whole_requests: bool = False
+
+    @classmethod
+    def of(cls, capabilities: Any, info: Any) -> "Abilities":
+        """The protocol takes a malformed capability for a missing one."""
+        logins = (_at(capabilities, "auth", "terminal"), _at(capabilities, "_meta", "terminal-auth"))
+        return cls(
+            buffers=_at(capabilities, "fs", "readTextFile") is True,
+            forms=isinstance(_at(capabilities, "elicitation", "form"), dict),
+            terminal_login=True in logins,
+            shows_whole_requests=str(_at(info, "name")).lower().startswith(_SHOWING_WHOLE_REQUESTS),
+        )
+
+
+def _at(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
 
 
 class Editor:
-    def __init__(self, connection: Connection, capabilities: Any) -> None:
+    def __init__(self, connection: Connection, abilities: Abilities) -> None:
         self.session_id = ""
-        self.has_buffers = self.has_forms = False
-        match capabilities:
-            case {"fs": {"readTextFile": True}}:
-                self.has_buffers = True
-        match capabilities:
-            case {"elicitation": {"form": {}}}:
-                self.has_forms = True
+        self.abilities = abilities
         self._connection = connection
         self._held: list[Json] | None = []
+
+    @property
+    def is_listening(self) -> bool:
+        """Whether it knows of the session yet."""
+        return self._held is None
 
     def update(self, kind: str, /, **fields: Any) -> None:
         self._post({"sessionUpdate": kind, **fields})
@@ -31,13 +60,10 @@ class Editor:
             self._post(update)
 
     async def request(self, method: str, **parameters: Any) -> Json:
-        """The editor's result; empty if it refuses, answers nonsense or is gone."""
-        if self._held is not None:
-            return {}
-        try:
-            response = await self._connection.caller.ask(method, {"sessionId": self.session_id, **parameters})
-        except OmpError:
-            return {}
+        """Raises `OmpError` if the editor fails or is gone."""
+        response = await self._connection.caller.ask(method, {"sessionId": self.session_id, **parameters})
+        if error := response.get("error"):
+            raise OmpError(one_line(str(error.get("message") or "it gave an error"), 200))
         return result if isinstance(result := response.get("result"), dict) else {}
 
     def _post(self, update: Json) -> None:

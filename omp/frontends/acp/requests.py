@@ -17,6 +17,11 @@ class Record(msgspec.Struct, frozen=True, rename="camel"):
 class Initialize(Record, frozen=True):
     client_capabilities: Any = None
     """Unchecked, since the protocol takes a malformed capability for a missing one."""
+    client_info: Any = None
+
+
+class Authenticate(Record, frozen=True):
+    method_id: str
 
 
 class Variable(Record, frozen=True):
@@ -47,6 +52,7 @@ def _by_name(variables: list[Variable] | None) -> dict[str, str]:
 class NewSession(Record, frozen=True):
     cwd: str
     mcp_servers: list[McpServer] | None = None
+    additional_directories: list[str] | None = None
 
 
 class ResumeSession(NewSession, frozen=True, kw_only=True):
@@ -68,6 +74,10 @@ class ForSession(Record, frozen=True):
 
 class SetMode(ForSession, frozen=True):
     mode_id: str
+
+
+class SetTitle(ForSession, frozen=True):
+    title: str
 
 
 class SetOption(ForSession, frozen=True):

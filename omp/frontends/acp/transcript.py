@@ -3,6 +3,8 @@
 from collections import Counter
 from pathlib import Path
 
+from msgspec import Struct
+
 from omp.agent.events import (
     Event,
     InputRestored,
@@ -50,14 +52,15 @@ KINDS = {
 }
 
 
-class Call:
+class Call(Struct):
     """A tool call that has no result yet."""
 
-    def __init__(self, shown_id: str, path: str) -> None:
-        self.id = shown_id
-        self.path = path
-        self.output = ""
-        self.running = False
+    id: str
+    """As the editor knows it."""
+    path: str
+    kind: str
+    output: str = ""
+    running: bool = False
 
 
 class Transcript:
@@ -163,10 +166,9 @@ class Transcript:
         path = content.absolute(named, self._cwd) if isinstance(named, str) else ""
         title = f"{call.name} {call.arguments.get('command') or named or ''}"
         places = [{"path": path}] if path else []
-        shown_id = self.announce(
-            call.id, title, KINDS.get(call.name, "other"), rawInput=call.arguments, locations=places
-        )
-        self.calls[call.id] = Call(shown_id, path)
+        kind = KINDS.get(call.name, "other")
+        shown_id = self.announce(call.id, title, kind, rawInput=call.arguments, locations=places)
+        self.calls[call.id] = Call(shown_id, path, kind)
 
     def _end_call(self, call: Call, result: ToolResult) -> None:
         report = report_of(result)
