@@ -209,7 +209,9 @@ class Host:
         tools = self.tools()
         offered = [tool for tool in tools.values() if not tool.deferred]
         offered += [
-            tools[name] for name in extensions.loaded_tools() if name in tools and tools[name].deferred
+            tools[name]
+            for name in dict.fromkeys(extensions.loaded_tools())
+            if name in tools and tools[name].deferred
         ]
         return Request(
             self.model, system, paired(self.log.messages), [tool.spec for tool in offered], self.log.id
