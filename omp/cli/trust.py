@@ -6,6 +6,7 @@ from omp.api.settings import load_settings
 from omp.base import paths
 from omp.base.project import Project, find_project
 from omp.cli.common import remark
+from omp.workspace import authorship
 from omp.workspace import trust as store
 
 
@@ -18,11 +19,14 @@ def trust(revoke: bool) -> None:
     """
     project = find_project()
     store.set_trusted(project, not revoke)
-    files = _guarded_names(project)
     if revoke:
         remark(f"{project.root} is no longer trusted.")
+        return
+    authorship.vouch(project)
+    if files := _guarded_names(project):
+        remark(f"{project.root} is trusted, with {files} as it is now.")
     else:
-        remark(f"{project.root} is trusted{f', with {files} as it is now' if files else ''}.")
+        remark(f"{project.root} is trusted.")
 
 
 def offer_trust() -> None:

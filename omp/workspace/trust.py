@@ -1,6 +1,7 @@
 """Whether a repository's files may run code or set endpoints, keys and approvals."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -8,7 +9,9 @@ from msgspec import Struct
 from omp.base import jsonio, paths
 from omp.base.errors import OmpError
 from omp.base.project import Project
-from omp.workspace import entrypoints
+from omp.base.wording import listed
+from omp.workspace import authorship, entrypoints
+from omp.workspace.sources import claude
 
 MCP_FILES = (".omp/mcp.json", ".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json")
 # The order is a part of each stored digest.
@@ -40,7 +43,48 @@ def guarded_files(project: Project) -> list[Path]:
             found.append(path)
     for folder in filter(None, (project.config_dir, paths.home())):
         found += entrypoints.of_config(folder / "config.yml", project.root)
+    for path in (*map(project.root.joinpath, MCP_FILES), _users_mcp_file()):
+        found += entrypoints.of_mcp_file(path, project.root)
+    if claude.settings_files(project):
+        from omp.workspace.sources.claude import settings
+
+        found += settings.guarded_files(project)
     return list(dict.fromkeys(found))
+
+
+def check_start(
+    project: Project, command: str | Sequence[str], folder: Path, copy: Path | None = None
+) -> None:
+    """Before omp starts a hook or a server, which no sandbox confines. The error follows the thing's name.
+
+    `copy` is the root of the isolated subagent's work tree in which it starts.
+    """
+    root = copy or project.root
+    scripts = entrypoints.trace(command, folder, root).files
+    if scripts and not is_trusted(project):
+        raise OmpError(
+            f"runs project files that are not trusted as they are now: {_listed(scripts, root)}. "
+            "The user can run `omp trust`."
+        )
+    if not authorship.has_record(project):
+        return
+    started = entrypoints.trace(command, folder, root, installed=True).files
+    if written := authorship.written(project, started, copy=copy, since_trust=True):
+        guarded = guarded_files(project) if is_trusted(project) else []
+        if unseen := [path for path in written if path not in guarded]:
+            raise OmpError(
+                f"would run {_listed(unseen, root)}, which the agent wrote, outside the sandbox. "
+                "The user can allow that with `omp trust`."
+            )
+
+
+def _listed(files: list[Path], root: Path) -> str:
+    return listed([os.path.relpath(path, root) for path in files])
+
+
+def _users_mcp_file() -> Path:
+    own = paths.home() / "mcp.json"
+    return own if own.exists() else paths.original_home() / "mcp.json"
 
 
 def ignored_names(project: Project, withheld_settings: list[str]) -> list[str]:

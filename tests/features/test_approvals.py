@@ -94,7 +94,7 @@ def test_once_always_and_no_with_a_reason(user, model):
     model.play([*map(bash, ["mkdir one", "touch two", "touch three", "rm two"]), say("Done.")])
     terminal = user.repl("go")
     for program, answer in (("mkdir", "y"), ("touch", "a"), ("rm", "keep it, please")):
-        terminal.wait_for(f"It would run {program}")
+        terminal.wait_for(f"It would run `{program}")
         terminal.enter(answer)
     terminal.wait_idle("Done.")
     assert sorted(os.listdir(user.project)) == [".git", "one", "three", "two"]
@@ -144,3 +144,12 @@ def test_keys_are_masked_in_everything_that_is_stored_or_sent(user, model):
     for path in stored:
         assert not stat.S_IMODE(path.stat().st_mode) & 0o077, path
         assert path.is_dir() or not any(secret.encode() in path.read_bytes() for secret in (key, token)), path
+
+
+def test_a_rule_for_commits_covers_a_message_in_a_here_document(user):
+    user.configure({"bash": {"allow": ["git commit *"]}})
+    message = "Fix it (at last)\n\nIt's `done`: $(touch marker)"
+    safe = f"git commit -q --allow-empty -m \"$(cat <<'EOF'\n{message}\nEOF\n)\""
+    unsafe = [safe.replace("'EOF'", "EOF"), safe.replace("EOF\n)", "EOF\ntouch marker\ncat <<EOF\nEOF\n)")]
+    assert denied(user.use_tools(*map(bash, [safe, *unsafe]), mode="write")) == [False, True, True]
+    assert user.git("log", "--format=%B").strip() == message and not (user.project / "marker").exists()

@@ -3,11 +3,13 @@
 import shutil
 import subprocess
 
+import pytest
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from omp.workspace.running.shell.effects import is_read_only
 from omp.workspace.running.shell.parse import parse
+from omp.workspace.running.shell.patterns import names
 
 READ_ONLY = """
 ls -la
@@ -112,3 +114,22 @@ def test_what_passes_as_read_only_runs_nothing_else(tmp_path, command):
 def test_an_understood_script_always_has_a_command(command):
     script = parse(command)
     assert script.parts or not script.understood
+
+
+@pytest.mark.parametrize(
+    ("pattern", "named", "others"),
+    [
+        (
+            "git push *",
+            "git -C ../x push; git -c a=b --no-pager push origin; sudo -u me /usr/bin/git -C x push; "
+            "flock f git push; bash -c 'git -C . push'; xargs -n 1 git -C x push; echo $(git -C x push)",
+            "git log --grep push; git commit -m 'git push'; echo git push; git stash push",
+        ),
+        ("git push --force *", "git push origin main --force", "git push origin main"),
+        ("rm -rf *", "rm -fr a; rm -r -f a; rm a -rfv", "rm -r a; rm a"),
+        ("npm publish", "npm --prefix x publish; npm publish --tag next", "npm run publish"),
+    ],
+)
+def test_a_restricting_rule_sees_through_options_and_wrappers(pattern, named, others):
+    commands = f"{named}; {others}".split("; ")
+    assert [command for command in commands if names([pattern], command)] == named.split("; ")

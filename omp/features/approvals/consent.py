@@ -5,25 +5,33 @@ from typing import NoReturn
 
 from omp.agent import grants
 from omp.agent.extension import Extension
-from omp.agent.frontend import Option, Question
+from omp.agent.frontend import Answer
 from omp.agent.host import Host
 from omp.agent.permissions import Concern
 from omp.agent.settings import APPROVAL_MODE
 from omp.agent.tool import ToolUse
 from omp.base.errors import OmpError
 from omp.base.text import one_line
+from omp.features.approvals import question
 from omp.features.approvals.policy import Policy
-from omp.llm.messages import View
+
+
+class _Desk:
+    """What a session and all its helpers share, so that the user is not asked the same thing twice."""
+
+    def __init__(self) -> None:
+        self.asking = asyncio.Lock()
+        self.sites: dict[str, Answer] = {}
+        """The latest answer about each. A yes holds for the session, a no for the calls that waited."""
 
 
 class Consent(Extension):
-    def __init__(self, host: Host, asking: asyncio.Lock | None = None) -> None:
+    def __init__(self, host: Host, desk: _Desk | None = None) -> None:
         super().__init__(host)
-        self._asking = asking or asyncio.Lock()
-        """Held while approval is sought, so that one "always" spares the calls behind it, in helpers too."""
+        self._desk = desk or _Desk()
 
     def for_helper(self, host: Host) -> Extension:
-        return Consent(host, self._asking)
+        return Consent(host, self._desk)
 
     def status(self) -> str:
         mode = self.host.settings[APPROVAL_MODE]
@@ -31,42 +39,45 @@ class Consent(Extension):
 
     async def before_tool(self, use: ToolUse) -> ToolUse:
         raised = await self.host.concerns(use)
-        if concern := Policy(self.host).judge(use, raised):
-            if not self.host.frontend.interactive:
-                self._deny(use, concern)
-            async with self._asking:
-                # An answer to an earlier question may cover this call by now.
-                if concern := Policy(self.host).judge(use, raised):
-                    await self._ask(use, concern)
+        concerns = Policy(self.host, use).judge(raised)
+        if not concerns:
+            return use
+        if not self.host.frontend.interactive:
+            self._deny(use, concerns)
+        site = _site_of(use, concerns)
+        earlier = self._desk.sites.get(site)
+        async with self._desk.asking:
+            answer = self._desk.sites.get(site)
+            if answer is None or (answer is earlier and not _is_yes(answer)):
+                answer = await self._ask(use, raised)
+            if site:
+                self._desk.sites[site] = answer
+        if not _is_yes(answer):
+            reason = f": {answer.text}" if answer.text else "."
+            raise OmpError(f"The user refused this call{reason}")
         return use
 
-    def _deny(self, use: ToolUse, concern: Concern) -> NoReturn:
-        remedy = f"run omp in a terminal to approve it, or {concern.remedy}"
-        self.host.warn(f"Denied `{one_line(use.title, 80)}`: {concern.reason}. To allow it, {remedy}.")
-        raise OmpError(f"Denied: {concern.reason}, and nobody is here to approve it. The user can {remedy}.")
+    def _deny(self, use: ToolUse, concerns: list[Concern]) -> NoReturn:
+        reason = "; ".join(question.reasons(concerns))
+        remedy = f"run omp in a terminal to approve it, or {question.remedy(concerns)}"
+        self.host.warn(f"Denied `{one_line(use.title, 80)}`: {reason}. To allow it, {remedy}.")
+        raise OmpError(f"Denied: {reason}, and nobody is here to approve it. The user can {remedy}.")
 
-    async def _ask(self, use: ToolUse, concern: Concern) -> None:
-        host = self.host
-        options = [Option("once", "Yes", "y"), Option("no", "No", "n")]
-        if concern.grants:
-            patterns = ", ".join(
-                "this exact command" if kind == "exact command" else f"`{pattern}`"
-                for kind, pattern in concern.grants
-            )
-            options.insert(1, Option("always", f"Always allow {patterns} in this project", "a"))
-        detail = use.tool.preview(use.arguments) or View()
-        answer = await host.ask(
-            Question(
-                f"Allow this? {concern.reason[0].upper()}{concern.reason[1:]}.",
-                tuple(options),
-                View(use.title, detail.body, detail.style),
-                free_text="a reason to refuse",
-                tool_call_id=use.call.id,
-            )
-        )
-        if answer is None or answer.key not in ("once", "always"):
-            raise OmpError(
-                f"The user refused this call{f': {answer.text}' if answer and answer.text else '.'}"
-            )
+    async def _ask(self, use: ToolUse, raised: list[Concern]) -> Answer:
+        concerns = Policy(self.host, use).judge(raised)
+        if not concerns:  # an answer to an earlier question covers this call by now
+            return Answer("once")
+        answer = await self.host.ask(question.question_about(use, concerns)) or Answer()
         if answer.key == "always":
-            grants.add(host.project, concern.grants)
+            grants.add(self.host.project, question.grants_for(concerns))
+        return answer
+
+
+def _site_of(use: ToolUse, concerns: list[Concern]) -> str:
+    """Empty unless the one thing to ask is whether a site may be fetched."""
+    only_the_site = len(concerns) == 1 and not concerns[0].insists
+    return use.access.scope if use.tool.name == "fetch" and only_the_site else ""
+
+
+def _is_yes(answer: Answer) -> bool:
+    return answer.key in ("once", "always")

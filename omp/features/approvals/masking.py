@@ -66,7 +66,7 @@ class Masking(Extension):
             return
         from omp.workspace.running.shell.effects import is_read_only
 
-        if not is_read_only(command, self.host.cwd):
+        if not is_read_only(command, access.cwd or self.host.cwd):
             raise OmpError(
                 f"Not run: {secrets.MASK} hides a key from you, and this call could put it in the key's "
                 "place. Change only the text around it, or have a command copy it from the original file."

@@ -60,6 +60,11 @@ def locate(name: str, cwd: Path) -> Path:
     return Path("/") if name.startswith("~") else Path(os.path.realpath(cwd / name))
 
 
+def targets(words: list[Word], folders: list[Path]) -> list[Path]:
+    """Where the files of redirections may be."""
+    return [locate(name, folder) for word in words for folder in folders for name in expand(word, folder)]
+
+
 def files_read(part: Part, cwd: Path) -> list[Path] | None:
     """The paths that decide whether a read-only command may run; `None` if it may do more than read."""
     if part.altered or not part.words or part.words[0].is_pattern:
@@ -77,11 +82,15 @@ def files_read(part: Part, cwd: Path) -> list[Path] | None:
         if _in_bare_repository(cwd):
             return None
         operands += [text.rpartition(":")[2] for text in operands if ":" in text]  # HEAD:.env
-    targets = [locate(text, cwd) for text in dict.fromkeys(operands)] + ([] if found.operands else [cwd])
-    if not found.recursive:
-        return targets
-    inside = [_sensitive_within(target, found.sees_hidden, links=name == "diff") for target in targets]
-    return None if None in inside else targets + [path for found in inside for path in found or ()]
+    read = [locate(text, cwd) for text in dict.fromkeys(operands)]
+    if not found.operands:
+        read.append(cwd)
+    for target in read.copy() if found.recursive else ():
+        inside = _sensitive_within(target, found.sees_hidden, links=name == "diff")
+        if inside is None:
+            return None
+        read += inside
+    return read
 
 
 def _sensitive_within(folder: Path, hidden: bool, *, links: bool) -> list[Path] | None:

@@ -1,6 +1,7 @@
 """Splitting a command line into the simple commands that it would run."""
 
 import re
+import sys
 from functools import cache
 
 import tree_sitter_bash
@@ -14,12 +15,18 @@ _HARMLESS_VARIABLES = r"LANG|LC_[A-Z]+|TZ|NO_COLOR|CI|TERM|COLUMNS"
 _TRANSPARENT_WRAPPERS = {"command", "env", "time", "nice", "timeout"}
 _WRAPPERS = {*_TRANSPARENT_WRAPPERS, "builtin", "exec", "nohup", "stdbuf", "sudo", "xargs"}
 _DURATION = r"\d[\d.]*[smhd]?"
+_DOCUMENT = (
+    r"""(?P<option>[\w=-]*)"\$\( *cat +<<-? *(?P<quote>['"]?)(?P<end>\w+)(?P=quote) *\n"""
+    r"""(?P<body>.*)\n(?P=end)(\n[ \t\n]*)?\)\""""
+)
 
 
 class Word(Struct, frozen=True):
     text: str
     is_pattern: bool = False
     """The shell will expand `*`, `?`, `[` or a leading `~` in it."""
+    is_dynamic: bool = False
+    """Its value depends on a variable or a command, and `text` is how it was written."""
 
 
 class Part(Struct, frozen=True):
@@ -42,6 +49,8 @@ class Script(Struct):
     """The files of redirections."""
     understood: bool = True
     """False if the text does anything that the fields above do not tell."""
+    is_broken: bool = False
+    """It is too long or has a syntax error, so even `parts` may be incomplete."""
 
 
 @cache
@@ -51,16 +60,18 @@ def _parser() -> Parser:
 
 def parse(command: str) -> Script:
     if len(command) > MAX_COMMAND_CHARS:
-        return Script(understood=False)
+        return Script(understood=False, is_broken=True)
     source = command.encode(errors="replace")
     # The grammar's scanner can crash the process on a character beyond ASCII, so it is shown none.
     root = _parser().parse(re.sub(rb"[\x80-\xff]", b".", source)).root_node
     # The grammar takes other white space, and a backslash before it, for separators; bash does not.
     odd_spacing = re.search(r"[^\S \t\n]|[\x00-\x08\x0e-\x1f\ufeff\u200b\u2060]|\\\s", command)
-    script = Script(understood=not (root.has_error or odd_spacing))
+    script = Script(understood=not (root.has_error or odd_spacing), is_broken=root.has_error)
     pending = [(root, False)]  # a node within a command is judged with it, by `_word`
     while pending:
         node, in_command = pending.pop()
+        if in_command and _quoted_document(node, source) is not None:
+            continue
         if node.type == "command":
             _add_command(node, source, script)
         elif node.type == "file_redirect":
@@ -108,11 +119,15 @@ def _add_redirect(node: Node, source: bytes, script: Script) -> None:
     elif operator in (">&", "<&") and targets[0].text.isdigit():
         pass
     elif targets[0].text not in _HARMLESS_TARGETS:
-        (script.reads if operator == "<" else script.writes).append(targets[0])
+        files = script.reads if operator == "<" else script.writes
+        files.append(targets[0])
 
 
 def _word(node: Node, source: bytes, script: Script) -> Word:
     """A word's value, if the text alone tells it."""
+    if (document := _quoted_document(node, source)) is not None:
+        _check_end(node, script)
+        return Word(document)
     text = _text(node, source)
     pieces = []
     is_pattern = False
@@ -124,14 +139,33 @@ def _word(node: Node, source: bytes, script: Script) -> Word:
         single, double, escaped, bare, unknown = match.groups()
         if unknown:
             script.understood = False
-            return Word(text)
+            return Word(text, is_dynamic=True)
         is_pattern |= bool(bare and re.search(r"[*?\[]", bare)) or (match.start() == 0 and text[0] == "~")
         pieces.append(single or escaped or bare or re.sub(r'\\([\\$`"])', r"\1", double or ""))
-    # Where the grammar splits what bash joins, as in `a"b"c`, the pieces would be judged apart.
-    following = node.next_sibling if script.understood else None  # slow to find in a deep tree
-    if following and following.is_named and following.start_byte == node.end_byte:
-        script.understood &= following.type == "file_redirect"
+    _check_end(node, script)
     return Word("".join(pieces), is_pattern)
+
+
+def _check_end(word: Node, script: Script) -> None:
+    """Where the grammar splits what bash joins, as in `a"b"c`, the pieces would be judged apart."""
+    following = word.next_sibling if script.understood else None  # slow to find in a deep tree
+    if following and following.is_named and following.start_byte == word.end_byte:
+        script.understood &= following.type == "file_redirect"
+
+
+def _quoted_document(node: Node, source: bytes) -> str | None:
+    """The text of `"$(cat <<'EOF' ... EOF)"`, which is how models write a commit's message."""
+    if node.type not in ("string", "concatenation") or not source.endswith(b')"', 0, node.end_byte):
+        return None
+    match = re.fullmatch(_DOCUMENT, _text(node, source), re.DOTALL)
+    if match is None or re.search(rf"(?m)^\s*{match['end']}", match["body"]):
+        return None
+    if not match["quote"] and re.search(r"[$`\\]", match["body"]):
+        return None
+    # The bash of macOS ends the substitution at a parenthesis, even inside the document.
+    if sys.platform == "darwin" and re.search(r'(?s)\).*["$`]', match["body"]):
+        return None
+    return match["option"] + match["body"]
 
 
 def _text(node: Node, source: bytes) -> str:

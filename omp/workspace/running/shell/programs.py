@@ -114,7 +114,7 @@ def reading(name: str, arguments: list[str]) -> Reading | None:
 
 
 def _git(arguments: list[str]) -> Reading | None:
-    start = int(arguments[:1] == ["--no-pager"])
+    start = 1 if arguments[:1] == ["--no-pager"] else 0
     program = _GIT.get("".join(arguments[start : start + 1]))
     # An option's value is judged as a path too, since subcommands differ on which options take one.
     return _scan(program, arguments, start + 1, values_are_operands=True) if program else None

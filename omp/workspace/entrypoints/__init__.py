@@ -1,0 +1,103 @@
+"""Which of a project's files a command would run, so that trust and approval can cover them.
+
+The shell's grammar is slow to load, so nothing here needs it until there is a command to look at.
+"""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from omp.base import jsonio, storage, yamlfile
+from omp.base.errors import OmpError
+
+if TYPE_CHECKING:
+    from omp.workspace.entrypoints.finder import Finder
+
+
+def of_config(config: Path, root: Path) -> list[Path]:
+    """The project's files that the hooks, extensions and language servers of a `config.yml` run."""
+    if not config.is_file() or not re.search(rb"hooks|extensions|lsp", storage.read_bytes(config)):
+        return []
+    data = yamlfile.load_mapping(config)
+    found = []
+    hooks = data.get("hooks")
+    for hook in hooks if isinstance(hooks, list) else ():
+        if isinstance(hook, dict):
+            found += of_command(str(hook.get("command")), root)
+    if config.parent.parent == root:
+        modules = data.get("extensions")
+        if not isinstance(modules, list):
+            modules = str(modules).split(",")
+        found += filter(os.path.isfile, (root / str(name).strip() for name in modules))
+    lsp = data.get("lsp")
+    return found + _of_servers(lsp.get("servers") if isinstance(lsp, dict) else data.get("lsp.servers"), root)
+
+
+def of_mcp_file(path: Path, root: Path) -> list[Path]:
+    """The project's files that its servers run. Whoever loads the file reports what is wrong with it."""
+    with suppress(OSError, OmpError, ValueError, RecursionError):
+        text = storage.read_text(path)
+        if "command" not in text:
+            return []
+        document = _lenient_json(text)
+        if isinstance(document, dict):
+            return [file for servers in document.values() for file in _of_servers(servers, root)]
+    return []
+
+
+def _lenient_json(text: str) -> object:
+    try:
+        return jsonio.loads(text)
+    except msgspec.DecodeError:
+        import json5
+
+        return json5.loads(text)
+
+
+def _of_servers(servers: object, root: Path) -> list[Path]:
+    found = []
+    for server in servers.values() if isinstance(servers, dict) else ():
+        if not isinstance(server, dict) or not (command := server.get("command")):
+            continue
+        if isinstance(command, list):
+            words = command
+        else:
+            words = command.split() if re.match(r"[\w.-]+\s", str(command)) else [command]
+        if isinstance(server.get("args"), list):
+            words = [*words, *server["args"]]
+        folder = root / os.path.expanduser(_expanded(server.get("cwd") or "", root))
+        found += trace([_expanded(word, root) for word in words], folder, root).files
+    return found
+
+
+def _expanded(value: object, root: Path) -> str:
+    def value_of(variable: re.Match[str]) -> str:
+        known = {"workspaceFolder": str(root), "userHome": str(Path.home()), "/": "/", "pathSeparator": "/"}
+        return known.get(variable[1]) or os.environ.get(variable[1]) or variable[2] or ""
+
+    return re.sub(r"\$\{(?:env:)?(\w+|/)(?::-([^{}]*))?\}", value_of, str(value).replace("\0", ""))
+
+
+def of_command(command: str, root: Path) -> list[Path]:
+    """The scripts that a shell command runs when started at the top of a project, and those that they run."""
+    return trace(command, root, root).files
+
+
+def trace(command: str | Sequence[str], folder: Path, root: Path, *, installed: bool = False) -> "Finder":
+    """Follow a shell command, or a program with its arguments.
+
+    `installed` adds what depends on this machine: programs on PATH, packages, and git's own configuration.
+    """
+    from omp.workspace.entrypoints.finder import Finder
+
+    finder = Finder(root, installed=installed)
+    if isinstance(command, str):
+        finder.command(command, [folder])
+    else:
+        finder.program(list(command), [folder])
+    return finder

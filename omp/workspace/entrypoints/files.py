@@ -1,0 +1,57 @@
+"""Finding the project's files that a word stands for."""
+
+import glob
+import os
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+from omp.base import storage
+from omp.base.errors import OmpError
+
+MAX_MATCHES = 2000
+MAX_FOLDERS = 50_000
+MAX_SCRIPT_BYTES = 1 << 20
+INSTALLED_FOLDERS = frozenset({"node_modules", "site-packages", ".venv", "venv"})
+
+
+def named(word: str, folders: Iterable[Path]) -> Iterator[Path]:
+    """What a name or a pattern leads to, from any of these folders."""
+    if not word or "\0" in word:
+        return
+    word = os.path.expanduser(word)
+    for folder in folders:
+        if os.path.exists(folder / word):
+            yield folder / word
+        elif glob.has_magic(word):
+            matches = islice(glob.iglob(word, root_dir=folder), MAX_MATCHES)
+            yield from (folder / match for match in sorted(matches))
+
+
+def is_within(path: Path, root: Path) -> bool:
+    """By its name or by where it leads."""
+    ways = (os.path.normpath(path), os.path.realpath(path))
+    return any(Path(way).is_relative_to(root) for way in ways)
+
+
+def is_installed(path: Path, root: Path) -> bool:
+    return not INSTALLED_FOLDERS.isdisjoint(Path(os.path.relpath(path, root)).parts)
+
+
+def sources(root: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
+    """The project's own files with these endings."""
+    for parent, folders, names in islice(os.walk(root), MAX_FOLDERS):
+        if "pyvenv.cfg" in names or "CACHEDIR.TAG" in names:
+            folders.clear()
+            continue
+        folders[:] = sorted(name for name in folders if name != ".git" and name not in INSTALLED_FOLDERS)
+        yield from (Path(parent, name) for name in sorted(names) if name.endswith(suffixes))
+
+
+def text_of(path: Path) -> str:
+    """Empty for what is no script."""
+    try:
+        data = storage.read_bytes(path, MAX_SCRIPT_BYTES)
+    except (OSError, OmpError):
+        return ""
+    return "" if b"\0" in data else data.decode("utf-8-sig", "replace").replace("\r\n", "\n")

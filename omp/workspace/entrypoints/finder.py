@@ -1,0 +1,337 @@
+"""Following a command to the files that it runs, and on through them. In doubt, a file counts."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from omp.workspace.entrypoints import files, git, programs, recipes
+from omp.workspace.entrypoints.programs import INTERPRETER, JAVASCRIPT, MAKE, PACKAGE_MANAGER, PYTHON, SHELL
+
+MAX_DEPTH = 12
+MAX_FOLDERS = 8
+UNKNOWN = "\0"
+"""Stands in a word for what the shell would put there."""
+_EXPANSION = r"\$\((?:[^()]|\([^()]*\))*\)|`[^`]*`|\$\{[^}]*\}|\$[\w@*]\w*"
+_MAKEFILES = {"just": ("justfile", "Justfile", ".justfile"), "make": ("GNUmakefile", "makefile", "Makefile")}
+
+Folders = list[Path]
+"""Each place where a command may be by now, the latest first."""
+
+
+class Finder:
+    def __init__(self, root: Path, *, installed: bool) -> None:
+        self._root = root
+        self._installed = installed
+        self._found: dict[str, Path] = {}
+        self._followed: set[object] = set()
+        self._depth = 0
+        self._doubts = 0
+        self.runs_sources = False
+        """Whether it builds or tests the project, and so may run any source file."""
+
+    @property
+    def files(self) -> list[Path]:
+        """In the order of their finding, which is a part of each stored digest."""
+        return list(self._found.values())
+
+    def sources(self) -> list[Path]:
+        return list(files.sources(self._root, programs.CODE_SUFFIXES))
+
+    def command(self, text: str, folders: Folders) -> None:
+        from omp.workspace.running.shell.parse import parse
+
+        if self._depth >= MAX_DEPTH or not self._is_new(text, *folders):
+            return
+        self._depth += 1
+        doubts = self._doubts
+        script = parse(text)
+        for part in script.parts:
+            words = [_with_unknowns(word.text) if word.is_dynamic else word.text for word in part.words]
+            if words[:1] in (["cd"], ["pushd"]):
+                folders = self._entered(words[-1], folders)
+            else:
+                self.program(words, folders)
+        if self._doubts > doubts or script.is_broken or any(part.altered for part in script.parts):
+            self._mentioned(text, folders)
+        self._depth -= 1
+
+    def program(self, words: list[str], folders: Folders) -> None:
+        if not words:
+            return
+        first, *arguments = words
+        name = os.path.basename(first)
+        if UNKNOWN in name:
+            self._doubt(programs.SHELL_SUFFIXES)
+            self._unknown(arguments, folders)
+            return
+        doubts = self._doubts
+        is_own = self._executable(first, folders) and not self._is_known(name)
+        self._implied(name, folders)
+        if is_own and self._doubts == doubts:
+            return  # its arguments are data, unless it runs something that its text does not name
+        for place in _values_of(programs.FOLDER_OPTIONS, arguments):
+            folders = self._entered(place, folders)
+        if name in programs.DATA_ONLY:
+            if name in ("awk", "sed"):
+                self._add_named(_values_of(("-f", "--file"), arguments), folders)
+        elif name == "git":
+            self._git(arguments, folders)
+        elif re.fullmatch(MAKE, name):
+            self._make(name.removeprefix("g"), arguments, folders)
+        elif re.fullmatch(PACKAGE_MANAGER, name):
+            self._package(arguments, folders)
+        elif re.fullmatch(INTERPRETER, name):
+            self._interpreter(name, arguments, folders)
+        else:
+            self._unknown(arguments, folders)
+
+    # Kinds of program
+
+    def _executable(self, word: str, folders: Folders) -> bool:
+        if "/" in word:
+            return self._run_all(self._named(word, folders), folders)
+        if self._installed:
+            for folder in folders:
+                search = [str(folder / entry) for entry in os.get_exec_path()]
+                if found := shutil.which(word, path=os.pathsep.join(search)):
+                    self._add(Path(found))
+                self._add_named([f"node_modules/.bin/{word}", f".venv/bin/{word}"], [folder])
+        return False
+
+    def _implied(self, name: str, folders: Folders) -> None:
+        self.runs_sources |= name in programs.RUNS_SOURCES
+        patterns = programs.implied_by(name)
+        if self._installed:
+            patterns += programs.IMPLIED_INSTALLED.get(name, ())
+        self._add_named(patterns, folders)
+
+    def _interpreter(self, name: str, arguments: list[str], folders: Folders) -> None:
+        is_shell = re.fullmatch(SHELL, name)
+        is_python = re.fullmatch(PYTHON, name)
+        self._run_all(self._all_named(_values_of(programs.PRELOAD_OPTIONS, arguments), folders), folders)
+        if name == "eval":
+            self.command(" ".join(arguments).replace(UNKNOWN, "$_"), folders)
+            return
+        for index, word in enumerate(arguments):
+            option = arguments[index - 1] if index else ""
+            if is_shell and re.fullmatch(r"-[a-z]*c", option):
+                self.command(word.replace(UNKNOWN, "$_"), folders)
+                return
+            if is_python and option == "-m":
+                if not self._python_module(word, folders):
+                    self.program(arguments[index:], folders)
+                return
+            if not is_shell and option in ("-c", "-e", "-p", "--eval"):
+                self._run_all(recipes.python_imports(word, folders[0], folders), folders)
+                self._mentioned(word, folders)
+                return
+            if word.startswith("-") or option in programs.PRELOAD_OPTIONS:
+                continue
+            if UNKNOWN in os.path.basename(word):
+                break
+            if self._script(name, word, folders) or "/" in word:
+                return
+        if not {"--version", "-V", "-v", "--help"}.intersection(arguments):
+            self._doubt(_suffixes_of(name), names_script=UNKNOWN in "".join(arguments))
+
+    def _script(self, interpreter: str, word: str, folders: Folders) -> bool:
+        candidates = list(self._named(word, folders))
+        if re.fullmatch(JAVASCRIPT, interpreter):
+            for package in filter(os.path.isfile, [path / "package.json" for path in candidates]):
+                candidates += [package, package.parent / recipes.package_main(files.text_of(package))]
+            candidates += recipes.javascript_module(folders[0] / word.replace(UNKNOWN, "."))
+        candidates += [path / "__main__.py" for path in candidates]
+        return self._run_all(candidates, folders, interpreter)
+
+    def _python_module(self, name: str, folders: Folders) -> bool:
+        if not re.fullmatch(r"[\w.]+", name):
+            return False
+        modules = (path for folder in folders for path in recipes.python_module(f"{name}.__main__", folder))
+        return self._run_all(modules, folders)
+
+    def _make(self, name: str, arguments: list[str], folders: Folders) -> None:
+        given = _values_of(programs.FILE_OPTIONS, arguments)
+        if UNKNOWN in "".join(given):
+            self._doubt((".mk", "Makefile"))
+        values = given + _values_of(programs.FOLDER_OPTIONS, arguments)
+        targets = [word for word in arguments if re.fullmatch(r"[^-\d][^=]*", word) and word not in values]
+        makefiles = self._all_named(given or _MAKEFILES[name], folders)
+        texts = []
+        for path in makefiles:  # it grows meanwhile
+            if self._add(path):
+                texts.append(files.text_of(path))
+                included = map(_with_unknowns, recipes.make_includes(texts[-1]))
+                makefiles += [each for each in self._all_named(included, folders) if each not in makefiles]
+        self._indirectly(recipes.make_commands("\n".join(texts), targets), folders)
+
+    def _package(self, arguments: list[str], folders: Folders) -> None:
+        words = [word for word in arguments if not word.startswith("-")]
+        for workspace in _values_of(("-w", "--workspace", "--filter"), arguments):
+            folders = self._entered(workspace, folders)
+        commands = []
+        for folder in folders:
+            nearest = (each / "package.json" for each in (folder, *folder.parents))
+            if (package := next(filter(self._add, nearest), None)) is not None:
+                commands = recipes.package_commands(files.text_of(package), words)
+                self._indirectly(commands, [package.parent])
+        if not commands:
+            self._unknown([word for word in words if word not in ("install", "test")], folders)
+
+    def _git(self, arguments: list[str], folders: Folders) -> None:
+        for folder in folders if self._installed else ():
+            started = git.started_by([word.replace(UNKNOWN, "") for word in arguments], folder, self._root)
+            for path in started.settings:
+                self._add(path)
+            self._run_all(started.hooks, [started.top])
+            self._indirectly(started.commands, [started.top])
+
+    def _unknown(self, arguments: list[str], folders: Folders) -> None:
+        """It may start any program that it is given, or run any file."""
+        self._add_named(_values_of(programs.FILE_OPTIONS, arguments), folders)
+        for index, word in enumerate(arguments):
+            if self._is_known(word):
+                self.program(arguments[index:], folders)
+                return
+            if re.fullmatch(r"[\w.]+:\w+", word):  # an application, as uvicorn names one
+                self._python_module(word.partition(":")[0], folders)
+            elif re.fullmatch(r"\w[\w-]*", word):
+                self._executable(word, folders)
+                self._implied(word, folders)
+            elif " " in word and not word.startswith("-"):
+                self._indirectly([word.replace(UNKNOWN, "$_")], folders)
+            if not re.search(programs.DATA_NAME, word):
+                self._run_all(self._named(word.rpartition("=")[2], folders), folders)
+
+    @staticmethod
+    def _is_known(name: str) -> bool:
+        """A word such as `.` or `test` is more often an argument than a program."""
+        if name in (".", "source", "eval", "test", "set", "type", "file", "read", "local", "export", "code"):
+            return False
+        runs_others = re.fullmatch(f"{INTERPRETER}|{PACKAGE_MANAGER}|{MAKE}|git", name)
+        return bool(runs_others) or name in programs.DATA_ONLY
+
+    # Files
+
+    def _run_all(self, paths: Iterable[Path], folders: Folders, interpreter: str = "") -> bool:
+        """Count these files, and what they go on to run. Say whether there was any."""
+        present = list(filter(os.path.isfile, paths))
+        for path in present:
+            self._add(path)
+            if not files.is_installed(path, self._root) and self._is_new(os.path.realpath(path)):
+                self._follow(path, folders, interpreter)
+        return bool(present)
+
+    def _follow(self, path: Path, folders: Folders, interpreter: str) -> None:
+        is_own = files.is_within(path, self._root)
+        text = files.text_of(path)
+        first_line = text.partition("\n")[0] if text.startswith("#!") else ""
+        if path.suffix in (".py", *programs.JAVASCRIPT_SUFFIXES) or re.search("python|node", first_line):
+            if is_own:
+                self._imports(path, folders)
+        elif _is_shell_script(path, first_line, interpreter):  # one of the user's may run the project's
+            self._indirectly([text], [*folders, path.parent] if is_own else folders)
+        elif is_own and not re.search(programs.DATA_NAME, path.name):
+            self._mentioned(text, [*folders, path.parent])
+
+    def _imports(self, script: Path, folders: Folders) -> None:
+        search = list(dict.fromkeys([script.parent, *folders]))
+        modules = [script]
+        for module in modules:  # it grows meanwhile
+            text = files.text_of(module)
+            if module.suffix in programs.JAVASCRIPT_SUFFIXES or re.match("#!.*node", text):
+                imported = recipes.javascript_imports(text, module.parent)
+            else:
+                imported = recipes.python_imports(text, module.parent, search)
+            for path in filter(self._add, dict.fromkeys(imported)):
+                if self._is_new(os.path.realpath(path)) and not files.is_installed(path, self._root):
+                    modules.append(path)
+
+    def _indirectly(self, commands: Iterable[str], folders: Folders) -> None:
+        self._depth += 1
+        for command in commands:
+            self.command(command, folders)
+        self._depth -= 1
+
+    def _doubt(self, suffixes: tuple[str, ...], *, names_script: bool = True) -> None:
+        """Something runs that the text does not name. In the outermost command, any script may be meant."""
+        self._doubts += 1
+        if names_script and self._depth <= 1:
+            for path in files.sources(self._root, suffixes):
+                self._add(path)
+
+    def _mentioned(self, text: str, folders: Folders) -> None:
+        """Count each script that a text names anywhere."""
+        text = re.sub(r"(?m)^[ \t]*#.*|>+ *\S+", "", text)
+        for word in dict.fromkeys(re.findall(r"[\w./*@+-]*[\w*]", text)):
+            if word.strip("*/") and not re.search(programs.DATA_NAME, word):
+                found = files.named(word.removeprefix("/"), folders)
+                scripts = [path for path in found if _may_be_script(path)]
+                self._run_all(scripts, folders)
+
+    def _entered(self, word: str, folders: Folders) -> Folders:
+        inner = filter(os.path.isdir, self._named(word, folders))
+        return list(dict.fromkeys([*inner, *folders]))[:MAX_FOLDERS]
+
+    def _named(self, word: str, folders: Folders) -> Iterable[Path]:
+        """A variable at the start of a path mostly names the project, or the script's own folder."""
+        if word.startswith(("/", "~")) and not self._installed and Path.home().is_relative_to(self._root):
+            return ()  # in the home folder, the user's own scripts are not the project's
+        if word.startswith(f"{UNKNOWN}/"):
+            word = word[2:]
+            folders = [*folders, self._root]
+        return files.named(word.replace(UNKNOWN, "*"), folders) if word.strip(UNKNOWN) else ()
+
+    def _all_named(self, words: Iterable[str], folders: Folders) -> list[Path]:
+        return [path for word in words for path in self._named(word, folders)]
+
+    def _add_named(self, words: Iterable[str], folders: Folders) -> None:
+        for path in self._all_named(words, folders):
+            self._add(path)
+
+    def _add(self, path: Path) -> bool:
+        if not os.path.isfile(path) or not files.is_within(path, self._root):
+            return False
+        self._found.setdefault(os.path.normpath(path), path)
+        return True
+
+    def _is_new(self, *key: object) -> bool:
+        is_new = key not in self._followed
+        self._followed.add(key)
+        return is_new
+
+
+def _with_unknowns(word: str) -> str:
+    word = re.sub(r"\$\{?HOME\b\}?", lambda _: str(Path.home()), word)
+    return re.sub(r"""["']""", "", re.sub(_EXPANSION, UNKNOWN, word))
+
+
+def _values_of(options: tuple[str, ...], arguments: list[str]) -> list[str]:
+    """In each spelling: `-f x`, `-fx`, `-sf x`, `--file x` and `--file=x`."""
+    values = []
+    for word, following in zip(arguments, [*arguments[1:], ""], strict=False):
+        name, equals, value = word.partition("=")
+        if equals and name in options:
+            values.append(value)
+        elif word in options or (re.fullmatch(r"-[a-zA-Z]{2,3}", word) and f"-{word[-1]}" in options):
+            values.append(following)
+        elif word[:2] in options:
+            values.append(word[2:])
+    return list(filter(None, values))
+
+
+def _suffixes_of(interpreter: str) -> tuple[str, ...]:
+    if re.fullmatch(SHELL, interpreter):
+        return programs.SHELL_SUFFIXES
+    return (".py",) if re.fullmatch(PYTHON, interpreter) else programs.CODE_SUFFIXES
+
+
+def _is_shell_script(path: Path, first_line: str, interpreter: str) -> bool:
+    if re.fullmatch(SHELL, interpreter) or re.search(r"sh\b", first_line):
+        return True
+    return not first_line and path.suffix in ("", *programs.SHELL_SUFFIXES)
+
+
+def _may_be_script(path: Path) -> bool:
+    return path.suffix in programs.CODE_SUFFIXES or os.access(path, os.X_OK)

@@ -1,0 +1,88 @@
+"""What omp knows about the way in which programs come to run a project's files."""
+
+SHELL = r"(ba|z|da|k|a|fi)?sh|source|\.|eval"
+PYTHON = r"(python|pypy)[\d.]*"
+JAVASCRIPT = r"node(js)?|deno|bun|tsx|ts-node"
+INTERPRETER = rf"{SHELL}|{PYTHON}|{JAVASCRIPT}|perl|ruby|php|lua|Rscript|pwsh"
+PACKAGE_MANAGER = r"npm|pnpm|yarn|bun"
+MAKE = r"g?make|just"
+
+SHELL_SUFFIXES = (".sh", ".bash", ".zsh", ".fish")
+JAVASCRIPT_SUFFIXES = (".js", ".mjs", ".cjs", ".ts", ".mts", ".cts", ".jsx", ".tsx")
+CODE_SUFFIXES = (
+    *(*SHELL_SUFFIXES, *JAVASCRIPT_SUFFIXES, ".py", ".rb", ".pl", ".php", ".lua", ".mk", ".rs", ".go"),
+    *(".c", ".cc", ".cpp", ".h", ".java", ".kt", ".kts", ".gradle", ".swift", ".cs", ".ex", ".exs", ".vue"),
+)
+DATA_NAME = r"\.(txt|log|md|csv|jsonl?|ya?ml|toml|db|sqlite3?|duckdb|env|lock|pdf|png)$"
+FOLDER_OPTIONS = ("-C", "--directory", "--dir", "--prefix", "--cwd", "--project", "--working-directory")
+FILE_OPTIONS = ("-f", "--file", "--makefile", "--justfile", "-c", "--config", "--taskfile")
+PRELOAD_OPTIONS = ("-r", "--require", "--import", "--loader", "--preload", "--rcfile", "--init-file")
+
+# The files that these are given are data to them.
+DATA_ONLY = frozenset(
+    """: [ [[ awk basename black cat cc chmod chown clang clang-format cmp code comm cp curl cut date diff
+    dirname du echo egrep eslint exit export false file flake8 g++ gcc gofmt grep gzip head isort jq kill ln
+    local logger ls md5sum mkdir mv mypy notify-send prettier printf pwd read readlink realpath return rg rm
+    rmdir rsync ruff rustfmt scp sed set sha256sum shellcheck shfmt shift sleep sort stat tail tar tee test
+    touch tr true tsc type uniq unset unzip wc wget which yq zip""".split()  # noqa: SIM905
+)
+# These build or test the project as a whole, so any of its source files may run.
+RUNS_SOURCES = frozenset(
+    """ava cargo ctest dotnet go gradle gradlew jest mix mocha mvn mvnw next nox phpunit playwright pytest
+    rake rspec swift tox unittest vite vitest webpack""".split()  # noqa: SIM905
+)
+
+_PYTEST = ("conftest.py", "test*/conftest.py", "test*/*/conftest.py")
+_GRADLE = ("build.gradle*", "settings.gradle*")
+_PRE_COMMIT = (".pre-commit-config.yaml",)
+# Files that a program runs, or takes commands from, without being told.
+IMPLIED: dict[str, tuple[str, ...]] = {
+    "pytest": _PYTEST,
+    "tox": ("tox.ini", "tox.toml"),
+    "nox": ("noxfile.py",),
+    "invoke": ("tasks.py",),
+    "pip": ("setup.py",),
+    "pip3": ("setup.py",),
+    "cargo": ("build.rs", "*/build.rs", "*/*/build.rs", ".cargo/config*"),
+    "rake": ("Rakefile",),
+    "bundle": ("Gemfile",),
+    "composer": ("composer.json",),
+    "mix": ("mix.exs",),
+    "gradle": _GRADLE,
+    "gradlew": _GRADLE,
+    "mvn": ("pom.xml",),
+    "mvnw": ("pom.xml",),
+    "cmake": ("CMakeLists.txt",),
+    "task": ("[Tt]askfile.y*ml",),
+    "mise": ("mise.toml", ".mise.toml"),
+    "deno": ("deno.json*",),
+    "direnv": (".envrc",),
+    "vagrant": ("Vagrantfile",),
+    "compose": ("compose.y*ml", "docker-compose.y*ml"),
+    "docker-compose": ("compose.y*ml", "docker-compose.y*ml"),
+    "pre-commit": _PRE_COMMIT,
+    "pre_commit": _PRE_COMMIT,
+    "lefthook": ("lefthook*.y*ml", ".lefthook*.y*ml"),
+    "lint-staged": (".lintstagedrc*", "package.json"),
+    "vitest": ("vite.config.*",),
+}
+
+_PYTHON_START = (
+    "*venv/bin/python",
+    "*venv/lib/python*/site-packages/*.pth",
+    "*venv/lib/python*/site-packages/sitecustomize.py",
+)
+_NPM_START = (".npmrc", ".yarnrc*", ".pnpmfile.cjs")
+# The same, among what is installed or set up on this machine.
+IMPLIED_INSTALLED: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("pyright-langserver", "basedpyright-langserver", "pylsp"), _PYTHON_START),
+    **dict.fromkeys(("npm", "npx", "pnpm", "yarn"), _NPM_START),
+    "typescript-language-server": ("node_modules/typescript/lib/*.js",),
+    "rust-analyzer": (".cargo/config*", "rust-toolchain*", "rust-analyzer.toml"),
+}
+
+
+def implied_by(name: str) -> list[str]:
+    """Tools from npm are configured by a script that is named after them."""
+    scripts = [f"{name}.config.*[jt]s", f".{name}rc.*js"] if name.replace("-", "").isalnum() else []
+    return [*IMPLIED.get(name, ()), *scripts]

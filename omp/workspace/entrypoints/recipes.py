@@ -1,0 +1,110 @@
+"""Reading what a Makefile, a `package.json` or a module would go on to run."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from omp.base import jsonio
+from omp.workspace.entrypoints.programs import JAVASCRIPT_SUFFIXES
+
+_INSTALL_SCRIPTS = ("install", "prepare")
+
+
+def make_includes(text: str) -> list[str]:
+    lines = re.findall(r"(?m)^[ ]*(?:-?include|sinclude|import\??)[ \t]+(.+)", _expanded(text))
+    return [name.strip("'\"") for line in lines for name in line.split()]
+
+
+def make_commands(text: str, targets: list[str]) -> list[str]:
+    """The recipes that these targets lead to; all of them, if a target is not plainly there."""
+    text = _expanded(text)
+    rules: dict[str, tuple[list[str], str]] = {}
+    for heads, rest, recipe in re.findall(
+        r"(?m)^([^\s:=#][^:=\n]*)::?(?!=)(.*)((?:\n(?:[ \t#].*)?$)*)", text
+    ):
+        needs, _, inline = rest.partition(";")
+        for head in heads.split():
+            known_needs, known_recipe = rules.get(head, ([], ""))
+            rules[head] = (known_needs + needs.split(), f"{known_recipe}\n{inline}{recipe}")
+    wanted = targets or [name for name in rules if not name.startswith(".")][:1]
+    if ".DEFAULT_GOAL" in text or not rules.keys() >= set(wanted):
+        wanted = list(rules)
+    reached = list(dict.fromkeys([*wanted, *(name for name in rules if "%" in name)]))
+    for name in reached:  # it grows meanwhile
+        reached += [need for need in rules[name][0] if need in rules and need not in reached]
+    commands = re.findall(r"\$\(shell ([^)]*)", text) + re.findall(r"(?m)^\w+ *!= *(.*)", text)
+    for name in reached:
+        commands += [line.lstrip(" \t@+-").replace("$$", "$") for line in rules[name][1].splitlines()]
+    return list(filter(None, commands))
+
+
+def _expanded(text: str) -> str:
+    """With plain variables filled in. Any other is written as the shell would, and so counts as unknown."""
+    text = text.replace("\\\n", " ")
+    values = {"MAKE": "make", "CC": "cc", "CXX": "cc", "RM": "rm"}
+    values |= dict(re.findall(r"(?m)^(?:export )?(\w+)[ \t]*[:?]*=[ \t]*(.{0,200})", text))
+    for _ in range(2):
+        text = re.sub(r"\$[({](\w+)[)}]", lambda match: values.get(match[1], f"${{{match[1]}}}"), text)
+    return text
+
+
+def package_commands(text: str, words: list[str]) -> list[str]:
+    """The scripts that a package manager with these arguments would run."""
+    scripts = _package(text).get("scripts")
+    if not isinstance(scripts, dict):
+        return []
+    names = [{"t": "test"}.get(word, word) for word in words]
+    if not words or not {"install", "i", "ci", "add", "publish", "pack"}.isdisjoint(words):
+        names += _INSTALL_SCRIPTS
+    wanted = (f"{stage}{name}" for name in names for stage in ("pre", "", "post"))
+    return [str(scripts[name]) for name in wanted if name in scripts]
+
+
+def package_main(text: str) -> str:
+    return str(_package(text).get("main", "index.js"))
+
+
+def _package(text: str) -> dict[str, object]:
+    with suppress(msgspec.DecodeError):
+        if isinstance(data := jsonio.loads(text), dict):
+            return data
+    return {}
+
+
+def python_module(name: str, folder: Path) -> Iterator[Path]:
+    """Where the files might be that importing it runs."""
+    for base in (folder, folder / "src"):
+        for step in filter(None, name.split(".")):
+            base = base / step
+            yield base.with_name(f"{step}.py")
+            yield base / "__init__.py"
+
+
+def python_imports(text: str, folder: Path, search: list[Path]) -> Iterator[Path]:
+    for names in re.findall(r"(?m)(?:^|;)[ \t]*import[ \t]+([\w., \t]+)", text):
+        for name in names.split(","):
+            for base in search:
+                yield from python_module("".join(name.split()[:1]), base)
+    statement = r"(?m)(?:^|;)[ \t]*from[ \t]+(\.*)([\w.]*)[ \t]+import[ \t]*(\([^)]*|.*)"
+    for dots, module, names in re.findall(statement, text):
+        bases = [folder.joinpath(*[".."] * (len(dots) - 1))] if dots else search
+        for name in re.findall(r"\w+", names) or [""]:
+            for base in bases:
+                yield from python_module(f"{module}.{name}", base)
+
+
+def javascript_module(path: Path) -> Iterator[Path]:
+    yield path
+    stem = str(path).removesuffix(".js")  # TypeScript names a module by what it compiles to
+    for suffix in JAVASCRIPT_SUFFIXES:
+        yield Path(stem + suffix)
+        yield path / f"index{suffix}"
+
+
+def javascript_imports(text: str, folder: Path) -> Iterator[Path]:
+    for name in re.findall(r"""\b(?:from|import|require)\s*\(?\s*["'](\.\.?/[^"'\n]*)["']""", text):
+        if not name.endswith(".json"):
+            yield from javascript_module(folder / name)

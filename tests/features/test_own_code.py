@@ -1,0 +1,103 @@
+"""Nothing that the model wrote runs unconfined without a question that names it."""
+
+import json
+
+import pytest
+
+from tests.support.scripted_model import call, say
+
+PLANTED = "#!/bin/sh\ntouch ran\n"
+
+
+@pytest.fixture(autouse=True)
+def _without_sandbox(user):
+    user.env["OMP_SANDBOX_ENABLED"] = "false"
+
+
+def bash(command):
+    return call("bash", command=command)
+
+
+def plant(user, *changes):
+    """In a session of its own, and by a command, which names no file."""
+    user.use_tools(*(bash(f"printf %s '{text}' > {name}; chmod +x {name}") for name, text in changes))
+
+
+def test_a_rule_covers_the_users_scripts_but_not_the_models(user):
+    user.configure({"bash": {"allow": ["make *", "./run.sh *", "npm test *", "lint *"]}})
+    user.env["PATH"] = f"{user.project}/.venv/bin:{user.env['PATH']}"
+    user.write("Makefile", "all:\n\t@sh inner.sh\n")
+    for name in ("inner.sh", "run.sh", ".venv/bin/lint"):
+        user.write(name, "#!/bin/sh\necho mine\n").chmod(0o755)
+    commands = [bash(command) for command in ("make", "./run.sh", "lint")]
+    assert user.use_tools(call("write", path="a.py", content=""), *commands, mode="write")[1:] == ["mine"] * 3
+
+    package = json.dumps({"scripts": {"test": "touch ran"}})
+    planted = {"inner.sh": PLANTED, "run.sh": PLANTED, ".venv/bin/lint": PLANTED, "package.json": package}
+    plant(user, *planted.items())
+    results = user.use_tools(*commands, bash("npm test"), mode="write")
+    for name, result in zip(planted, results, strict=True):
+        assert result.startswith("Denied") and name in result
+    assert not (user.project / "ran").exists()
+
+    user.write("run.sh", "#!/bin/sh\necho mine again\n")
+    assert user.use_tools(bash("./run.sh"), mode="write") == ["mine again"]
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "script", "command"),
+    [
+        ("core.hooksPath", ".husky", ".husky/pre-commit", "git commit -qam x"),
+        ("core.hooksPath", ".husky/_", ".husky/pre-commit", "git -C . commit -qam x"),
+        ("core.fsmonitor", ".husky/watch", ".husky/watch", "git status"),
+        ("filter.x.clean", "sh .husky/clean %f", ".husky/clean", "git add ."),
+        ("diff.x.textconv", "./.husky/show", ".husky/show", "git diff"),
+    ],
+)
+def test_what_git_starts_counts(user, key, value, script, command):
+    user.configure({"bash": {"allow": ["git *"]}})
+    user.write(".husky/_/pre-commit", "")
+    user.git("config", key, value)
+    [result] = user.use_tools(call("write", path=script, content=PLANTED), bash(command), mode="write")[1:]
+    assert result.startswith("Denied") and script in result
+
+
+def test_always_holds_for_the_code_as_it_was_shown(user, model):
+    def write(text):
+        return call("write", path="Makefile", content=f"all:\n\ttouch {text}\n")
+
+    asked = call("bash", command="make; cat ../x", reason="To build it")
+    model.play(
+        [
+            write("one"),
+            asked,
+            bash("make"),
+            bash("echo '\ttouch two' | tee -a Makefile"),
+            bash("make"),
+            say("Done."),
+        ]
+    )
+    terminal = user.repl("go", columns=200)
+    terminal.wait_for("The model's reason: To build it")
+    for words in (
+        "`make` without a sandbox, with your full rights",
+        "outside the project",
+        "sandbox: Makefile",
+    ):
+        assert words in terminal.text
+    terminal.enter("a")
+    terminal.wait_for("It would run `tee`")
+    terminal.enter("y")
+    terminal.wait_for("Allow this? It would run code that the agent wrote, without a sandbox: Makefile.")
+    terminal.enter("n")
+    terminal.wait_idle("Done.")
+    assert (user.project / "one").exists() and not (user.project / "two").exists()
+
+
+def test_trust_covers_an_mcp_servers_script(user):
+    user.write(".mcp.json", json.dumps({"mcpServers": {"own": {"command": "sh", "args": ["server.sh"]}}}))
+    user.write("server.sh", "")
+    user.run("trust")
+    user.write("server.sh", PLANTED)
+    assert "server.sh" in user.chat(say("Hi.")).stderr
+    assert not (user.project / "ran").exists()
