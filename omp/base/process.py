@@ -2,9 +2,11 @@
 
 import asyncio
 import errno
+import fcntl
 import os
 import signal
 import subprocess
+import termios
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -42,6 +44,18 @@ class Finished(Struct, frozen=True):
     stderr: bytes
 
 
+class Terminal(Struct, frozen=True):
+    """The two ends of a pseudo-terminal, which stay the caller's to close."""
+
+    ours: int
+    theirs: int
+    controls: bool
+    """Whether Ctrl-C on it interrupts the program. If not, one that the program starts may take it."""
+
+    def screen(self) -> IO[bytes]:
+        return open(os.dup(self.ours), "rb", buffering=0)
+
+
 async def stream(
     argv: Sequence[str],
     cwd: Path,
@@ -51,31 +65,33 @@ async def stream(
     env: Mapping[str, str] | None = None,
     stdin: bytes | int | None = None,
     pass_fds: Sequence[int] = (),
+    terminal: Terminal | None = None,
 ) -> int:
     """Run a program and return its exit code. Without `on_stderr` the two streams are one.
 
-    `stdin` is all of the input, or a descriptor that stays the caller's to close.
+    `stdin` is all of the input, or a descriptor that stays the caller's to close. A `terminal` is all three.
     When the program ends, the caller is cancelled or omp is killed, the whole group is stopped.
     """
     _tell_watchdog(mark := os.urandom(8).hex())  # before there is anything to lose sight of
-    source = subprocess.PIPE if isinstance(stdin, bytes) else stdin
+    source, output, errors = _streams(stdin, terminal, apart=on_stderr is not None)
     program = subprocess.Popen(
         argv,
         bufsize=0,
         executable=_executable(argv[0]),
         cwd=cwd,
         env={**(os.environ if env is None else env), "OMP_COMMAND_ID": mark},
-        stdin=subprocess.DEVNULL if source is None else source,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE if on_stderr else subprocess.STDOUT,
+        stdin=source,
+        stdout=output,
+        stderr=errors,
         pass_fds=pass_fds,
         start_new_session=True,
+        preexec_fn=_take_terminal if terminal and terminal.controls else None,
     )
     exited = _exit_of(program)
     pipes = _Pipes()
     try:
         watch_group(program.pid)
-        pipes.read(program.stdout, on_stdout)
+        pipes.read(terminal.screen() if terminal else program.stdout, on_stdout)
         pipes.read(program.stderr, on_stderr or on_stdout)
         if isinstance(stdin, bytes):
             pipes.write(program.stdin, stdin)
@@ -112,6 +128,19 @@ def watch_group(group: int) -> None:
 def forget_group(group: int) -> None:
     _groups.discard(group)
     _tell_watchdog()
+
+
+def _streams(stdin: bytes | int | None, terminal: Terminal | None, *, apart: bool) -> tuple[int, int, int]:
+    if terminal:
+        return terminal.theirs, terminal.theirs, terminal.theirs
+    errors = subprocess.PIPE if apart else subprocess.STDOUT
+    if isinstance(stdin, bytes):
+        return subprocess.PIPE, subprocess.PIPE, errors
+    return subprocess.DEVNULL if stdin is None else stdin, subprocess.PIPE, errors
+
+
+def _take_terminal() -> None:
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 
 
 def _executable(name: str) -> str:
@@ -169,9 +198,13 @@ class _Pipes:
             self._close_output(pipe)
 
     def _on_readable(self, pipe: IO[bytes], sink: Sink) -> None:
-        if data := pipe.read(PIPE_BYTES):
+        try:
+            data = pipe.read(PIPE_BYTES)
+        except OSError:  # this is how a terminal ends
+            data = b""
+        if data:
             sink(data)
-        else:
+        elif data is not None:
             self._close_output(pipe)
 
     def _on_writable(self, pipe: IO[bytes]) -> None:

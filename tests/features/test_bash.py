@@ -43,6 +43,41 @@ def test_results_carry_both_streams_in_order_and_say_how_a_command_failed(user):
     ]
 
 
+def test_other_agents_spellings_work(user):
+    user.write("src/here.txt", "")
+    results = user.use_tools(
+        call("bash", command="ls", workdir="src", description="List"),
+        call("bash", cmd=["bash", "-lc", "ls src"]),
+        call("bash", command=["echo", "a  b"]),
+        call("bash", command="touch marker", cwd="nowhere"),
+        call("bash", command="true", run_in_background=True),
+    )
+    assert results[:3] == ["here.txt", "here.txt", "a  b"]
+    assert "no folder" in results[3] and not (user.project / "marker").exists()
+    assert results[4].startswith("Started job 1")
+    assert "workdir" not in str(user.model.requests[0].json["tools"])
+
+
+def test_workdir_holds_in_the_sandbox(user):
+    user.write("src/here.txt", "")
+    results = user.use_tools(
+        call("bash", command="ls", workdir="src"), call("bash", command="ls"), mode="write"
+    )
+    assert results == ["here.txt", "src"]
+
+
+def test_a_timeout_in_milliseconds_is_noticed_and_a_wrong_guess_costs_nothing(user):
+    exact, guessed = user.use_tools(
+        call("bash", command="sleep 300", timeout_ms=100), call("bash", command="sleep 300", timeout=1000)
+    )
+    assert exact == "[timed out after 0.1 s]"
+    assert "after 1 s, so it goes on as job 1" in guessed and "1000 was taken as milliseconds" in guessed
+
+
+def test_commands_know_that_nobody_watches(user):
+    assert run(user, "echo $CI $PAGER", env={"PAGER": "less"}) == ["true cat"]
+
+
 def test_odd_arguments_get_clear_errors(user):
     calls = [call("bash", command="a\0b"), call("bash", command="#" * 200_000), call("bash")]
     calls += [call("bash", command="echo ok", timeout=timeout) for timeout in (-1, 1e300, "5")]
@@ -58,8 +93,7 @@ def test_a_background_child_does_not_hold_the_call_and_stdin_is_empty(user):
 
 
 def test_a_timeout_kills_the_group_allows_cleaning_up_and_returns_partial_output(user):
-    user.configure({"bash": {"timeoutSeconds": 1}})
-    tidy = call("bash", command="trap 'echo cleaned; exit' TERM; sleep 300 & wait")
+    tidy = call("bash", command="trap 'echo cleaned; exit' TERM; sleep 300 & wait", timeout=1)
     results = user.use_tools(call("bash", command=STUBBORN, timeout=0.8), tidy)
     assert results == ["partial\n[timed out after 0.8 s]", "cleaned\n[timed out after 1 s]"]
     eventually(lambda: not is_running(child_of(user)))
@@ -100,7 +134,7 @@ def test_huge_output_keeps_its_ends_and_memory_stays_flat(user):
     many = Reply(calls=[("bash", {"command": "echo hello"})] * 500)
     script = [call("bash", command=command) for command in (memory, flood, "printf 'a\\xff'", memory)]
     before, huge, invalid, after, *small, last = user.use_tools(*script, many, call("bash", command=memory))
-    assert huge.startswith("start\nxxx") and huge.endswith("xxx\nend") and len(huge) < 51_000
+    assert "]\nstart\nxxx" in huge and huge.endswith("xxx\nend") and len(huge) < 51_000
     assert invalid == "a\ufffd" and small == ["hello"] * 500
     assert int(after) - int(before) < 40_000 and int(last) - int(after) < 10_000  # kB
     (spill,) = user.state.glob("sessions/*/*/output-*.log")

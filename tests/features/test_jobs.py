@@ -1,5 +1,7 @@
 """Background jobs."""
 
+import pytest
+
 from tests.support.scripted_model import Reply, call, say
 from tests.support.team import Cast, tasks
 from tests.support.terminal import ESC
@@ -156,4 +158,62 @@ def test_plan_mode_stops_the_jobs_that_could_write_also_a_subagents(user, model)
 
 def test_a_job_needs_the_same_approval_as_any_command(user):
     assert user.use_tools(start("touch marker"), mode="always-ask")[0].startswith("Denied")
+    assert not (user.project / "marker").exists()
+
+
+def test_a_command_that_reaches_the_default_limit_goes_on_as_a_job(user):
+    user.configure({"bash": {"timeoutSeconds": 0.5}})
+    slow = call("bash", command=f"echo one; {AWAIT_GO}; echo two")
+    go = ("write", {"path": "go", "content": ""})
+    moved, _, waited = user.use_tools(
+        slow, Reply(calls=[go, ("job", {"action": "wait", "id": 1, "timeout": 30})])
+    )
+    assert "Still running after 0.5 s, so it goes on as job 1." in moved
+    assert (moved + waited).count("one\n") == 1 and waited.endswith("two") and "finished" in waited
+    assert [request.tool_names.count("job") for request in user.model.requests] == [0, 1, 1]
+
+
+def test_the_user_sends_a_running_command_to_the_background(user):
+    user.model.play([call("bash", command=f"echo $((6 * 7)); {AWAIT_GO}"), say("Meanwhile."), say("Over.")])
+    terminal = user.repl("--approval-mode", "yolo", "Go.")
+    terminal.wait_for("42\n")
+    terminal.enter("/background")
+    terminal.wait_idle("Meanwhile.")
+    assert user.model.requests[1].results[0].startswith("42\n[The user sent it to the background")
+    user.write("go", "")
+    terminal.wait_idle("Over.")
+    terminal.enter("/background")
+    terminal.wait_for("No command is running.")
+
+
+@pytest.mark.parametrize("mode", ["yolo", "write"])
+def test_the_model_drives_a_debugger_on_a_terminal(user, mode):
+    user.write("a.py", "import os, time\nx = os.isatty(0) and os.isatty(1)\nbreakpoint()\ntime.sleep(300)\n")
+    results = user.use_tools(
+        call("bash", command="python3 -I a.py", terminal=True),
+        job("write", text="p x, 6 * 7"),
+        job("write", text="c", timeout=0.3),
+        job("write", text="\x03"),
+        job("wait", timeout=0.2),
+        mode=mode,
+    )
+    transcript = "\n".join(results)
+    assert "(True, 42)\n(Pdb)" in transcript and "\r" not in transcript
+    assert "Program interrupted" in transcript or "KeyboardInterrupt" in transcript
+
+
+def test_a_plain_job_takes_input_until_its_end(user):
+    _, _, *ended, late = user.use_tools(
+        start("sort"),
+        job("write", text="b\na", timeout=0.01),
+        job("write", text="\x04"),
+        job("write", text="c"),
+    )
+    assert ended[0].endswith("finished.\na\nb") and "takes no more input" in late
+
+
+def test_typing_into_a_job_outside_the_sandbox_needs_approval(user):
+    user.configure({"bash": {"allow": ["sh"]}})
+    started, refused = user.use_tools(start("sh"), job("write", text="touch marker"), mode="always-ask")
+    assert started.startswith("Started job 1") and refused.startswith("Denied")
     assert not (user.project / "marker").exists()

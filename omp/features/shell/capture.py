@@ -39,10 +39,10 @@ class Capture:
         dropped = self._total - len(head) - len(tail)
         return f"{_as_text(head)}\n[{dropped:,} bytes were not kept]\n{_as_text(tail)}"
 
-    def take(self) -> str:
-        """Hand over the text so far and start afresh, but for a word that may be unfinished."""
+    def take(self, *, whole: bool = False) -> str:
+        """Hand over the text so far and start afresh. Unless `whole`, a word that may be unfinished stays."""
         unfinished = self._tail or self._head
-        rest = bytes(unfinished[_last_word(unfinished) :])
+        rest = b"" if whole else bytes(unfinished[_last_word(unfinished) :])
         del unfinished[len(unfinished) - len(rest) :]
         self._total -= len(rest)
         text = self.text()

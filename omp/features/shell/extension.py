@@ -1,15 +1,15 @@
-"""The `bash` and `job` tools, and for the user `!command` and `/jobs`."""
+"""The `bash` and `job` tools, and for the user `!command`, `/jobs` and `/background`."""
 
 import asyncio
 from collections.abc import Iterable
 from typing import Any
 
-from omp.agent import overflow
 from omp.agent.command import Command
 from omp.agent.events import ChipsChanged, Event, Progress
 from omp.agent.extension import Extension
 from omp.agent.group import Group
 from omp.agent.host import Host
+from omp.agent.inbox import Timing
 from omp.agent.permissions import Mode
 from omp.agent.session import SHELL_ESCAPE
 from omp.agent.tool import Tool
@@ -17,8 +17,8 @@ from omp.base.errors import OmpError
 from omp.base.text import count
 from omp.features.shell.bash import Bash
 from omp.features.shell.confined import Confined
-from omp.features.shell.job import JobTool
-from omp.features.shell.jobs import Jobs
+from omp.features.shell.job_tool import JobTool
+from omp.features.shell.jobs import LAST_JOB, Jobs
 from omp.features.shell.launch import Launch
 from omp.features.shell.runner import Runner
 from omp.llm.messages import View, note
@@ -40,22 +40,29 @@ class Shell(Group):
 class Commands(Extension):
     def __init__(self, host: Host, confined: Confined, family: list[Jobs]) -> None:
         super().__init__(host)
-        self._runner = Runner(confined)
-        self._jobs = Jobs(host, self._runner)
-        self._tools = (Bash(host, self._runner, self._jobs), JobTool(host, self._jobs))
+        self._jobs = Jobs(host, Runner(confined))
+        self._tools = (Bash(host, confined, self._jobs), JobTool(host, self._jobs))
         self._family = family
         family.append(self._jobs)
 
     def tools(self) -> Iterable[Tool[Any]]:
         return self._tools
 
+    def loaded_tools(self) -> Iterable[str]:
+        """Once there is a job, the model needs the tool for it."""
+        return ["job"] if self.host.recorded(LAST_JOB) else []
+
     def commands(self) -> Iterable[Command]:
         yield Command(
             "jobs", "List background jobs, show one or stop one", self._manage, "[[stop] N]", self._words
         )
+        yield Command("background", "Let the running command go on as a job", self._release)
         if self.host.frontend.interactive:
             help = "Run a shell command; the model sees its output"
             yield Command(SHELL_ESCAPE, help, self._run, "COMMAND", exclusive=True)
+
+    def writes_in_background(self) -> bool:
+        return any(not job.launch.read_only for jobs in self._family for job in jobs.running)
 
     def status(self) -> str:
         return count(len(self._jobs.running), "job") if self._jobs.running else ""
@@ -87,6 +94,10 @@ class Commands(Extension):
             case _:
                 raise OmpError("Use /jobs, /jobs N or /jobs stop N.")
 
+    async def _release(self, line: str) -> None:
+        if not sum(jobs.release() for jobs in self._family):
+            raise OmpError("No command is running.")
+
     def _words(self, before: str) -> list[str]:
         numbers = [str(job.number) for job in self._jobs.running]
         return {"": ["stop", *numbers], "stop": numbers}.get(before, [])
@@ -103,7 +114,7 @@ class Commands(Extension):
             host.emit(Progress(SHELL_ESCAPE, output))
 
         try:
-            output = overflow.fit((await self._runner.watch(Launch(command, host.cwd), show)).text, host)
+            output = (await self._jobs.watch(Launch(command, host.cwd), show, timing=Timing.ASIDE)).text
         except asyncio.CancelledError:
             output = f"{output.rstrip()}\n[interrupted]".lstrip()
             raise

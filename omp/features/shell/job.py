@@ -1,45 +1,102 @@
-"""The `job` tool."""
+"""One command from its start to its end, whether a call still waits for it or not."""
 
-from typing import Annotated, Literal
+import asyncio
+import time
 
-from omp.agent.host import Host
-from omp.agent.tool import Arguments, Output, Tool, ToolContext, doc
-from omp.features.shell.jobs import Jobs
-from omp.features.shell.settings import BASH_TIMEOUT
+from omp.agent.inbox import Item, Timing
+from omp.base import secrets
+from omp.base.errors import OmpError
+from omp.base.text import one_line
+from omp.features.shell.capture import Capture, Live
+from omp.features.shell.launch import Launch
+from omp.features.shell.output.redraws import final_text
+from omp.llm.messages import View
+from omp.workspace.running.child import Child
+
+RECENT_BYTES = 8000
+SHOWN_LINES = 20
+PROMPT_SECONDS = 0.15  # of silence after an unfinished line
+QUIET_SECONDS = 1.5  # of silence after a whole one
+END_OF_INPUT = "\x04"
+CONTROL_KEYS = ("\x03", END_OF_INPUT, "\x1a", "\x1b", "\x1c")
 
 
-class JobArguments(Arguments, frozen=True):
-    action: Literal["list", "read", "wait", "stop"]
-    id: int | None = None
-    timeout: Annotated[float, doc("Seconds to wait at most", gt=0, le=1e7)] | None = None
+class Job:
+    task: asyncio.Task[None]
 
+    def __init__(self, launch: Launch, timing: Timing = Timing.STEER) -> None:
+        self.launch = launch
+        self.timing = timing
+        """When the model hears of its end."""
+        self.number = 0
+        """0 while a call waits for it."""
+        self.live: Live | None = None
+        self.ending = ""
+        """How it ended; empty while it runs."""
+        self.failed = False
+        self.stopping = False
+        self.unread = Capture()
+        self.reporting = asyncio.Lock()
+        self.announcement: Item | None = None
+        self._child: Child | None = None
+        self._has_child = asyncio.Event()
+        self._started = time.monotonic()
+        self._last_output = 0.0
+        self._recent = b""
 
-class JobTool(Tool[JobArguments]):
-    name = "job"
-    description = (
-        "List, read, wait for or stop the background commands that bash started. Each read gives only new"
-        " output."
-    )
-    tier = "read"
-    deferred = True
+    def attach(self, child: Child) -> None:
+        self._child = child
+        self._has_child.set()
 
-    def __init__(self, host: Host, jobs: Jobs) -> None:
-        self._host = host
-        self._jobs = jobs
+    def add(self, chunk: bytes) -> None:
+        self.unread.add(chunk)
+        self._recent = (self._recent + chunk[-RECENT_BYTES:])[-RECENT_BYTES:]
+        self._last_output = time.monotonic()
+        if self.live:
+            self.live.add(chunk)
 
-    def subject(self, arguments: JobArguments) -> str:
-        return f"{arguments.action} {arguments.id or ''}"
+    @property
+    def state(self) -> str:
+        return self.ending or f"running for {time.monotonic() - self._started:.0f} s"
 
-    def concurrent(self, arguments: JobArguments) -> bool:
-        return False
+    @property
+    def headline(self) -> str:
+        return f"Job {self.number} ({one_line(secrets.mask(self.launch.command), 60)}): {self.state}."
 
-    async def run(self, arguments: JobArguments, context: ToolContext) -> Output:
-        jobs = self._jobs
-        if arguments.action == "list":
-            return Output(jobs.listing(), f"{len(jobs.running)} running")
-        job = jobs.find(arguments.id)
-        if arguments.action == "wait":
-            await jobs.wait(job, arguments.timeout or self._host.settings[BASH_TIMEOUT])
-        elif arguments.action == "stop":
-            await jobs.stop(job, "stopped")
-        return Output(jobs.read(job), job.state)
+    def take_output(self) -> str:
+        """The output since the last time. While it pours in, the last word may be half a key, and waits."""
+        return self.unread.take(whole=time.monotonic() - self._last_output >= PROMPT_SECONDS)
+
+    def awaits_input(self, since: float) -> bool:
+        """Whether it seems to have answered: it has fallen silent, and sooner so after a prompt."""
+        line = self._recent.rpartition(b"\n")[2]
+        prompts = self._last_output > since and line.strip()
+        silence = time.monotonic() - max(since, self._last_output)
+        return silence >= (PROMPT_SECONDS if prompts else QUIET_SECONDS)
+
+    async def type(self, text: str) -> None:
+        """Send a line, or a control key as it is."""
+        if not self.launch.background:
+            raise OmpError(f"Job {self.number} was started without input. Start it with `terminal: true`.")
+        starting = asyncio.create_task(self._has_child.wait())
+        try:
+            await asyncio.wait([starting, self.task], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            starting.cancel()
+        if self.ending or not (self._child and self._child.takes_input):
+            raise OmpError(f"{self.headline} It takes no more input.")
+        if not text.endswith(("\n", *CONTROL_KEYS)):
+            text += "\n"
+        if self.launch.terminal:
+            self._child.write(text.encode())
+            return
+        if "\x03" in text:
+            raise OmpError(f"Job {self.number} has no terminal, so Ctrl-C means nothing to it. Stop it.")
+        self._child.write(text.removesuffix(END_OF_INPUT).encode())
+        if text.endswith(END_OF_INPUT):
+            self._child.end_input()
+
+    def view(self) -> View:
+        output = secrets.mask(final_text(self._recent.decode(errors="replace")))
+        lines = output[-RECENT_BYTES // 2 :].rstrip().split("\n")  # the half in which no key is cut
+        return View(self.headline, "\n".join(lines[-SHOWN_LINES:]))

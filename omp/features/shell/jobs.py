@@ -1,71 +1,32 @@
-"""Commands that run beside the conversation. The model learns of each one's end exactly once."""
+"""A session's commands. One that outlasts its call is a job, and the model learns of its end just once."""
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
-from omp.agent import overflow
 from omp.agent.host import Host
-from omp.agent.inbox import Item, Timing
+from omp.agent.inbox import Timing
 from omp.agent.log.entries import CustomEntry
 from omp.agent.tool import Output
 from omp.base import secrets
 from omp.base.errors import OmpError
 from omp.base.reporting import explain
-from omp.base.text import columns, one_line, strip_colours
-from omp.features.shell.capture import Capture
-from omp.features.shell.confined import Confined
+from omp.base.text import columns, count, one_line
+from omp.features.shell.capture import Capture, Live
+from omp.features.shell.job import Job
 from omp.features.shell.launch import Launch
+from omp.features.shell.output.digest import digest
+from omp.features.shell.output.redraws import final_text
 from omp.features.shell.runner import Runner
-from omp.llm.messages import View, note, text_of
+from omp.llm.messages import note, text_of
 
 MAX_RUNNING = 32
-RECENT_BYTES = 8000
-SHOWN_LINES = 20
+PREVIEW_CHARS = 600
+ANSWER_SECONDS = 10
+POLL_SECONDS = 0.05
 COMPLETION = "async-result"
-
-
-class Job:
-    task: asyncio.Task[None]
-
-    def __init__(self, number: int, launch: Launch) -> None:
-        self.number = number
-        self.launch = launch
-        self.started = time.monotonic()
-        self.ending = ""
-        """How it ended; empty while it runs."""
-        self.failed = self.stopping = False
-        self.unread = Capture()
-        self.recent = b""
-        """The end of the output, for the user."""
-        self.announcement: Item | None = None
-
-    def add(self, chunk: bytes) -> None:
-        self.unread.add(chunk)
-        self.recent = (self.recent + chunk)[-RECENT_BYTES:]
-
-    @property
-    def state(self) -> str:
-        return self.ending or f"running for {time.monotonic() - self.started:.0f} s"
-
-    @property
-    def headline(self) -> str:
-        return f"Job {self.number} ({one_line(secrets.mask(self.launch.command), 60)}): {self.state}."
-
-    def report(self, confined: Confined) -> str:
-        """The state, and the output since the last report."""
-        if not self.ending:
-            return f"{self.headline}\n{self.unread.take()}".rstrip()
-        output = self.unread.text().rstrip()
-        self.unread = Capture()
-        return (
-            f"{self.headline}\n{output}{confined.remarks(self.launch, output, failed=self.failed)}".rstrip()
-        )
-
-    def view(self) -> View:
-        output = secrets.mask(strip_colours(self.recent.decode(errors="replace")))
-        lines = output[-RECENT_BYTES // 2 :].rstrip().split("\n")  # the half in which no key is cut
-        return View(self.headline, "\n".join(lines[-SHOWN_LINES:]))
+LAST_JOB = "job"
 
 
 class Jobs:
@@ -73,31 +34,76 @@ class Jobs:
         self._host = host
         self._runner = runner
         self._jobs: dict[int, Job] = {}
+        self._waits: set[asyncio.Future[None]] = set()
+        """One for each command that a call waits for. When it is done, the command becomes a job."""
         self._news = asyncio.Event()
-        self._last_number: int = host.recorded("job") or 0  # a resumed session gives no number twice
+        self._last_number: int = host.recorded(LAST_JOB) or 0  # a resumed session gives no number twice
 
     @property
     def running(self) -> list[Job]:
         return [job for job in self._jobs.values() if not job.ending]
 
-    def start(self, launch: Launch) -> Output:
+    async def watch(
+        self,
+        launch: Launch,
+        show: Callable[[str], None],
+        patience: float | None = None,
+        timing: Timing = Timing.STEER,
+    ) -> Output:
+        """Run a command with live output. If `patience` or the user's runs out, it goes on as a job."""
+        job = Job(launch, timing)
+        job.live = live = Live(show)
+        job.task = self._host.background(self._run(job))
+        wait = asyncio.ensure_future(self._runner.elapse(patience) if patience else asyncio.Future())
+        self._waits.add(wait)
+        try:
+            await asyncio.wait([job.task, wait], return_when=asyncio.FIRST_COMPLETED)
+            released = wait.cancelled()
+            if not job.ending and len(self.running) >= MAX_RUNNING:
+                await _cancel(job)
+                job.ending = f"stopped: it took long, and there are {MAX_RUNNING} jobs already"
+                job.failed = True
+        except asyncio.CancelledError:
+            await _cancel(job)
+            live.flush()  # it is all that remains of an interrupted command
+            raise
+        finally:
+            self._waits.discard(wait)
+            wait.cancel()
+            live.stop()
+            job.live = None
+        if job.task.done():
+            return await self._result(job)
+        self._enrol(job)
+        why = "The user sent it to the background" if released else f"Still running after {patience:g} s"
+        output = await self._unread(job)
+        text = f"{output}\n[{why}, so it goes on as job {job.number}. {self._advice}]"
+        return Output(text.lstrip("\n"), f"goes on as job {job.number}", preview=_preview(output))
+
+    def release(self) -> int:
+        """Stop waiting for commands, so that they become jobs. Gives their number."""
+        if self._waits and len(self.running) + len(self._waits) > MAX_RUNNING:
+            raise OmpError(f"{MAX_RUNNING} jobs are running, which is the limit. Stop one first.")
+        return sum(wait.cancel() for wait in self._waits)
+
+    async def start(self, launch: Launch) -> Output:
         if len(self.running) >= MAX_RUNNING:
             raise OmpError(f"{MAX_RUNNING} jobs are running, which is the limit. Stop one first.")
-        self._last_number += 1
-        self._host.record(CustomEntry("job", self._last_number))
-        self._jobs[self._last_number] = job = Job(self._last_number, launch)
+        job = Job(launch)
+        self._enrol(job)
         job.task = self._host.background(self._run(job))
-        text = (
-            f"Started job {job.number}. The `job` tool (load it with find_tools) reads, awaits or stops it."
-        )
-        if not self._host.frontend.interactive:
-            text += " It is stopped when you give your final answer, so wait for it if you need its result."
+        text = f"Started job {job.number}. {self._advice}"
+        if launch.terminal:
+            await self.await_answer(job, ANSWER_SECONDS)
+            text += f"\n{await self.read(job)}"
         return Output(text, f"job {job.number}")
 
+    def get(self, number: int | str | None) -> Job | None:
+        return next((job for job in self._jobs.values() if str(job.number) == str(number)), None)
+
     def find(self, number: int | str | None) -> Job:
-        for job in self._jobs.values():
-            if str(job.number) == str(number):
-                return job
+        if job := self.get(number):
+            return job
         known = ", ".join(map(str, self._jobs))
         raise OmpError(f"Name one of the jobs {known}." if known else "There are no jobs.")
 
@@ -108,13 +114,14 @@ class Jobs:
         ]
         return columns(rows) or "There are no jobs."
 
-    def read(self, job: Job) -> str:
-        """A completion that is still queued is withdrawn, and given here instead."""
+    async def read(self, job: Job) -> str:
+        """The state and the new output. A completion that is still queued is withdrawn, and given instead."""
+        output = await self._unread(job)
         queued = job.announcement
         if queued and queued in self._host.inbox.items:
             self._host.inbox.remove(queued)
-            return text_of(queued.message.content)
-        return job.report(self._runner.confined)
+            return f"{output}\n{text_of(queued.message.content)}".strip()
+        return f"{job.headline}\n{output}".rstrip()
 
     async def wait(self, job: Job, seconds: float) -> None:
         """Until the job ends, the time is up or the user steers."""
@@ -124,14 +131,21 @@ class Jobs:
                     self._news.clear()
                     await self._news.wait()
 
+    async def await_answer(self, job: Job, seconds: float) -> None:
+        """Like `wait`, but also until the job seems to want input."""
+        since = time.monotonic()
+        while not (job.ending or self._steered() or job.awaits_input(since)):
+            if time.monotonic() - since >= seconds:
+                return
+            await self.wait(job, POLL_SECONDS)
+
     def wake(self) -> None:
         self._news.set()
 
     async def stop(self, job: Job, ending: str) -> None:
         if not job.ending:
-            job.task.cancel()
-            await asyncio.wait([job.task])
-            self._end(job, ending, Timing.ASIDE)
+            await _cancel(job)
+            await self._announce(job, ending, Timing.ASIDE)
 
     def stop_writers(self) -> None:
         """A job keeps the rights that it started with, so it cannot go on in a read-only session."""
@@ -149,23 +163,71 @@ class Jobs:
                 self._host.record(job.announcement.message)
                 self._host.inbox.remove(job.announcement)
 
+    @property
+    def _advice(self) -> str:
+        advice = "The `job` tool reads, awaits or stops it."
+        if not self._host.frontend.interactive:
+            advice += " It is stopped when you give your final answer, so wait for it if you need its result."
+        return advice
+
+    def _enrol(self, job: Job) -> None:
+        self._last_number += 1
+        job.number = self._last_number
+        self._jobs[job.number] = job
+        self._host.record(CustomEntry(LAST_JOB, job.number))
+        if self._host.read_only and job.timing is Timing.STEER:  # plan mode came on while it ran
+            self.stop_writers()
+
     async def _run(self, job: Job) -> None:
         try:
-            failure = await self._runner.run(job.launch, job.add)
+            failure = await self._runner.run(job.launch, job.add, job.attach)
         except (OmpError, OSError) as error:
             failure = explain(error).rstrip(".")
         job.failed = bool(failure)
-        self._end(job, failure or "finished", Timing.STEER)
+        if job.number:
+            await self._announce(job, failure or "finished", job.timing)
+        else:
+            job.ending = failure or "finished"
 
-    def _end(self, job: Job, ending: str, timing: Timing) -> None:
-        if not job.ending:
+    async def _result(self, job: Job) -> Output:
+        whole = job.unread.text().rstrip("\n")
+        text = await digest(whole, job.launch, self._host)
+        outcome = count(whole.count("\n") + 1, "line") if whole else "no output"
+        failed = job.failed or not job.ending
+        if failed:
+            outcome = job.ending or "stopped"
+            text = f"{text}\n[{outcome}]".lstrip("\n")
+        text += self._runner.confined.remarks(job.launch, text, failed=failed)
+        return Output(text, outcome, failed, preview=_preview(whole))
+
+    async def _unread(self, job: Job) -> str:
+        async with job.reporting:
+            output = await digest(job.take_output().rstrip("\n"), job.launch, self._host)
+            if job.ending:  # its completion has the remarks
+                return output
+            return output + self._runner.confined.remarks(job.launch, output, failed=False)
+
+    async def _announce(self, job: Job, ending: str, timing: Timing) -> None:
+        async with job.reporting:
+            if job.ending:
+                return
+            output = await digest(job.unread.text().rstrip(), job.launch, self._host)
+            output += self._runner.confined.remarks(job.launch, output, failed=job.failed)
+            job.unread = Capture()
             job.ending = ending
             self._host.inform(job.headline)
-            message = note(
-                COMPLETION, overflow.fit(job.report(self._runner.confined), self._host), job=job.number
-            )
+            message = note(COMPLETION, f"{job.headline}\n{output}".rstrip(), job=job.number)
             job.announcement = self._host.inbox.push(message, timing)
             self.wake()
 
     def _steered(self) -> bool:
         return any(item.timing is Timing.STEER and item.typed is not None for item in self._host.inbox.items)
+
+
+async def _cancel(job: Job) -> None:
+    job.task.cancel()
+    await asyncio.wait([job.task])
+
+
+def _preview(output: str) -> str:
+    return secrets.mask(final_text(output[-8 * PREVIEW_CHARS :]))[-PREVIEW_CHARS:]

@@ -5,8 +5,15 @@ from pathlib import Path
 from msgspec import Struct
 
 UNATTENDED = {
+    "CI": "true",  # test runners then run once, and do not watch
     "PAGER": "cat",
     "GIT_PAGER": "cat",
+    "GH_PAGER": "cat",
+    "MANPAGER": "cat",
+    "PSQL_PAGER": "cat",
+    "SYSTEMD_PAGER": "cat",
+    "AWS_PAGER": "",
+    "PYTHONUNBUFFERED": "1",  # or a program that is still running would seem to have said nothing
     "GIT_EDITOR": "true",
     "GIT_TERMINAL_PROMPT": "0",
     "NO_COLOR": "1",
@@ -20,3 +27,8 @@ class Launch(Struct, frozen=True):
     confined: bool = False
     read_only: bool = False
     background: bool = False
+    """It starts as a job, and takes input."""
+    terminal: bool = False
+    needs: tuple[str, ...] = ()
+    """Paths that the sandbox would hide or guard, and the model asks for."""
+    reason: str = ""

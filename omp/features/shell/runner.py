@@ -2,76 +2,107 @@
 
 import asyncio
 import os
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from shutil import which
 
-from omp.agent.tool import Output
-from omp.base import process, secrets
+from msgspec.structs import replace
+
+from omp.base import process
 from omp.base.errors import OmpError
-from omp.base.text import count
-from omp.features.shell.capture import Capture, Live
 from omp.features.shell.confined import Confined
 from omp.features.shell.launch import UNATTENDED, Launch
+from omp.workspace.running.child import Child
 
 MAX_COMMAND_BYTES = 128_000  # Linux takes no longer argument
-PREVIEW_CHARS = 600
+TICK_SECONDS = 0.5
+LAST_TICK_SECONDS = 0.02
+OnStart = Callable[[Child], object]
 
 
 class Runner:
     def __init__(self, confined: Confined) -> None:
         self.confined = confined
 
-    async def watch(self, launch: Launch, show: Callable[[str], None]) -> Output:
-        """Run a command to its end, with live output."""
-        capture = Capture()
-        live = Live(show)
-
-        def add(chunk: bytes) -> None:
-            capture.add(chunk)
-            live.add(chunk)
-
-        try:
-            failure = await self.run(launch, add)
-        except asyncio.CancelledError:
-            live.flush()  # it is all that remains of an interrupted command
-            raise
-        finally:
-            live.stop()
-        text = capture.text().rstrip("\n")
-        outcome = failure or (count(text.count("\n") + 1, "line") if text else "no output")
-        preview = secrets.mask(text[-8 * PREVIEW_CHARS :])[-PREVIEW_CHARS:]
-        if failure:
-            text = f"{text}\n[{failure}]".lstrip("\n")
-        text += self.confined.remarks(launch, text, failed=bool(failure))
-        return Output(text, outcome, bool(failure), preview=preview)
-
-    async def run(self, launch: Launch, sink: process.Sink) -> str:
-        """Say how the command failed, or nothing if it did not."""
+    async def run(self, launch: Launch, sink: process.Sink, on_start: OnStart) -> str:
+        """Say how the command failed, or nothing if it did not. One that takes input goes to `on_start`."""
         if len(launch.command.encode()) > MAX_COMMAND_BYTES:
             raise OmpError(
                 f"A command can have {MAX_COMMAND_BYTES:,} bytes at most. Put long text in a file."
             )
         try:
-            async with asyncio.timeout(launch.timeout):
-                code = await (
-                    self.confined.run(launch, sink) if launch.confined else self._bare(launch, sink)
+            async with asyncio.timeout(None) as deadline:
+                clock = (
+                    asyncio.create_task(self._expire(deadline, launch.timeout)) if launch.timeout else None
                 )
+                try:
+                    code = await self._execute(launch, sink, on_start)
+                finally:
+                    if clock:
+                        clock.cancel()
         except TimeoutError:
-            return f"timed out after {launch.timeout:g} s"
-        return "" if code == 0 else f"exit code {code}" if code > 0 else f"killed by signal {-code}"
+            return f"timed out after {launch.timeout or 0:g} s"
+        if code < 0:
+            return f"killed by signal {-code}"
+        return f"exit code {code}" if code else ""
 
-    async def _bare(self, launch: Launch, sink: process.Sink) -> int:
-        await self.confined.rest()
-        return await process.stream(
-            [self._bash, "-c", launch.command], launch.cwd, sink, env=self._environment
-        )
+    async def elapse(self, seconds: float) -> None:
+        """Count time in ticks, so that however long omp is suspended, only one of them passes."""
+        while seconds > 0:
+            await self.confined.elapse(min(seconds, TICK_SECONDS))
+            seconds -= TICK_SECONDS
+        # A command that ended while omp was suspended is noticed only now.
+        for _ in range(3):
+            await asyncio.sleep(LAST_TICK_SECONDS)
+
+    async def _expire(self, deadline: asyncio.Timeout, seconds: float) -> None:
+        await self.elapse(seconds)
+        deadline.reschedule(0)
+
+    async def _execute(self, launch: Launch, sink: process.Sink, on_start: OnStart) -> int:
+        if not launch.confined:
+            await self.confined.rest()
+            argv = [self._bash, "-c", launch.command]
+            if launch.background:
+                return await _converse(launch, argv, self._environment, (), sink, on_start)
+            return await process.stream(argv, launch.cwd, sink, env=self._environment)
+        if not launch.background:
+            return await self.confined.run(launch, sink)
+        inner = launch
+        if launch.terminal:  # taken only inside, so that Ctrl-C reaches the command and not the sandbox
+            inner = replace(
+                launch, command=f"exec setsid --ctty --wait bash -c {shlex.quote(launch.command)}"
+            )
+        async with self.confined.wrapped(inner) as wrapped:
+            return await _converse(launch, wrapped.argv, wrapped.env, wrapped.pass_fds, sink, on_start)
 
     @cached_property
     def _bash(self) -> str:
-        from shutil import which
-
         return which("bash") or "bash"
 
     @cached_property
     def _environment(self) -> dict[str, str]:
         return os.environ | UNATTENDED
+
+
+async def _converse(
+    launch: Launch,
+    argv: list[str],
+    env: Mapping[str, str],
+    pass_fds: Sequence[int],
+    sink: process.Sink,
+    on_start: OnStart,
+) -> int:
+    if launch.terminal:
+        plain = {**env, "TERM": "dumb"}  # programs then write lines, and do not paint the screen
+        child = await Child.start_on_terminal(
+            argv, launch.cwd, sink, env=plain, pass_fds=pass_fds, controls=not launch.confined
+        )
+    else:
+        child = await Child.start(argv, launch.cwd, sink, env=env, pass_fds=pass_fds)
+    on_start(child)
+    try:
+        return await asyncio.shield(child.life)
+    finally:
+        await child.stop()

@@ -1,0 +1,1 @@
+"""What the model gets of a command's output."""

@@ -1,0 +1,30 @@
+"""The lines of a log that report a problem. They are kept however many like them there are."""
+
+import re
+
+from omp.features.shell.output.likeness import EXAMINED_CHARS, SUCCESS_MARKS
+
+_BEFORE = r"(?<![\w./-])(?<!\w\[)"  # a word inside a name, a path or a test's parameter means nothing
+_AFTER = r"(?![\w/-]|\.\w)"
+_LOUD = re.compile(
+    rf"{_BEFORE}(?:FAIL(?:ED|URES?)?|ERRORS?|ERR|FATAL|PANIC|CRITICAL|Traceback|not ok){_AFTER}"
+    r"|(?:Error|Exception):|^\s*[✗✘✖×❌]|^E {2}"
+)
+_QUIET = re.compile(
+    rf"(?<!\b0 )(?<!\bno ){_BEFORE}"
+    r"(?:fail(?:s|ed|ing|ures?)?|errors?|exception|fatal|panic(?:ked)?|warn(?:ing)?|abort(?:ed)?|timed out"
+    rf"|denied|refused|cannot|could not|segmentation fault){_AFTER}(?![:=] ?0\b)",
+    re.IGNORECASE,
+)
+_PLACE = re.compile(r"\s*(?:--> )?(?:[^\s:(]+\.[A-Za-z]\w*(?::\d+:|\(\d+,\d+\))|\d+:\d+  )|[-+] ")
+
+
+def is_alarm(line: str, family: str | None = None) -> bool:
+    """The name of a test that passed may well speak of errors."""
+    text = line[: 4 * EXAMINED_CHARS]
+    return bool(_LOUD.search(text) or (family not in SUCCESS_MARKS and _QUIET.search(text)))
+
+
+def is_finding(line: str) -> bool:
+    """Whether it begins with a place in a file, as a compiler's or a linter's does, or is part of a diff."""
+    return bool(_PLACE.match(line, 0, EXAMINED_CHARS))

@@ -1,0 +1,44 @@
+"""Making a command's output fit for the model. Whatever is left out is saved, and its place is named."""
+
+import asyncio
+
+from omp.agent import overflow
+from omp.agent.host import Host
+from omp.base import secrets
+from omp.features.shell.launch import Launch
+from omp.features.shell.output.redraws import final_text
+
+SHORT_CHARS = 6000
+THREAD_CHARS = 200_000
+RESERVED_CHARS = 1500  # for the path, the exit code and the sandbox's remarks
+WORTHWHILE = 0.8  # folding that saves less than a fifth only costs the model a second look
+
+
+async def digest(output: str, launch: Launch, host: Host) -> str:
+    budget = overflow.result_budget(host) - RESERVED_CHARS
+    if len(output) <= min(SHORT_CHARS, budget) and not any(control in output for control in "\x1b\r\b"):
+        return output
+    output = secrets.mask(output)  # before cutting, which could split a key
+    if len(output) < THREAD_CHARS:
+        whole, shown = _excerpt(output, launch, budget)
+    else:
+        whole, shown = await asyncio.to_thread(_excerpt, output, launch, budget)
+    return whole if shown == whole else f"[{overflow.save(whole, host)}]\n{shown}"
+
+
+def _excerpt(output: str, launch: Launch, budget: int) -> tuple[str, str]:
+    from omp.features.shell.output.folding import Excerpt
+    from omp.features.shell.output.purpose import Purpose, purpose_of
+
+    purpose = Purpose.BOTH if launch.terminal else purpose_of(launch.command)
+    if purpose is not Purpose.CONTENT:  # in a file, a carriage return hides nothing
+        output = final_text(output).rstrip("\n")
+    fits = len(output) <= budget
+    if fits and (len(output) <= SHORT_CHARS or purpose is not Purpose.LOG):
+        return output, output
+    excerpt = Excerpt(output)
+    if purpose is not Purpose.CONTENT:
+        excerpt.fold()
+    excerpt.cut(budget)
+    shown = excerpt.text()
+    return output, output if fits and len(shown) > len(output) * WORTHWHILE else shown

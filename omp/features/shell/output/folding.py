@@ -1,0 +1,124 @@
+"""Choosing the lines of a long output that the model gets, and saying which were left out."""
+
+import re
+from collections import Counter
+from itertools import groupby, takewhile
+
+from omp.features.shell.output import likeness
+from omp.features.shell.output.alarms import is_alarm, is_finding
+
+MIN_RUN = 10
+FIRST_LINES = 2
+LAST_LINES = 5
+CONTEXT_LINES = 2
+DETAIL_LINES = 40  # of what is indented below an alarm, such as a stack
+REPEATS = 3  # an alarm that has come so often, word for word, is no news
+LONGEST_LINE = 2000  # once the output does not fit
+GAP_CHARS = 80  # what a line that stands for a gap may cost
+
+
+class Excerpt:
+    """An output's lines, of which some are left out. Line numbers are those of the whole."""
+
+    def __init__(self, text: str) -> None:
+        self._lines = text.split("\n")
+        self._kept = [True] * len(self._lines)
+        self._families: list[str | None] = [None] * len(self._lines)
+
+    def fold(self) -> None:
+        """Leave out long runs of lines that are like many others, but for each run's ends."""
+        self._families = likeness.families(self._lines)
+        needed = self._needed()
+        start = 0
+        for foldable, run in groupby(
+            family is not None and index not in needed for index, family in enumerate(self._families)
+        ):
+            size = len(list(run))
+            if foldable and size >= MIN_RUN:
+                self._kept[start : start + size] = [False] * size
+            start += size
+
+    def cut(self, budget: int) -> None:
+        """If it is still too long, keep the start, the end, and the alarms in between, the rarest first."""
+        if len(self.text()) <= budget:
+            return
+        self._lines = [_shortened(line, min(LONGEST_LINE, budget // 8)) for line in self._lines]
+        if len(self.text()) <= budget:
+            return
+        candidates = [index for index, kept in enumerate(self._kept) if kept]
+        self._kept = [False] * len(self._lines)
+        room = budget - self._keep(candidates[::-1], budget // 4)
+        room -= self._keep(self._alarms_by_rarity(candidates), budget // 2)
+        self._keep(candidates, room - GAP_CHARS)
+
+    def text(self) -> str:
+        rows: list[str] = []
+        start = 0
+        for kept, run in groupby(self._kept):
+            end = start + len(list(run))
+            rows += self._lines[start:end] if kept else [self._gap(start, end)]
+            start = end
+        return "\n".join(rows)
+
+    def _needed(self) -> set[int]:
+        total = len(self._lines)
+        needed = {*range(FIRST_LINES), *range(total - LAST_LINES, total)}
+        heard: Counter[str] = Counter()
+        for index, (line, family) in enumerate(zip(self._lines, self._families, strict=True)):
+            if is_alarm(line, family):
+                heard[line] += 1
+                if heard[line] <= REPEATS:
+                    needed.update(range(index - CONTEXT_LINES, index + CONTEXT_LINES + 1))
+                    needed.update(self._details(index))
+            elif family is None:
+                needed.update((index - 1, index + 1))
+            elif is_finding(line):
+                needed.add(index)
+        return needed
+
+    def _details(self, alarm: int) -> list[int]:
+        depth = _indentation(self._lines[alarm])
+        below = range(alarm + 1, min(alarm + 1 + DETAIL_LINES, len(self._lines)))
+        return list(takewhile(lambda index: _indentation(self._lines[index]) > depth, below))
+
+    def _alarms_by_rarity(self, candidates: list[int]) -> list[int]:
+        kinds = {
+            index: re.sub(r"\d+", "", likeness.outline(self._lines[index]))
+            for index in candidates
+            if is_alarm(self._lines[index], self._families[index])
+        }
+        frequency = Counter(kinds.values())
+        return sorted(kinds, key=lambda index: frequency[kinds[index]])
+
+    def _keep(self, indices: list[int], room: int) -> int:
+        """Keep lines in this order for as long as they fit. Gives the characters that they take."""
+        used = 0
+        for index in indices:
+            if self._kept[index]:
+                continue
+            opens_gap = not any(self._kept[max(0, index - 1) : index + 2])
+            cost = len(self._lines[index]) + 1 + (GAP_CHARS if opens_gap else 0)
+            if used + cost > room:
+                break
+            self._kept[index] = True
+            used += cost
+        return used
+
+    def _gap(self, start: int, end: int) -> str:
+        place = f"lines {start + 1}-{end} left out"
+        words = Counter(self._families[start:end])
+        if None in words:
+            return f"[{place}]"
+        counts = [f'{lines} with "{word[:12]}"' for word, lines in words.most_common(2) if word]
+        return f"[{place}: {', '.join(counts) or 'all alike'}]"
+
+
+def _indentation(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _shortened(line: str, width: int) -> str:
+    if len(line) <= width:
+        return line
+    half = width // 2
+    return f"{line[:half]}[{len(line) - 2 * half:,} characters left out]{line[-half:]}"
