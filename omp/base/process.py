@@ -1,6 +1,7 @@
 """Running a program in its own process group, so that nothing it starts is left behind."""
 
 import asyncio
+import atexit
 import errno
 import fcntl
 import os
@@ -74,19 +75,23 @@ async def stream(
     """
     _tell_watchdog(mark := os.urandom(8).hex())  # before there is anything to lose sight of
     source, output, errors = _streams(stdin, terminal, apart=on_stderr is not None)
-    program = subprocess.Popen(
-        argv,
-        bufsize=0,
-        executable=_executable(argv[0]),
-        cwd=cwd,
-        env={**(os.environ if env is None else env), "OMP_COMMAND_ID": mark},
-        stdin=source,
-        stdout=output,
-        stderr=errors,
-        pass_fds=pass_fds,
-        start_new_session=True,
-        preexec_fn=_take_terminal if terminal and terminal.controls else None,
-    )
+    try:
+        program = subprocess.Popen(
+            argv,
+            bufsize=0,
+            executable=_executable(argv[0]),
+            cwd=cwd,
+            env={**(os.environ if env is None else env), "OMP_COMMAND_ID": mark},
+            stdin=source,
+            stdout=output,
+            stderr=errors,
+            pass_fds=pass_fds,
+            start_new_session=True,
+            preexec_fn=_take_terminal if terminal and terminal.controls else None,
+        )
+    except (OSError, ValueError):
+        _tell_watchdog()
+        raise
     exited = _exit_of(program)
     pipes = _Pipes()
     try:
@@ -159,7 +164,7 @@ def _tell_watchdog(starting: str = "-") -> None:
 
 @cache
 def _watchdog() -> subprocess.Popen[bytes]:
-    return subprocess.Popen(
+    watchdog = subprocess.Popen(
         ["/bin/sh", "-c", WATCHDOG],
         bufsize=0,
         cwd="/",
@@ -169,6 +174,13 @@ def _watchdog() -> subprocess.Popen[bytes]:
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
+    atexit.register(_dismiss, watchdog)
+    return watchdog
+
+
+def _dismiss(watchdog: subprocess.Popen[bytes]) -> None:
+    with suppress(subprocess.TimeoutExpired):  # a fork of this process may still hold its input
+        watchdog.communicate(timeout=GRACE_SECONDS)
 
 
 class _Pipes:
