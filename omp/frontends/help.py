@@ -15,7 +15,7 @@ def help_command(
 ) -> Command:
     async def show(_: str) -> None:
         commands = {
-            one_line(f"{'' if name == SHELL_ESCAPE else '/'}{name} {command.usage}"): command.help
+            _usage(command): command.help
             for name, command in session().commands().items()
             if name not in hidden
         }
@@ -24,6 +24,11 @@ def help_command(
             session().host.show(View("Keys", _listing(keys)))
 
     return Command("help", "List commands and keys" if keys else "List commands", show)
+
+
+def _usage(command: Command) -> str:
+    slash = "" if command.name == SHELL_ESCAPE else "/"
+    return one_line(f"{slash}{command.name} {command.usage}")
 
 
 def _listing(meanings: dict[str, str]) -> str:

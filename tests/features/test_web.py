@@ -207,3 +207,11 @@ def test_web_search_says_what_is_missing(user, site, provider, status, expected)
     site.serve("/search", b"<html>", "text/html", status)
     user.configure({"webSearch": {"provider": provider, "url": site.url}})
     assert expected in user.use_tools(call("web_search", query="tea"))[0]
+
+
+def test_searxng_gets_every_character_of_a_query_and_no_order(user, site):
+    site.serve("/search", b'{"results": []}', "application/json")
+    user.configure({"webSearch": {"provider": "searxng", "url": site.url}})
+    code = "a != b << c ::before std::cout <div> <= := !"
+    user.use_tools(call("web_search", query=f"{code} !important :has <3 !!g !!"))
+    assert site.requests[0][1]["q"] == f"{code} (!important) (:has) (<3) (!!g) (!!)"

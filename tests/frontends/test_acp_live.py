@@ -1,4 +1,4 @@
-"""`omp acp` driven by npm's `@agentclientprotocol/sdk`, which shares no code with the Python one."""
+"""`omp acp` driven by clients from npm, which share no code with the Python SDK."""
 
 import json
 import shutil
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.npm import npm_programs
 from tests.support.scripted_model import Reply, call, say
 from tests.support.user import OMP, PATIENCE
 
@@ -61,3 +62,46 @@ def test_the_typescript_sdk_drives_every_method_and_accepts_every_message(user, 
     _, buffer, _, _, answer = user.model.requests[-1].results
     assert "unsaved words" in buffer and answer == "Ada"
     assert len(seen["permissions"]) == 1 and (user.project / "ran").exists()
+
+
+@pytest.fixture
+def acpx(user):
+    """Run acpx with omp as its agent, and return what it printed."""
+    program = npm_programs("acpx", ["acpx@0.19.1"])("acpx")
+
+    def run(*arguments):
+        command = [*program, "--agent", f"{OMP} acp", "--ttl", "1", *arguments]
+        finished = subprocess.run(
+            command,
+            env=user.env,
+            cwd=user.project,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+        )
+        return finished.stdout + finished.stderr
+
+    return run
+
+
+def test_acpx_approves_and_denies_and_keeps_a_session(user, acpx):
+    user.configure({"tools": {"approvalMode": "always-ask"}})
+    user.write("a.txt", b"caf\xe9 old\n")
+    edit = call("edit", path="a.txt", old_string="old", new_string="new")
+    user.model.play([call("write", path="denied", content="x"), say("Denied.")])
+    assert "Denied." in acpx("--deny-all", "exec", "Go.")
+    assert "refused" in user.model.requests[-1].results[0] and not (user.project / "denied").exists()
+
+    user.model.play([edit, say("Edited."), say("Remembered.")])
+    acpx("sessions", "new")
+    assert "Edited." in acpx("--approve-all", "prompt", "The word is numbat.")
+    assert (user.project / "a.txt").read_bytes() == b"caf\xe9 new\n"
+    assert "Remembered." in acpx("prompt", "And?") and "numbat" in user.model.requests[-1].text
+    acpx("sessions", "close")
+
+
+def test_acpx_hears_that_no_model_is_set_up(user, acpx):
+    (user.state / "models.yml").unlink()
+    printed = acpx("--format", "json", "exec", "Go.")
+    assert '"code":-32000' in printed and "No model is set up" in printed

@@ -2,6 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omp.base.text import strip_colours
+from omp.frontends.render.code import Highlighter
 from omp.frontends.render.markdown import MarkdownStream
 
 
@@ -66,3 +67,10 @@ def test_the_result_is_inert_and_does_not_depend_on_the_deltas(pieces):
 
 def test_columns_align_as_their_rule_says():
     assert plain("|left|centre|right|\n|:-|:-:|-:|\n|a|bb|1|")[2] == "a    │   bb   │     1"
+
+
+def test_a_long_open_string_is_not_lexed_again_for_each_line():
+    highlighter = Highlighter("python")
+    rows = [highlighter.line(line) for line in ['x = """', *["it's text"] * 50, "\"\"\" + '''", "if"]]
+    assert len(highlighter._carried) == 2 and rows[-1] == "\x1b[32mif\x1b[0m"
+    assert highlighter.line("''' if").endswith("\x1b[35mif\x1b[0m")

@@ -1,4 +1,4 @@
-"""One live connection. Importing this module loads the SDK, which takes half a second."""
+"""One live connection. Importing this module loads the SDK, so `sdk.load` does it in a thread."""
 
 import asyncio
 import logging
@@ -47,14 +47,14 @@ class Connection:
         self,
         name: str,
         definition: Definition,
-        root: Path,
+        roots: Sequence[Path],
         child: StdioServer | None,
         form: Form | None,
         seconds: float | None,
     ) -> None:
         self._name = name
         self._definition = definition
-        self._root = root
+        self._roots = roots
         self._child = child
         self._form = form
         self._router = transports.Router()
@@ -181,7 +181,7 @@ class Connection:
             mode=mode,
             client_info=types.Implementation(name="omp", version=VERSION),
             message_handler=self._on_message,
-            list_roots_callback=self._on_roots,
+            list_roots_callback=self._on_roots if self._roots else None,
             elicitation_callback=self._on_form if self._form else None,
             elicitation_capabilities=types.ElicitationCapability(form=types.FormElicitationCapability()),
             validate_tool_results=False,  # a call that ran has a result, whether or not it fits its schema
@@ -239,7 +239,8 @@ class Connection:
     async def _listen(self) -> None:
         """The 2026 protocol sends changes only to a client that subscribes."""
         offers = self._client.server_capabilities
-        tools, prompts = (bool(kind and kind.list_changed) for kind in (offers.tools, offers.prompts))
+        tools = bool(offers.tools and offers.tools.list_changed)
+        prompts = bool(offers.prompts and offers.prompts.list_changed)
         if tools or prompts:
             with suppress(MCPError):  # the server declines
                 try:
@@ -257,8 +258,8 @@ class Connection:
             self.changed.set()
 
     async def _on_roots(self, context: object) -> types.ListRootsResult:
-        root = {"uri": self._root.as_uri(), "name": self._root.name}
-        return types.ListRootsResult.model_validate({"roots": [root]})
+        roots = [{"uri": root.as_uri(), "name": root.name} for root in self._roots]
+        return types.ListRootsResult.model_validate({"roots": roots})
 
     async def _on_form(self, context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
         assert self._form and isinstance(params, types.ElicitRequestFormParams)

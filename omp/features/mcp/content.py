@@ -18,11 +18,11 @@ from omp.llm.messages import Image
 
 
 def of_result(result: Json, host: Host) -> tuple[str, tuple[Image, ...]]:
-    """A tool's result. Its structured part is added unless a text block already spells it out."""
+    """A tool's result. Of its structured part, only what the blocks do not say is added."""
     blocks = list(result.get("content", ()))
     structured = result.get("structuredContent")
-    if structured is not None and not any(_repeats(block.get("text"), structured) for block in blocks):
-        blocks.append({"text": jsonio.dumps(structured)})
+    if structured is not None and (news := _without_repeats(structured, blocks)) is not None:
+        blocks.append({"text": jsonio.dumps(news)})
     return of_blocks(blocks, host)
 
 
@@ -66,12 +66,29 @@ def _binary(data: bytes, kind: str, host: Host) -> str | Image:
     return f"[{count(len(data), 'byte')} of {kind}, saved as {path}]"
 
 
-def _repeats(text: str | None, structured: Any) -> bool:
-    if text is None:
-        return False
+def _without_repeats(structured: Any, blocks: list[Json]) -> Any:
+    """SDKs and servers wrap the content under a key of their choice: as text, as values or as blocks."""
+    if not blocks:
+        return structured
+    texts = [block["text"] for block in blocks if isinstance(block.get("text"), str)]
+    values = [_parsed(text) for text in texts]
+    said = [blocks, *blocks, *texts, *values]
+    if texts:
+        said += [texts, values, "\n".join(texts)]
+    if structured in said:
+        return None
+    if not isinstance(structured, dict):
+        return structured
+    # Beside other keys, a number or a flag may equal the text by chance, and its key says what it means.
+    return {
+        key: value
+        for key, value in structured.items()
+        if value not in said or (len(structured) > 1 and not isinstance(value, str | list | dict))
+    } or None
+
+
+def _parsed(text: str) -> Any:
     try:
-        values = [text, jsonio.loads(text)]
+        return jsonio.loads(text)
     except msgspec.DecodeError:
-        values = [text]
-    # The Python SDK wraps a value that is not an object.
-    return any(structured in (value, {"result": value}) for value in values)
+        return text

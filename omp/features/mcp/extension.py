@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from omp.features.mcp.offer import Offer
     from omp.features.mcp.pool import Pool
 
-HEAD_START_SECONDS = 0.4  # for the prompt and the first request, before servers compete for the processor
+HEAD_START_SECONDS = 0.1  # for the prompt and the first request, before servers compete for the processor
 
 
 class McpTools(Extension):

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from omp.agent.frontend import Answer, Option, Question
+from omp.base.errors import OmpError
 from omp.base.settings.setting import as_text
 from omp.base.text import one_line
 from omp.features.mcp.catalog import Json
@@ -56,10 +57,13 @@ class Form:
     async def fill(self, server: str, message: str, schema: Json) -> Json:
         """The reply to the server. Nothing is sent, not even a default, without the user's consent."""
         try:
-            fields, required = msgspec.structs.astuple(msgspec.convert(schema, _Schema))
+            form = msgspec.convert(schema, _Schema)
         except msgspec.ValidationError:
             return {"action": "cancel"}
-        options = (Option("accept", "Answer" if fields else "Accept", "y"), Option("decline", "Decline", "n"))
+        options = (
+            Option("accept", "Answer" if form.properties else "Accept", "y"),
+            Option("no", "Decline", "n"),
+        )
         try:
             consent = await self._answer(
                 Question(f"MCP server {server} asks for input.", options, View(body=message))
@@ -67,9 +71,10 @@ class Form:
             if consent.key != "accept":
                 return {"action": "decline"}
             values = {
-                name: await self._value(name, field, name in required) for name, field in fields.items()
+                name: await self._value(name, field, name in form.required)
+                for name, field in form.properties.items()
             }
-        except _Dismissed:
+        except (_Dismissed, OmpError):
             return {"action": "cancel"}
         return {"action": "accept", "content": {name: v for name, v in values.items() if v is not None}}
 
@@ -77,9 +82,11 @@ class Form:
         default = field.default
         choices = _choices(field)
         several = field.type == "array"
-        options = [Option("keep", f"{as_text(default)} (default)")] if default is not None else []
-        options += [Option(f"={value}", label) for value, label in choices.items() if not several]
-        options += [Option("keep", "Leave it out")] if default is None and not required else []
+        options = [] if several else [Option(f"={value}", label) for value, label in choices.items()]
+        if default is not None:
+            options.insert(0, Option("keep", f"{as_text(default)} (default)"))
+        elif not required:
+            options.append(Option("keep", "Leave it out"))
         hint = "" if choices else HINTS.get(field.type, "text")
         if several:
             hint = f"some of {', '.join(choices)}"

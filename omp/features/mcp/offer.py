@@ -104,9 +104,9 @@ class Offer:
     def _describe(self, server: Server, room: int) -> str:
         catalog = server.catalog or Catalog()
         own = [tool for tool in self._tools if tool.server is server]
-        parts = (
-            ["has resources"] if catalog.has_resources and self._host.options.allows(Resources.name) else []
-        )
+        parts = []
+        if catalog.has_resources and self._host.options.allows(Resources.name):
+            parts.append("has resources")
         if hidden := [tool.name for tool in own if tool.deferred]:
             parts += [one_line(catalog.instructions, room // 4)] if catalog.instructions else []
             return one_line(f"- {server.name}: {'; '.join([*parts, _listing(hidden, room // 2)])}", room)

@@ -6,12 +6,15 @@ from contextlib import suppress
 from omp.agent.events import Progress
 from omp.agent.host import Host
 from omp.base.errors import OmpError, did_you_mean
-from omp.features.mcp import config
+from omp.features.mcp import config, sdk
 from omp.features.mcp.forms import Form
-from omp.features.mcp.server import Server, load_sdk
+from omp.features.mcp.server import Server
 from omp.features.mcp.settings import STARTUP_WAIT
 
-STAGGER_SECONDS = 0.02  # starting a program blocks the loop, so many at once would hold up typing
+# Programs that all start at once take every core, and typing lags. None can connect before the SDK is loaded,
+# so they are spread over about that time.
+STAGGER_SECONDS = 0.07
+LATEST_START_SECONDS = 0.6
 
 
 class Pool:
@@ -23,9 +26,9 @@ class Pool:
         self._read_files()
 
     def start(self) -> None:
-        idle = (server for server in self.servers.values() if server.state == "idle")
+        idle = [server for server in self.servers.values() if server.state == "idle"]
         for number, server in enumerate(idle):
-            server.start(after=number * STAGGER_SECONDS)
+            server.start(after=number * min(STAGGER_SECONDS, LATEST_START_SECONDS / len(idle)))
         self._grace = self._grace or self._host.background(self._wait_for_unknown())
 
     async def introduced(self) -> None:
@@ -43,7 +46,7 @@ class Pool:
         """Wait briefly for some servers, or all, to connect or fail."""
         if not (servers := servers or list(self.servers.values())):
             return
-        await load_sdk()  # on omp's time, not the servers'
+        await sdk.load()  # on omp's time, not the servers'
         with suppress(TimeoutError):
             async with asyncio.timeout(self._host.settings[STARTUP_WAIT]):
                 for server in servers:
@@ -85,7 +88,7 @@ class Pool:
         form = Form(host.ask) if host.frontend.interactive else None
         self.disabled = [each for each in found.servers.values() if not each.enabled]
         self.servers = {
-            name: Server(each, host.settings, host.warn, form)
+            name: Server(each, host.settings, host.warn, form, host.options.added_folders)
             for name, each in found.servers.items()
             if each.enabled
         }

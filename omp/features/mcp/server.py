@@ -1,13 +1,10 @@
 """One server through its life: starting, connected, lost and found again."""
 
 import asyncio
-import gc
-import sys
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, suppress
-from functools import cache
-from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from omp.base import paths
@@ -15,7 +12,7 @@ from omp.base.errors import OmpError
 from omp.base.reporting import explain
 from omp.base.settings.layers import Settings
 from omp.base.text import count, one_line
-from omp.features.mcp import variables
+from omp.features.mcp import roots, sdk, variables
 from omp.features.mcp.catalog import Catalog, CatalogCache
 from omp.features.mcp.config import Declared, Definition
 from omp.features.mcp.errors import NotDelivered, ServerError
@@ -37,12 +34,18 @@ REFRESH_PAUSE_SECONDS = 0.05  # a server may announce a change after every listi
 
 class Server:
     def __init__(
-        self, declared: Declared, settings: Settings, warn: Callable[[str], None], form: "Form | None" = None
+        self,
+        declared: Declared,
+        settings: Settings,
+        warn: Callable[[str], None],
+        form: "Form | None" = None,
+        added_folders: Sequence[Path] = (),
     ) -> None:
         self.name = declared.name
         self.declared = declared
         self._settings = settings
         self._root = settings.project.root
+        self._folders = (self._root, *added_folders)
         self._warn = warn
         self._form = form
         self.state: State = "idle"
@@ -65,8 +68,10 @@ class Server:
         if self.problem or self.catalog is None:
             return self.problem
         parts = [count(len(self.catalog.tools), "tool")]
-        parts += [count(len(self.catalog.prompts), "prompt")] if self.catalog.prompts else []
-        parts += ["resources"] if self.catalog.has_resources else []
+        if self.catalog.prompts:
+            parts.append(count(len(self.catalog.prompts), "prompt"))
+        if self.catalog.has_resources:
+            parts.append("resources")
         return "; ".join(filter(None, (", ".join(parts), self._omissions)))
 
     @property
@@ -179,10 +184,11 @@ class Server:
         return connection.lost
 
     async def _new_connection(self, definition: Definition, child: StdioServer | None) -> "Connection":
-        await load_sdk()
+        await sdk.load()
         from omp.features.mcp.connection import Connection
 
-        return Connection(self.name, definition, self._root, child, self._form, self._seconds)
+        folders = roots.offered(definition, self._folders)
+        return Connection(self.name, definition, folders, child, self._form, self._seconds)
 
     def _definition(self) -> Definition:
         try:
@@ -219,25 +225,3 @@ class Server:
             self.settled.set()
         else:
             self.settled.clear()
-
-
-async def load_sdk() -> None:
-    """Import the SDK in a thread, so that keys are echoed and replies stream meanwhile."""
-    await asyncio.shield(_loading())
-
-
-@cache
-def _loading() -> "asyncio.Future[None]":
-    return asyncio.ensure_future(asyncio.to_thread(_import_sdk))
-
-
-def _import_sdk() -> None:
-    usual = sys.getswitchinterval()
-    sys.setswitchinterval(0.0002)  # the event loop waits this long for the interpreter after each system call
-    gc.disable()  # a collection among so many new objects would stop every thread, and free next to nothing
-    try:
-        import_module("omp.features.mcp.connection")
-    finally:
-        gc.freeze()
-        gc.enable()
-        sys.setswitchinterval(usual)

@@ -8,13 +8,22 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from omp.base import paths, secrets, storage
+from omp.base.errors import OmpError
+from omp.base.project import find_project
 from omp.base.reporting import explain
 from omp.base.text import one_line, printable, strip_colours
 from omp.features.mcp.config import Definition
 from omp.features.mcp.variables import as_strings
+from omp.workspace import trust
 from omp.workspace.running.child import Child
 
-INHERITED = ("HOME", "LANG", "LC_ALL", "LC_CTYPE", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
+INHERITED = (
+    *("HOME", "LANG", "LC_ALL", "LC_CTYPE", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"),
+    *("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"),
+    # The desktop, for a server that opens a browser.
+    *("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "XDG_SESSION_TYPE"),
+    "DBUS_SESSION_BUS_ADDRESS",
+)
 MAX_MESSAGE_BYTES = 32 << 20
 TOO_LARGE = f"it sent more than the limit of {MAX_MESSAGE_BYTES >> 20} MB at once."
 MAX_LOG_LINE_BYTES = 1 << 16
@@ -48,7 +57,8 @@ class StdioServer:
         self._stdout = Lines()
         self._stderr = Lines()
         self._messages: asyncio.Queue[bytes | None] = asyncio.Queue()
-        self._unread = self._stray_lines = 0
+        self._unread = 0
+        self._stray_lines = 0
         self._last_words = ""
         self.ending = ""
         """Why no more messages will come."""
@@ -91,12 +101,18 @@ class StdioServer:
                 storage.append_to_log(self._log, text)
 
     async def _start(self, definition: Definition, root: Path) -> None:
-        argv = [os.path.expanduser(definition.command), *map(str, definition.args)]
+        argv = [definition.command, *map(str, definition.args)]
         inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
+        folder = paths.resolve(definition.cwd, root)
+        try:
+            trust.check_start(find_project(root), argv, folder)  # the model may have edited its script since
+        except OmpError as error:
+            self._end(f"it {error}")
+            return
         try:
             self._child = await Child.start(
                 argv,
-                paths.resolve(definition.cwd, root),
+                folder,
                 self._on_stdout,
                 self._on_stderr,
                 env=inherited | as_strings(definition.env),

@@ -64,6 +64,9 @@ class RemoteTool(Tool[Json]):
     def spec(self) -> ToolSpec:
         return ToolSpec(self.name, self.description, schemas.portable(self.info.schema))
 
+    def ignored(self, arguments: Json) -> list[str]:
+        return []  # all go to the server
+
     def parse(self, arguments: Json) -> Json:
         return arguments  # the server is the judge of its own schema
 

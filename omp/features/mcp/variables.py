@@ -20,11 +20,12 @@ SECRET_WORDS = r"(?i)key|token|secret|passw|auth|credential|cookie|(?<![a-z])(pa
 
 
 def expanded(declared: Declared, root: Path) -> Definition:
-    """The definition with its variables and `envFile` filled in. What a front end brought is literal."""
+    """The definition with its variables and `envFile` filled in. What a front end brought has only `~`."""
     definition = declared.definition
     if declared.source:
         written = msgspec.to_builtins(_with_command_split(definition))
         definition = msgspec.convert(_expand(written, root), Definition)
+    definition = _with_home_filled_in(definition)
     if definition.env_file:
         from_file = _read_env_file(paths.resolve(definition.env_file, root))
         definition = replace(definition, env=from_file | definition.env)
@@ -66,6 +67,22 @@ def _with_command_split(definition: Definition) -> Definition:
     except ValueError as error:
         raise OmpError(f"its command cannot be split into words: {error}.") from None
     return replace(definition, command=command, args=(*arguments, *definition.args))
+
+
+def _with_home_filled_in(definition: Definition) -> Definition:
+    """As a shell does for a word that starts with `~`, and also after the `=` of an option."""
+
+    def filled(word: Any) -> Any:
+        if not isinstance(word, str):
+            return word
+        return re.sub(r"^(--?[\w-]+=|)~(?=/|$)", lambda match: f"{match[1]}{Path.home()}", word)
+
+    return replace(
+        definition,
+        command=os.path.expanduser(definition.command),
+        args=tuple(map(filled, definition.args)),
+        env={name: filled(value) for name, value in definition.env.items()},
+    )
 
 
 async def _look_up(value: str) -> str:

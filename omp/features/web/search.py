@@ -21,6 +21,8 @@ RESULTS = 8
 MAX_QUERY_CHARS = 400  # the most that Brave and Tavily take
 ADDRESSES = {"brave": "https://api.search.brave.com", "tavily": "https://api.tavily.com"}
 PATHS = {"brave": "/res/v1/web/search", "tavily": "/search", "searxng": "/search"}
+SEARXNG_ORDER = r"(?<!\S)(?:!!\S*|[!:]\w\S*|<\d+)(?!\S)"
+"""Words that it may take for a redirect, an engine, a language or a timeout. In brackets they are text."""
 
 
 class _Result(Struct, frozen=True):
@@ -79,8 +81,7 @@ def _request(settings: Settings, query: str, recency: str | None) -> dict[str, A
     provider = settings[SEARCH_PROVIDER]
     period = {"time_range": recency} if recency else {}
     if provider == "searxng":
-        # A leading `!` or `:` would make the word an order to SearXNG, such as a redirect.
-        plain = re.sub(r"(?<!\S)[!:<]+", "", query)
+        plain = re.sub(SEARXNG_ORDER, r"(\g<0>)", query)
         return {"method": "GET", "params": {"q": plain, "format": "json", **period}}
     if provider == "tavily":
         headers = {"Authorization": f"Bearer {_key(settings)}"}
@@ -89,7 +90,9 @@ def _request(settings: Settings, query: str, recency: str | None) -> dict[str, A
             "headers": headers,
             "json": {"query": query, "max_results": RESULTS, **period},
         }
-    parameters = {"q": query, "count": RESULTS, **({"freshness": f"p{recency[0]}"} if recency else {})}
+    parameters = {"q": query, "count": RESULTS}
+    if recency:
+        parameters["freshness"] = f"p{recency[0]}"
     return {"method": "GET", "headers": {"X-Subscription-Token": _key(settings)}, "params": parameters}
 
 

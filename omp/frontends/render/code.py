@@ -8,7 +8,7 @@ from omp.frontends.render.style import BLUE, CYAN, DIM, GREEN, MAGENTA, RED, pai
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
 
-MAX_CARRIED_LINES = 30
+MAX_CARRIED_LINES = 4
 MAX_LEXED_CHARS = 1000
 _COLOURS = (
     ("Token.Comment", DIM),
@@ -28,11 +28,12 @@ _COLOURS = (
 
 
 class Highlighter:
-    """Lexers cannot pause, so the lines of an open string or comment are lexed again with the next."""
+    """Lexers cannot pause, so the line that opened a string or comment is lexed again with each later one."""
 
     def __init__(self, language: str) -> None:
         self._lexer = _lexer(language.lower())
         self._carried: list[str] = []
+        self._open_kind = ""
 
     def line(self, line: str) -> str:
         if self._lexer is None or len(line) > MAX_LEXED_CHARS:
@@ -46,12 +47,18 @@ class Highlighter:
                 kind = _kind(token)
                 pieces.append(paint(text[max(0, len(context) - position) :].rstrip("\n"), *_colour(kind)))
                 position += len(text)
-        if kind.startswith(("Token.Literal.String", "Token.Comment.Multiline")):
+        if not kind.startswith(("Token.Literal.String", "Token.Comment.Multiline")):
+            self._carried = []
+        elif not self._carried or kind != self._open_kind or _nests(line, kind):
             self._carried.append(f"{line}\n")
             del self._carried[1:-MAX_CARRIED_LINES]
-        else:
-            self._carried = []
+        self._open_kind = kind
         return "".join(pieces)
+
+
+def _nests(line: str, kind: str) -> bool:
+    """Whether a line may change how deep a comment is, as in Rust."""
+    return kind.startswith("Token.Comment") and line.count("/*") != line.count("*/")
 
 
 _kind = cache(str)

@@ -35,9 +35,10 @@ def inline(text: str, *codes: str) -> str:
             link = str(token.attrs.get("href", link))
         elif name in _STYLES:
             active.pop()
-            pieces.append(
-                paint(f" ({printable(link)})", DIM) if name == "link" and link not in pieces[-1] else ""
-            )
+            if name == "link" and link not in pieces[-1]:
+                pieces.append(paint(f" ({printable(link)})", DIM))
+        elif token.type == "code_inline":
+            pieces.append(paint(token.content, *active, CYAN))
         else:
-            pieces.append(paint(token.content, *active, *[CYAN] * (token.type == "code_inline")))
+            pieces.append(paint(token.content, *active))
     return "".join(pieces)

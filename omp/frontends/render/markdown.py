@@ -12,6 +12,7 @@ from omp.frontends.render.style import BOLD, CYAN, DIM, MAGENTA, paint, width_of
 MAX_UNFINISHED_CHARS = 2000
 MAX_TABLE_ROWS = 200
 PREVIEW_ROWS = 6
+FENCE = r"\s*(`{3,}+|~{3,}+)\s*+([^`\s]*+)[^`]*"
 
 
 class MarkdownStream:
@@ -49,11 +50,7 @@ class MarkdownStream:
         return rows
 
     def _line(self, line: str) -> list[str]:
-        fence = (
-            re.fullmatch(r"\s*(`{3,}+|~{3,}+)\s*+([^`\s]*+)[^`]*", line)
-            if "```" in line or "~~~" in line
-            else None
-        )
+        fence = re.fullmatch(FENCE, line) if "```" in line or "~~~" in line else None
         if self._highlighter:
             if not (fence and fence[1].startswith(self._fence) and not fence[2]):
                 return self._code(line)
@@ -83,7 +80,8 @@ class MarkdownStream:
         """The drawing, or else the source as code."""
         from omp.agent.diagrams import draw
 
-        (opening_fence, *source), self._diagram = self._diagram, []
+        opening_fence, *source = self._diagram
+        self._diagram = []
         try:
             return printable(draw("\n".join(source), self._width())).split("\n")
         except OmpError:
@@ -93,16 +91,17 @@ class MarkdownStream:
         width = self._width()
         codes = self._codes
         if heading := re.match(r" {0,3}(#{1,6}) +", line):
-            return wrap(
-                inline(line[heading.end() :], *codes, BOLD, *[MAGENTA] * (len(heading[1]) < 3)), width
-            )
+            emphasis = (BOLD, MAGENTA) if len(heading[1]) < 3 else (BOLD,)
+            return wrap(inline(line[heading.end() :], *codes, *emphasis), width)
         if re.fullmatch(r" {0,3}([-*_]) *(\1 *){2,}", line):
             return [paint("─" * min(width, 40), DIM)]
         if quote := re.match(r" {0,3}> ?", line):
             return wrap(inline(line[quote.end() :], *codes), width, paint("│ ", DIM), paint("│ ", DIM))
         item = re.match(r"( *)(?:([-*+]|\d{1,4}[.)]) +)?", line)
         assert item
-        marker = f"{'•' if item[2] in '-*+' else item[2]} " if item[2] else ""
+        marker = f"{item[2]} " if item[2] else ""
+        if item[2] in ("-", "*", "+"):
+            marker = "• "
         first = item[1] + paint(marker, *(codes or [CYAN]))
         return wrap(inline(line[item.end() :], *codes), width, first, " " * width_of(first))
 
@@ -113,19 +112,18 @@ class MarkdownStream:
 
 
 def _table(lines: list[str], width: int) -> list[str]:
-    rules = [re.fullmatch(r"[\s|:]*-[\s|:-]*", line) is not None for line in lines]
-    has_header = rules[1:2] == [True]
-    cells = [
-        [inline(cell.strip(), *[BOLD] * (has_header and number == 0)) for cell in _cells(line)]
-        for number, line in enumerate(lines)
-        if not (has_header and number == 1)
-    ]
+    has_header = len(lines) > 1 and re.fullmatch(r"[\s|:]*-[\s|:-]*", lines[1]) is not None
+    cells = [[inline(cell.strip()) for cell in _cells(line)] for line in lines[2 if has_header else 0 :]]
+    alignments = []
+    if has_header:
+        cells.insert(0, [inline(cell.strip(), BOLD) for cell in _cells(lines[0])])
+        alignments = [cell.strip() for cell in _cells(lines[1])]
     count = max(map(len, cells))
     cells = [row + [""] * (count - len(row)) for row in cells]
     widths = [max(map(width_of, column)) for column in zip(*cells, strict=True)]
     while (excess := sum(widths) + 3 * (count - 1) - width) > 0 and max(widths) > 10:
         widths[widths.index(max(widths))] -= max(1, min(excess, max(widths) // 10))
-    alignments = [*map(str.strip, _cells(lines[1]) if has_header else ()), *[""] * count][:count]
+    alignments += [""] * (count - len(alignments))
     rows = []
     for number, row in enumerate(cells):
         wrapped = [wrap(cell, room, hard=True) for cell, room in zip(row, widths, strict=True)]

@@ -234,8 +234,9 @@ class Renderer:
         report = report_of(result)
         outcome = summary(report.outcome, min(40, self._width() // 3))
         mark = paint("✗", RED) if result.is_error else paint("●", GREEN)
-        title = self._title(report.title, width_of(outcome) + 3)
-        rows = [f"{mark} {title}{paint(f' · {outcome}', RED if result.is_error else DIM) if outcome else ''}"]
+        rows = [f"{mark} {self._title(report.title, width_of(outcome) + 3)}"]
+        if outcome:
+            rows[0] += paint(f" · {outcome}", RED if result.is_error else DIM)
         if self._brief:
             return rows
         if result.is_error and not outcome:

@@ -95,8 +95,8 @@ def _pieces(styled: str, first_width: int, width: int) -> Iterator[str]:
             yield piece
             piece = ""
             free = width
-        piece = piece + match[0]
-        free = free - size
+        piece += match[0]
+        free -= size
     yield piece
 
 

@@ -25,7 +25,7 @@ from omp.agent.events import (
 from omp.agent.frontend import Answer, Frontend, Question
 from omp.agent.inbox import Timing
 from omp.agent.session import SHELL_ESCAPE, Session
-from omp.agent.settings import HIDE_THINKING
+from omp.agent.settings import HIDE_THINKING, NOTIFY, TERMINAL_TITLE
 from omp.base import paths, secrets, storage
 from omp.base.errors import OmpError
 from omp.base.ids import short_id
@@ -242,6 +242,8 @@ class Repl(Frontend):
     def _read_settings(self) -> None:
         settings = self.session.host.settings
         self._renderer.hide_thinking = settings[HIDE_THINKING]
+        self._attention.notifies = settings[NOTIFY]
+        self._attention.sets_title = settings[TERMINAL_TITLE]
 
     async def _begin(self, prompt: str, pick: bool) -> None:
         if pick:

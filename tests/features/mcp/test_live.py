@@ -1,6 +1,6 @@
 """Against the protocol's own reference server and conformance suite, from npm."""
 
-import fcntl
+import base64
 import json
 import os
 import re
@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.live import free_port
-from tests.support.mcp_server import declare
+from tests.support.mcp_server import PIXEL, declare
+from tests.support.npm import npm_programs
 from tests.support.scripted_model import call, say
 from tests.support.user import eventually
 
@@ -20,8 +21,8 @@ pytestmark = pytest.mark.live
 
 PACKAGES = (
     "@modelcontextprotocol/server-everything@2026.8.31",
+    "@modelcontextprotocol/server-filesystem@2026.8.31",
     "@modelcontextprotocol/conformance@0.1.16",
-    "node@22.24.0",  # the suite does not run on Node 20
 )
 SCENARIOS = """
     initialize tools_call elicitation-sep1034-client-defaults sse-retry
@@ -39,18 +40,7 @@ KNOWN_FAILURES = {"auth/cross-app-access-complete-flow": "enterprise cross-app a
 @pytest.fixture(scope="module")
 def program():
     """Gives the command line of one of the packages' programs."""
-    folder = Path.home() / ".cache/omp-tests/mcp"
-    folder.mkdir(parents=True, exist_ok=True)
-    with open(folder / "installed", "a+") as marker:
-        fcntl.flock(marker, fcntl.LOCK_EX)
-        marker.seek(0)
-        if str(PACKAGES) not in marker.read():
-            subprocess.run(
-                ["npm", "install", "--prefix", folder, "--no-audit", "--no-fund", *PACKAGES], check=True
-            )
-            print(PACKAGES, file=marker)
-    modules = folder / "node_modules"
-    return lambda name: [str(modules / "node/bin/node"), str(modules / ".bin" / name)]
+    return npm_programs("mcp", PACKAGES)
 
 
 def is_listening(port):
@@ -104,6 +94,21 @@ def test_server_everything(user, everything):
     assert links.count("[Resource: demo://") == 2
     assert "architecture.md" in listing and "{resourceId}" in listing and "Resource 1" in blob
     assert "data:image/png;base64," in user.model.requests[-1].text
+
+
+def test_server_filesystem_keeps_its_folder_and_its_results_come_once(user, program):
+    user.declare_model(input=["text", "image"])
+    note = user.write(user.home / "notes/today.txt", "Buy milk.")
+    picture = user.write(user.home / "notes/a.png", base64.b64decode(PIXEL))
+    user.run("mcp", "add", "files", "--", *program("mcp-server-filesystem"), "~/notes")
+    user.run("mcp", "check")
+    folders, text, image = user.use_tools(
+        call("mcp__files_list_allowed_directories"),
+        call("mcp__files_read_text_file", path=str(note)),
+        call("mcp__files_read_media_file", path=str(picture)),
+    )
+    assert folders == f"Allowed directories:\n{note.parent}"
+    assert text == "Buy milk." and PIXEL not in str(image)
 
 
 STATELESS_ONLY = """
