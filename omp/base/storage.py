@@ -1,16 +1,20 @@
 """Reading and replacing files so that a crash or a second process cannot damage them."""
 
 import fcntl
+import io
 import os
+import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from omp.base.errors import OmpError
 
 MAX_SETTINGS_FILE_BYTES = 4 << 20
 MAX_LOG_BYTES = 1 << 20
+CHUNK_BYTES = 1 << 20
 
 
 def make_private_dir(folder: Path) -> Path:
@@ -40,14 +44,17 @@ def read_text(path: Path, limit: int = MAX_SETTINGS_FILE_BYTES) -> str:
         raise OmpError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
 
 
-def replace_file(path: Path, data: bytes, new_mode: int = 0o666) -> None:
-    """Give a file new content in one step, keeping its links, mode and owner."""
+def replace_file(path: Path, data: bytes, new_mode: int = 0o666, *, durable: bool = True) -> None:
+    """Give a file new content in one step, keeping its links, mode and owner.
+
+    Only a `durable` one is sure to be whole after a power cut, which costs a wait for the disk.
+    """
     target = Path(os.path.realpath(path))
     old = target.stat() if target.exists() else None
     if old and not os.access(target, os.W_OK):
         raise OmpError(f"{path} is read-only.")
     if old and (old.st_nlink > 1 or old.st_uid != os.geteuid() or not os.access(target.parent, os.W_OK)):
-        _overwrite_in_place(target, data)
+        overwrite_in_place(target, io.BytesIO(data))
         return
     draft = target.with_name(f".omp-{os.urandom(6).hex()}.tmp")
     try:
@@ -59,7 +66,8 @@ def replace_file(path: Path, data: bytes, new_mode: int = 0o666) -> None:
                 with suppress(PermissionError):
                     os.fchown(file.fileno(), -1, old.st_gid)
                 os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
-            os.fsync(file.fileno())
+            if durable:
+                os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:  # the draft's name would mean nothing to the user
         raise OSError(error.errno, error.strerror, str(path)) from None
@@ -67,18 +75,26 @@ def replace_file(path: Path, data: bytes, new_mode: int = 0o666) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _overwrite_in_place(target: Path, data: bytes) -> None:
+def overwrite_in_place(target: Path, content: BinaryIO) -> None:
+    """For a file that must stay the same file, such as one with several names."""
     with target.open("r+b", buffering=0) as file:
         # Grow first: a full disk then fails before any old byte is gone.
-        size = file.seek(0, os.SEEK_END)
+        old_size = file.seek(0, os.SEEK_END)
+        size = content.seek(0, os.SEEK_END)
         try:
-            write_all(file.fileno(), data[size:])
+            _copy_range(content, file, old_size, size)
         except OSError:
-            file.truncate(size)
+            file.truncate(old_size)
             raise
-        file.seek(0)
-        write_all(file.fileno(), data[:size])
-        file.truncate(len(data))
+        _copy_range(content, file, 0, min(old_size, size))
+        file.truncate(size)
+
+
+def _copy_range(source: BinaryIO, target: BinaryIO, start: int, end: int) -> None:
+    source.seek(start)
+    target.seek(start)
+    for position in range(start, end, CHUNK_BYTES):
+        write_all(target.fileno(), source.read(min(CHUNK_BYTES, end - position)))
 
 
 def write_all(descriptor: int, data: bytes) -> None:
@@ -87,10 +103,26 @@ def write_all(descriptor: int, data: bytes) -> None:
         rest = rest[os.write(descriptor, rest) :]
 
 
-def write_private(path: Path, data: bytes) -> None:
+def write_private(path: Path, data: bytes, *, durable: bool = True) -> None:
     """Replace one of omp's own files: 0600, in 0700 folders."""
     make_private_dir(path.parent)
-    replace_file(path, data, 0o600)
+    replace_file(path, data, 0o600, durable=durable)
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    """Give a file or a link a second name, or else a copy. A copy that fails leaves nothing."""
+    try:
+        os.link(source, target, follow_symlinks=False)
+    except OSError:
+        copy_whole(source, target)
+
+
+def copy_whole(source: Path, target: Path) -> None:
+    try:
+        shutil.copy2(source, target, follow_symlinks=False)
+    except OSError:
+        target.unlink(missing_ok=True)
+        raise
 
 
 def append_to_log(path: Path, text: str) -> None:

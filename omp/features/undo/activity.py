@@ -1,27 +1,106 @@
-"""Telling the agent's changes from other people's, by when they were made."""
+"""Telling the agent's changes from other people's, by what was running when they were made."""
 
+import os
 import time
+from enum import Enum, auto
+
+from msgspec import Struct, field
+
+from omp.features.undo.changes import Change
 
 CLOCK_SLACK = 0.02  # file times come from a coarser clock
 BRIEF_SECONDS = 1.0
+LONG_AGO = 1.0
+MENTIONED = 1
+NAMED = 2
+
+
+class Call(Struct):
+    writes: frozenset[bytes] = frozenset()
+    """The files that it names, and the folders that it has to make for them."""
+    opaque: bool = False
+    """It may change others too."""
+    command: bytes = b""
+    started: float = field(default_factory=time.time)
+    ended: float = 0
+
+    def is_at_edge(self, moment: float) -> bool:
+        """In its first or last second. In the middle of a long call, the user may be at work."""
+        end = self.ended or time.time()
+        if not self.started - CLOCK_SLACK <= moment <= end:
+            return False
+        return moment - self.started <= BRIEF_SECONDS or end - moment <= BRIEF_SECONDS
+
+
+class Author(Enum):
+    AGENT = auto()
+    UNKNOWN = auto()
+    OTHER = auto()
 
 
 class Activity:
-    """The first and the last second of each call. In the middle of a long one, the user may be at work."""
-
     def __init__(self) -> None:
-        self._spans: list[tuple[float, float]] = []
-        self._running: dict[object, float] = {}
+        self.calls: dict[object, Call] = {}
+        """Those that have run since the last look at the files."""
+        self.had_job = False
+        """Whether a background job has."""
+        self._past: list[Call] = []
 
-    def begin(self, call: object) -> None:
-        self.end(call)
-        self._running[call] = time.time() - CLOCK_SLACK
+    @property
+    def is_opaque(self) -> bool:
+        return self.had_job or any(call.opaque for call in self.calls.values())
 
-    def end(self, call: object) -> None:
-        if (start := self._running.pop(call, None)) is not None:
-            now = time.time()
-            self._spans += [(start, min(now, start + BRIEF_SECONDS)), (max(start, now - BRIEF_SECONDS), now)]
+    @property
+    def busy_since(self) -> float:
+        """When the oldest running call began. A job counts as having begun long ago."""
+        running = [call.started for call in self.calls.values() if not call.ended]
+        return min(running, default=LONG_AGO if self.had_job else 0)
 
-    def covers(self, moment: float) -> bool:
-        just_begun = any(0 <= moment - start <= BRIEF_SECONDS for start in self._running.values())
-        return just_begun or any(start <= moment <= end for start, end in reversed(self._spans))
+    @property
+    def earliest_start(self) -> float:
+        """Of the calls, if nothing else of the agent's has run."""
+        return 0 if self.had_job else min((call.started for call in self.calls.values()), default=0)
+
+    def end(self, key: object) -> None:
+        if (call := self.calls.get(key)) and not call.ended:
+            call.ended = time.time()
+
+    def retire(self, keys: list[object]) -> None:
+        """All that these calls did has been seen."""
+        self._past += [self.calls.pop(key) for key in keys]
+
+    def judge(self, change: Change, since: float) -> tuple[Author, int]:
+        """Who made a change that came after `since`, and how directly a call pointed at the file."""
+        calls = list(self.calls.values())
+        if any(change.name in call.writes for call in calls):
+            return Author.AGENT, NAMED
+        if not self.is_opaque:
+            return Author.OTHER, 0
+        base = os.path.basename(change.name)
+        evidence = MENTIONED if any(base in call.command for call in calls) else 0
+        moment = changed_at(change.name)
+        # Bringing a file back overwrites nothing, and a file in a moved folder keeps its time.
+        if change.after is None or change.is_folder or moment < since - CLOCK_SLACK:
+            return Author.AGENT, evidence
+        if any(call.opaque and call.is_at_edge(moment) for call in calls):
+            return Author.AGENT, evidence
+        if self.had_job and any(0 <= moment - call.started <= BRIEF_SECONDS for call in self._past[-10:]):
+            return Author.AGENT, evidence  # the job that such a call has started
+        return Author.UNKNOWN, evidence
+
+    def judge_late(self, change: Change) -> tuple[Author, int]:
+        """For a change that no look after a call has noticed."""
+        moment = changed_at(change.name)
+        for call in self._past:
+            if call.opaque and call.started - CLOCK_SLACK <= moment <= call.ended:
+                return Author.AGENT if call.is_at_edge(moment) else Author.UNKNOWN, 0
+        return Author.OTHER, 0
+
+
+def changed_at(name: bytes) -> float:
+    """For a file that is gone: when the nearest folder that is left last changed."""
+    while True:
+        try:
+            return os.lstat(name).st_ctime
+        except OSError:
+            name = os.path.dirname(name)

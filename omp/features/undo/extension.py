@@ -1,137 +1,231 @@
 """Taking the agent's work back. Nothing runs until a tool is about to change something."""
 
-from collections.abc import Iterable
-from functools import cached_property, partial
+import os
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from omp.agent.command import Command
-from omp.agent.events import Event, MessageAdded, Outcome
+from omp.agent.events import Event, MessageAdded, Outcome, RunStarted
 from omp.agent.extension import Extension
 from omp.agent.host import Host
-from omp.agent.tool import ToolUse
+from omp.agent.permissions import Concern
+from omp.agent.tool import Output, ToolUse
 from omp.base.errors import OmpError
 from omp.base.reporting import explain
+from omp.features.undo.activity import Call
 from omp.features.undo.settings import UNDO
-from omp.llm.messages import ToolResult, UserMessage
-from omp.llm.reply import Delta
+from omp.llm.messages import AssistantMessage, ToolResult, UserMessage
+from omp.workspace.running.sandbox.confinement import Confinement
 
 if TYPE_CHECKING:
     from omp.features.undo.recorder import Recorder
 
-_MERGE = "merge"
+COMMANDS = (
+    ("undo", "", "Take back the last prompt and what it changed"),
+    ("redo", "", "Bring back what /undo or /rewind took"),
+    ("rewind", "[N [files|conversation]]", "Go back to before an earlier prompt"),
+    ("diff", "[last] [PATH]", "Show what the agent has changed"),
+)
+UNCONFINED = "anything that commands did outside the project, or to git's history"
 
 
 class Undo(Extension):
-    def __init__(self, host: Host, root: "Undo | None" = None) -> None:
+    def __init__(self, host: Host, parent: "Undo | None" = None) -> None:
         super().__init__(host)
-        self._root: Undo = root or self
+        self._parent = parent
+        self._root: Undo = parent._root if parent else self
         """What a subagent changes belongs to the user's prompt."""
-        self._recording = self._new_prompt = self._warmed = self._broken = False
+        self._recorder: Recorder | None = None
+        self._new_prompt = False
+        self._may_merge = False
+        self._keys: list[object] = []
+        """Of this turn's calls."""
+        self._judged: dict[str, bool] = {}
+        """For each call that awaits approval, whether all that it may change is covered."""
+        self._warnings: set[str] = set()
 
     def for_helper(self, host: Host) -> Extension:
-        return Undo(host, self._root)
-
-    @cached_property
-    def _recorder(self) -> "Recorder":
-        from omp.features.undo.recorder import Recorder
-
-        return Recorder(self.host)
+        return Undo(host, self)
 
     def commands(self) -> Iterable[Command]:
-        for name, usage, summary in (
-            ("undo", "", "Take back the last prompt and what it changed"),
-            ("redo", "", "Bring back what /undo or /rewind took"),
-            ("rewind", "[N [files|conversation]]", "Go back to before an earlier prompt"),
-            ("diff", "[last]", "Show what the agent has changed"),
-        ):
+        for name, usage, summary in COMMANDS:
             yield Command(
                 name, summary, partial(self._run, name), usage, partial(_next_words, name), exclusive=True
             )
 
+    def changed_files(self) -> Iterable[Path]:
+        if self._recorder is None:
+            return ()
+        from omp.features.undo import history
+
+        changes = history.net_changes(history.load(self._recorder.store, self._recorder.step_ids))
+        return [Path(os.fsdecode(change.name)) for change in changes if change.alters_a_file]
+
     def on_prompt(self, message: UserMessage) -> UserMessage:
-        self._new_prompt = True
+        self._new_prompt = self._root is self
         return message
 
     async def before_request(self) -> None:
         if self._new_prompt:
             self._new_prompt = False
             await self._finish()
+            await self._follow_jobs()
 
-    def on_delta(self, delta: Delta) -> None:
-        if not self._warmed and delta.kind == "tool":
-            self._warmed = True
-            if self.host.frontend.interactive and self._root is self and self._enabled:
-                self.host.background(self._recorder.warm())
+    async def concerns(self, use: ToolUse) -> Iterable[Concern]:
+        """Coverage and permission are one decision: a call asks for whatever cannot be secured."""
+        call = self._call_of(use)
+        if call is None:
+            return ()
+        concerns = await self._root._opened().cover(call)
+        self._judged[use.call.id] = not concerns
+        return concerns
 
     async def before_tool(self, use: ToolUse) -> ToolUse:
-        root = self._root
-        # Once a step is open, counting a command as a change is cheaper than parsing it.
-        may_only_read = use.tool.tier == "read" or not root._recording
-        if not root._enabled or (may_only_read and use.tool.concurrent(use.arguments)):
+        was_covered = self._judged.pop(use.call.id, False)
+        call = self._call_of(use)
+        if call is None:
             return use
-        access = use.access
-        opaque = access.tier == "exec" and not access.harmless
-        if not (access.writes or opaque):
-            return use
-        # The merge of a work tree, or a formatter that the user has hooked in, names no files beforehand.
-        unnamed = self._is_apart or self.host.changes_unnamed_files()
-        try:
-            await root._recorder.prepare(
-                () if self._is_apart else access.writes, opaque=opaque, unnamed=unnamed
-            )
-        except (OmpError, OSError) as error:
-            root._give_up(error)
-            return use
-        root._recording = True
-        if not self._is_apart:
-            root._recorder.activity.begin((self, use.call.id))
+        recorder = self._root._opened()
+        concerns = await recorder.cover(call)  # the user may have saved a file while they were asked
+        if concerns and was_covered:
+            raise OmpError(f"Not run, because {concerns[0].reason}. Send the call again.")
+        for concern in concerns:
+            self._warn_once(f"Going ahead, though {concern.reason}.")
+        self._may_merge = True
+        is_unconfined = use.access.tier == "exec" and use.access.confinement is not Confinement.SANDBOX
+        if not (self._is_apart and call.opaque and len(recorder.places()) == 1):
+            await self._begin(use.call.id, call, UNCONFINED if is_unconfined else "")
         return use
 
+    async def after_tool(self, use: ToolUse, output: Output) -> Output:
+        await self._settle([use.call.id])
+        return output
+
     def on_event(self, event: Event) -> None:
-        result = event.message if isinstance(event, MessageAdded) else None
-        if isinstance(result, ToolResult) and self._root._recording:
-            self._root._recorder.activity.end((self, result.tool_call_id))
-            self._root._recorder.activity.end((self, _MERGE))
+        recorder = self._root._recorder
+        if recorder is None:
+            return
+        if isinstance(event, MessageAdded) and isinstance(event.message, ToolResult):
+            recorder.end((self, event.message.tool_call_id))
+        elif isinstance(event, RunStarted) and self._root is self:
+            recorder.step_ids.clear()
+
+    async def after_turn(self, reply: AssistantMessage) -> None:
+        self._judged.clear()
+        await self._settle(self._keys.copy())
 
     async def after_run(self, outcome: Outcome) -> None:
-        await self._finish()
+        await self._settle(self._keys.copy())
+        if self._root is self and not self.host.writes_in_background():
+            await self._finish()
 
     async def close(self) -> None:
-        root = self._root
-        if self._is_apart and root._recording:
-            root._recorder.activity.begin((root, _MERGE))
-        await self._finish()
+        if self._root is self:
+            await self._finish()
+        elif self._parent and self._may_merge and self.host.project.root != self._parent.host.project.root:
+            # Its copy is merged next, which may change any file.
+            merge = Call(opaque=True)
+            await self._root._opened().cover(merge)
+            await self._parent._begin(self, merge)
+            self._parent._may_merge = True
+        elif self._parent:
+            self._parent._may_merge |= self._may_merge
 
     @property
     def _is_apart(self) -> bool:
         """A subagent with a work tree of its own changes the user's only after it has closed."""
         return self.host.project.root != self._root.host.project.root
 
-    @property
-    def _enabled(self) -> bool:
+    def _opened(self) -> "Recorder":
+        if self._recorder is None:
+            from omp.features.undo.recorder import Recorder
+
+            self._recorder = Recorder(self.host)
+        return self._recorder
+
+    def _call_of(self, use: ToolUse) -> Call | None:
+        """What a call may change; `None` for nothing."""
         host = self.host
-        has_future = host.log.path is not None or host.frontend.interactive
-        return has_future and not self._broken and host.settings[UNDO]
+        access = use.access
+        if not host.settings[UNDO] or host.read_only:
+            return None
+        recorder = self._root._recorder
+        # Once all files are secured, counting a command as a change is cheaper than parsing it.
+        is_secured = access.command is not None and recorder is not None and recorder.covers_everything
+        if not is_secured and use.tool.concurrent(use.arguments):
+            return None
+        opaque = access.tier != "read" and not (access.writes or access.harmless)
+        waits_for_job = access.tier == "read" and host.writes_in_background()
+        if not (access.writes or opaque or waits_for_job):
+            return None
+        # A merge, or a formatter that the user has hooked in, names no files beforehand.
+        opaque = opaque or waits_for_job or self._is_apart or host.changes_unnamed_files()
+        writes = [path for path in access.writes if not (self._is_apart and host.project.contains(path))]
+        return Call(_with_new_folders(writes), opaque, (access.command or "").encode(errors="replace"))
+
+    async def _begin(self, key: object, call: Call, lost: str = "") -> None:
+        self._keys.append(key)
+        async with self._warning_of_failure():
+            await self._root._opened().begin((self, key), call, lost)
+
+    async def _settle(self, keys: list[object]) -> None:
+        recorder = self._root._recorder
+        begun = [key for key in keys if key in self._keys]
+        if recorder and begun:
+            for key in begun:
+                self._keys.remove(key)
+                recorder.end((self, key))
+            async with self._warning_of_failure():
+                await recorder.settle()
+
+    async def _follow_jobs(self) -> None:
+        """A job of an earlier prompt goes on changing files during this one."""
+        if self.host.settings[UNDO] and self.host.writes_in_background():
+            async with self._warning_of_failure():
+                await self._opened().follow_jobs()
 
     async def _finish(self) -> None:
-        if self._recording:
-            try:
+        if self._recorder:
+            async with self._warning_of_failure():
                 await self._recorder.finish()
-            except (OmpError, OSError) as error:
-                self._give_up(error)
-            self._recording = self._recorder.step is not None
 
-    def _give_up(self, error: Exception) -> None:
-        self._broken = True
-        self.host.warn(f"File changes cannot be undone from here on. {explain(error)}")
+    @asynccontextmanager
+    async def _warning_of_failure(self) -> AsyncIterator[None]:
+        try:
+            yield
+        except (OmpError, OSError) as error:
+            self._warn_once(f"The record for /undo is incomplete: {explain(error)}")
+
+    def _warn_once(self, text: str) -> None:
+        root = self._root
+        if text not in root._warnings:
+            root._warnings.add(text)
+            root.host.warn(text)
 
     async def _run(self, name: str, arguments: str) -> None:
         from omp.features.undo.commands import Commands
 
         await self._finish()
-        if not self._enabled and name != "redo":
+        if not self.host.settings[UNDO] and name != "redo":
             self.host.warn("File changes are not being recorded (see the setting undo.enabled).")
-        await getattr(Commands(self.host, self._recorder), name)(arguments)
+        try:
+            await getattr(Commands(self.host, self._opened()), name)(arguments)
+        finally:
+            await self._follow_jobs()
+
+
+def _with_new_folders(paths: Iterable[Path]) -> frozenset[bytes]:
+    names = set()
+    for path in paths:
+        names.add(os.fsencode(path))
+        for folder in path.parents:
+            if os.path.lexists(folder):
+                break
+            names.add(os.fsencode(folder))
+    return frozenset(names)
 
 
 def _next_words(command: str, before: str) -> Iterable[str]:

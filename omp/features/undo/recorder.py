@@ -1,204 +1,215 @@
-"""Finding out what the agent changes.
-
-A file that a tool names is stored by itself. Once a prompt may change others too, there is a snapshot
-of the project, and another at its end.
-"""
+"""A session's record of changes. The work is done in a thread, one piece at a time."""
 
 import asyncio
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
+from omp.agent import grants
 from omp.agent.events import Progress
 from omp.agent.host import Host
 from omp.agent.log.entries import CustomEntry
+from omp.agent.permissions import Concern
 from omp.base import paths
 from omp.base.errors import OmpError
-from omp.base.reporting import explain
 from omp.base.text import clean
-from omp.features.undo.activity import BRIEF_SECONDS, CLOCK_SLACK, Activity
+from omp.features.undo import coverage
+from omp.features.undo.activity import Call
+from omp.features.undo.copier import Gap
+from omp.features.undo.recording import Recording
 from omp.features.undo.settings import UNDO_STORE_MB
-from omp.features.undo.shadow import Shadow, Snapshot
-from omp.features.undo.steps import Change, Step, Steps
+from omp.features.undo.steps import Entry
+from omp.features.undo.store import Store
+from omp.workspace.running.sandbox.settings import SANDBOX_WRITE
 
+T = TypeVar("T")
 NOTICEABLE_SECONDS = 0.5
-IGNORE_FILES = (".gitignore", "exclude")  # a later snapshot would miss what they come to name
-MAX_SINGLE_FILES = 20  # for more, a snapshot is quicker
+FRESH_SECONDS = 0.01
 STEP_RECORD = "undo_step"
-COMMANDS_RAN = "what commands did to ignored files, to git's history or outside the project"
 
 
 class Recorder:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self.shadow = Shadow(host.project, host.settings[UNDO_STORE_MB] << 20)
-        self.steps = Steps(self.shadow)
-        self.activity = Activity()
-        self.step: Step | None = None
-        self._seen: set[Path] = set()
-        self._touched_by_others: set[bytes] = set()
-        self._looked = 0.0
-        """When the work tree was last searched for changes."""
-        self._trouble = ""
-        """Why there are no snapshots in this session."""
+        self.store = Store(host.project, host.settings[UNDO_STORE_MB] << 20)
+        self.recording: Recording | None = None
+        self.step_ids: list[str] = []
+        """Those of the latest run."""
+        self._turn = asyncio.Lock()
+        self._caught_up = 0.0
+        self._is_logged = False
+        self._covered: list[Path] = []
+        self._hopeless: OmpError | None = None
+        """Why the folders cannot be covered in this session."""
 
-    async def warm(self) -> None:
-        """Take a project's first snapshot while the model is still looking around."""
-        if self.shadow.is_new:
-            with suppress(OmpError, OSError):
-                async with self.shadow.locked():
-                    await self.shadow.snapshot()
+    @property
+    def covers_everything(self) -> bool:
+        return bool(self.recording and self.recording.tree and not self.recording.copier.gaps)
 
-    async def prepare(self, writes: Iterable[Path], *, opaque: bool, unnamed: bool) -> None:
-        """A tool is about to write these files. An `opaque` one may change anything.
+    async def cover(self, call: Call) -> list[Concern]:
+        """Secure what a call may change. Returns a concern about whatever could not be."""
+        try:
+            async with self._turn:
+                gaps = await self._cover(call)
+        except (OmpError, OSError) as error:
+            return [coverage.concern_about_failure(error)]
+        if not gaps:
+            return []
+        allowed = [path for kind, path in grants.load(self._host.project) if kind == coverage.GRANT]
+        return coverage.concerns_about(gaps, self.label, allowed)
 
-        With `unnamed`, other files of the project may change in its wake.
-        """
-        targets = list(writes)
-        fresh = [path for path in targets if path not in self._seen]
-        whole = opaque or unnamed or len(self._seen) + len(fresh) > MAX_SINGLE_FILES
-        whole |= any(path.name in IGNORE_FILES for path in fresh)
-        snapshot = whole and not (self._trouble or (self.step and self.step.baseline))
-        if self.step is None or fresh or snapshot:
-            notice = Progress("undo", "Recording the project's files for /undo…")
-            timer = asyncio.get_running_loop().call_later(NOTICEABLE_SECONDS, self._host.emit, notice)
-            try:
-                async with self.shadow.locked():
-                    await self._extend(fresh, snapshot=snapshot)
-            finally:
-                timer.cancel()
-                if asyncio.get_running_loop().time() >= timer.when():
-                    self._host.emit(Progress("undo", ""))
-        step = self.step
-        assert step is not None
-        if opaque and (note := self._blind_spot()) not in step.lost:
-            step.lost.append(note)
-        if opaque and step.baseline and time.time() - self._looked > BRIEF_SECONDS:
-            # The command may rewrite a file that the user has just saved, and so hide that they did.
-            async with self.shadow.locked():
-                changed_files, new_files = await self.shadow.unstored()
-            targets += map(self.shadow.path, changed_files + new_files)
-            self._looked = time.time()
-        for path in {*targets, *self._seen} if snapshot else targets:
-            changed = _change_time(path)
-            if changed > step.started and not self.activity.covers(changed):
-                self._touched_by_others.add(self.shadow.name(path))
+    async def begin(self, key: object, call: Call, lost: str = "") -> None:
+        async with self._turn:
+            recording = self._logged()
+            call.started = time.time()
+            recording.activity.calls[key] = call
+            recording.journal.append(Entry(busy_since=recording.activity.busy_since))
+            if lost:
+                recording.note(lost)
+            if call.opaque and recording.tree is None:
+                recording.note("what commands changed while omp could not record it")
+
+    def end(self, key: object) -> None:
+        if self.recording:
+            self.recording.activity.end(key)
+
+    async def follow_jobs(self) -> None:
+        await self.cover(Call(opaque=True))
+        async with self._turn:
+            recording = self._logged()
+            recording.activity.had_job = True
+            recording.journal.append(Entry(busy_since=recording.activity.busy_since))
+
+    async def settle(self) -> None:
+        """Record what the calls that have ended did."""
+        async with self._turn:
+            recording = self.recording
+            if recording and (recording.activity.calls or recording.activity.had_job):
+                await self._catch_up(recording)
 
     async def finish(self) -> None:
-        if self.step is None:
+        async with self._turn:
+            recording = self.recording
+            if recording is None:
+                return
+            for key in recording.activity.calls:
+                recording.activity.end(key)
+            try:
+                if recording.activity.calls or recording.activity.had_job:
+                    await self._catch_up(recording)
+            finally:
+                self.recording = None
+                await self.in_thread(recording.finish)
+
+    async def in_thread(self, work: Callable[[], T], on_cancel: Callable[[], None] = lambda: None) -> T:
+        """An interrupt waits for the work, so that no record and no file is left half done."""
+        loop = asyncio.get_running_loop()
+        notice = Progress("undo", "Recording files for /undo…")
+        timer = loop.call_later(NOTICEABLE_SECONDS, self._host.emit, notice)
+        future = asyncio.ensure_future(asyncio.to_thread(work))
+        try:
+            return await asyncio.shield(future)
+        except asyncio.CancelledError:
+            on_cancel()
+            await outlast_interrupts(future)
+            raise
+        finally:
+            timer.cancel()
+            if loop.time() >= timer.when():
+                self._host.emit(Progress("undo", ""))
+
+    def places(self) -> list[Path]:
+        """All that a command can change without a question: the project first, and none within another."""
+        host = self._host
+        root = host.project.root
+        granted = [path for kind, path in grants.load(host.project) if kind == "write"]
+        others = [*host.options.added_folders, *host.settings[SANDBOX_WRITE], *granted]
+        places = [root]
+        for place in sorted({paths.resolve(other, root) for other in others}):
+            if not any(map(place.is_relative_to, places)):
+                places.append(place)
+        return places
+
+    def label(self, name: bytes) -> str:
+        return clean(paths.display(Path(os.fsdecode(name)), self._host.cwd))
+
+    def first_entry(self) -> Entry:
+        log = self._host.log
+        return Entry(since=time.time(), session=log.id, unsaved=log.path is None)
+
+    def _opened(self) -> Recording:
+        if self.recording is None:
+            self.recording = Recording(self.store, self.first_entry(), self.label)
+            self._is_logged = False
+        return self.recording
+
+    def _logged(self) -> Recording:
+        recording = self._opened()
+        if not self._is_logged:
+            self._host.record(CustomEntry(STEP_RECORD, recording.journal.id))
+            self._is_logged = True
+        if recording.journal.id not in self.step_ids:
+            self.step_ids.append(recording.journal.id)
+        return recording
+
+    async def _cover(self, call: Call) -> dict[bytes, Gap]:
+        recording = self._opened()
+        await self._catch_up(recording, whole=call.opaque, unless_fresh=True)
+        await self._cover_files(recording, call.writes)
+        if call.opaque and (recording.tree is None or self.places() != self._covered):
+            await self._cover_folders(recording)
+        recording.journal.flush()
+        if call.opaque:
+            return recording.gaps()
+        return {name: gap for name, gap in recording.copier.gaps.items() if name in call.writes}
+
+    async def _cover_folders(self, recording: Recording) -> None:
+        if self._hopeless:
+            raise self._hopeless
+        host = self._host
+        if host.project.git_dir is None and Path.home().resolve().is_relative_to(host.project.root):
+            raise OmpError("omp does not copy a whole home folder")
+        places = self.places()
+        roots = [os.fsencode(place) for place in places if place.is_dir()]
+        try:
+            await self.in_thread(partial(recording.cover_folders, roots), recording.stop)
+        except OmpError as error:
+            self._hopeless = error
+            raise
+        self._covered = places
+        await self._cover_files(recording, [os.fsencode(place) for place in places if not place.is_dir()])
+        self._caught_up = time.monotonic()
+
+    async def _cover_files(self, recording: Recording, names: Iterable[bytes]) -> None:
+        if not recording.covers(names):
+            await self.in_thread(partial(recording.cover_files, names))
+
+    async def _catch_up(self, recording: Recording, *, whole: bool = False, unless_fresh: bool = False) -> None:
+        activity = recording.activity
+        ended = [key for key, call in activity.calls.items() if call.ended]
+        if unless_fresh and not ended and time.monotonic() - self._caught_up < FRESH_SECONDS:
             return
-        async with self.shadow.locked():
-            step = self.step
-            activity = self.activity
-            touched = self._touched_by_others
-            self.step = None
-            self.activity = Activity()
-            self._seen = set()
-            self._touched_by_others = set()
-            if step:
-                await self.complete(step, activity, touched)
-
-    async def complete(self, step: Step, activity: Activity, touched_by_others: set[bytes]) -> None:
-        """Compare the files with how the step found them."""
-        uncovered = {change.name: change for change in step.changes}
-        changes = await self._differences(step, step.baseline) if step.baseline else []
-        for change in uncovered.values():
-            try:
-                change.after = await self.shadow.store(change.name)
-            except (OmpError, OSError):
-                change.after = change.before
-                step.lost.append(self._label(change.name))
-        changes = [change for change in changes if change.name not in uncovered] + list(uncovered.values())
-        removed = {change.before for change in changes if change.after is None}
-        step.changes = []
-        for change in changes:
-            changed = _change_time(self.shadow.path(change.name))
-            is_older = change.before is None and changed < step.started - CLOCK_SLACK
-            if change.before == change.after or (is_older and change.after not in removed):
-                continue  # a file that is merely no longer ignored is not new
-            by_agent = is_older or change.after is None or activity.covers(changed)
-            change.doubtful = not by_agent or change.name in touched_by_others
-            step.changes.append(change)
-        step.started = 0
-        step.baseline = None
-        await self.steps.save(step)
-        if step.changes:
-            await self.steps.trim()
-
-    async def _extend(self, paths_to_write: list[Path], *, snapshot: bool) -> None:
-        step = self.step or Step(started=time.time())
-        is_new = self.step is None
-        if snapshot and not step.baseline:
-            step.baseline = await self._snapshot()
-            self._looked = time.time()
-        known = len(step.changes)
-        for path in paths_to_write:
-            name = self.shadow.name(path)
-            if path not in self._seen and not path.is_dir() and not await self._covers(step.baseline, name):
-                try:
-                    step.changes.append(Change(name, await self.shadow.store(name), None))
-                except (OmpError, OSError):
-                    step.lost.append(self._label(name))
-            self._seen.add(path)
-        if is_new or snapshot or len(step.changes) > known:
-            await self.steps.save(step)
-        if is_new:
-            self._host.record(CustomEntry(STEP_RECORD, step.id))
-        self.step = step
-
-    async def _snapshot(self) -> Snapshot | None:
-        if not self._trouble:
-            try:
-                return await self.shadow.snapshot()
-            except OmpError as error:
-                self._trouble = explain(error).rstrip(".")
-                self._host.warn(f"/undo will cover edits, but not what commands change: {self._trouble}.")
-        return None
-
-    async def _covers(self, baseline: Snapshot | None, name: bytes) -> bool:
-        if baseline is None or name.startswith(b"/") or b".git" in name.split(b"/"):
-            return False
-        return not _is_skipped(name, baseline) and not await self.shadow.ignores(name)
-
-    async def _differences(self, step: Step, baseline: Snapshot) -> list[Change]:
-        now = await self._snapshot()
-        if now is None:
-            step.lost.append(f"any change in the project ({self._trouble})")
-            return []
-        for name in sorted({*baseline.skipped, *now.skipped}):
-            if name.endswith(b"/"):
-                if COMMANDS_RAN in step.lost:
-                    step.lost.append(f"what commands did in the repository {self._label(name)}")
-            elif not 0 < _change_time(self.shadow.path(name)) < step.started:
-                step.lost.append(f"{self._label(name)} (too large or unreadable)")
-        differences = await self.shadow.compare(baseline.tree, now.tree)
-        return [
-            Change(name, *versions)
-            for name, versions in differences.items()
-            if not _is_skipped(name, baseline) and not _is_skipped(name, now)
-        ]
-
-    def _blind_spot(self) -> str:
-        return f"anything that commands changed ({self._trouble})" if self._trouble else COMMANDS_RAN
-
-    def _label(self, name: bytes) -> str:
-        return label(self.shadow.path(name), self._host)
+        has_job = self._host.writes_in_background()
+        activity.had_job |= has_job
+        whole |= activity.is_opaque
+        try:
+            if not recording.is_quiet(whole=whole):
+                await self.in_thread(partial(recording.look, whole=whole))
+            elif ended:
+                recording.journal.append(Entry(busy_since=activity.busy_since))
+        finally:
+            activity.retire(ended)
+            if whole:
+                activity.had_job = has_job
+                self._caught_up = time.monotonic()
 
 
-def label(path: Path, host: Host) -> str:
-    return clean(paths.display(path, host.cwd))
-
-
-def _is_skipped(name: bytes, snapshot: Snapshot) -> bool:
-    return any(
-        name == other or (other.endswith(b"/") and name.startswith(other)) for other in snapshot.skipped
-    )
-
-
-def _change_time(path: Path) -> float:
-    try:
-        return os.lstat(path).st_ctime
-    except OSError:
-        return 0
+async def outlast_interrupts(future: asyncio.Future[T]) -> None:
+    while not future.done():
+        with suppress(asyncio.CancelledError):
+            await asyncio.wait([future])
+    future.exception()

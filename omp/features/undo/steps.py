@@ -1,86 +1,161 @@
-"""What one prompt did to the files. The session's log holds only the ids of its steps."""
+"""What one prompt did to the files, as a journal that grows with each call. The session holds only its id."""
 
-import shutil
+import fcntl
+import os
 import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from msgspec import Struct, field
+import msgspec
+from msgspec import Struct
 
-from omp.base import jsonio
+from omp.base import storage
 from omp.base.ids import uuid7
-from omp.features.undo.shadow import Shadow, Snapshot, Version
-
-KEPT_SECONDS = 30 * 24 * 3600
+from omp.features.undo.changes import Change, Staged, Version, combined, combined_staging, same
 
 
-class Change(Struct):
-    name: bytes
-    before: Version | None
-    after: Version | None
-    doubtful: bool = False
-    """Someone other than the agent may have had a hand in it."""
+class Entry(Struct, omit_defaults=True):
+    """One line of a journal: what was found between two moments."""
+
+    since: float = 0
+    until: float = 0
+    changes: list[Change] = []
+    seen: list[tuple[bytes, Version | None]] = []
+    """States that are not the agent's doing, from which its later changes start."""
+    staged: list[Staged] = []
+    lost: list[str] = []
+    """What the agent did that cannot be restored."""
+    busy_since: float = 0
+    """When the call began that was running as this was written, if one was."""
+    session: str = ""
+    unsaved: bool = False
+    """Both are in the first line. No transcript names the steps of an unsaved session."""
+    takes_back: str = ""
+    """The id of such a step, which this one has undone."""
+    last: bool = False
 
 
 class Step(Struct):
-    id: str = field(default_factory=uuid7)
-    started: float = 0
-    """When it began; 0 once it is finished."""
-    baseline: Snapshot | None = None
-    changes: list[Change] = []
-    """Until it is finished: the files that the baseline does not cover."""
-    lost: list[str] = []
-    """What it did that cannot be restored."""
+    id: str
+    entries: list[Entry] = []
+
+    @property
+    def session(self) -> str:
+        return self.entries[0].session
+
+    @property
+    def finished(self) -> bool:
+        return any(entry.last for entry in self.entries)
+
+    @property
+    def changes(self) -> list[Change]:
+        return combined(change for entry in self.entries for change in entry.changes)
+
+    @property
+    def staged(self) -> list[Staged]:
+        return combined_staging(change for entry in self.entries for change in entry.staged)
+
+    @property
+    def lost(self) -> list[str]:
+        return [note for entry in self.entries for note in entry.lost]
+
+    def latest(self) -> dict[bytes, Version | None]:
+        """The last state that it knows of each file that it names."""
+        states: dict[bytes, Version | None] = {}
+        for entry in self.entries:
+            states.update(entry.seen)
+            states.update((change.name, change.after) for change in entry.changes)
+        return states
 
 
-class Steps:
-    """Hold the shadow's lock around any use."""
+class Journal:
+    """An open step. Its lock tells other omps that it is not one that a crash has left."""
 
-    def __init__(self, shadow: Shadow) -> None:
-        self._shadow = shadow
-        self._folder = shadow.folder / "steps"
+    def __init__(self, folder: Path, step_id: str = "") -> None:
+        self.id = step_id or uuid7()
+        self.path = folder / f"{self.id}.jsonl"
+        self.baseline = baseline_of(self.path)
+        self._unwritten = b"\n" if step_id else b""  # a crash may have torn the last line
+        self._handle = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        fcntl.flock(self._handle, fcntl.LOCK_EX)
 
-    def load(self, step_id: str) -> Step | None:
-        path = self._folder / f"{step_id}.json"
-        return jsonio.read_state(path, Step) if step_id.replace("-", "").isalnum() and path.exists() else None
+    def append(self, entry: Entry) -> None:
+        """What a full disk refuses is written along with the next entry."""
+        self._unwritten += msgspec.json.encode(entry) + b"\n"
+        self.flush()
 
-    async def save(self, step: Step) -> None:
-        versions = (version for c in step.changes for version in (c.before, c.after) if version)
-        await self._shadow.protect(step.id, versions, step.baseline.tree if step.baseline else "")
-        jsonio.write_state(self._folder / f"{step.id}.json", step)
-
-    async def trim(self) -> None:
-        """Drop what is old, and then the oldest steps until the store is well within its limit."""
-        shadow = self._shadow
-        for store in filter(_is_old, shadow.folder.parent.iterdir()):
-            shutil.rmtree(store, ignore_errors=True)
-        self._drop(filter(_is_old, self._folder.glob("*.json")))
-        if await shadow.size() <= shadow.limit_bytes:
+    def flush(self) -> None:
+        if not self._unwritten:
             return
-        await shadow.collect()
-        while await shadow.size() > shadow.limit_bytes * 3 // 4:
-            older = sorted(self._folder.glob("*.json"))[:-1]  # ids are in the order of time
-            if not older:
-                return
-            self._drop(older[: len(older) // 3 + 1])
-            await shadow.collect()
+        size = os.fstat(self._handle).st_size
+        try:
+            storage.write_all(self._handle, self._unwritten)
+        except OSError:
+            os.ftruncate(self._handle, size)
+            raise
+        self._unwritten = b""
 
-    def _drop(self, files: Iterable[Path]) -> None:
-        for file in list(files):
-            file.unlink()
-            self._shadow.release(file.stem)
+    def finish(self, entry: Entry | None = None) -> None:
+        try:
+            self.append(msgspec.structs.replace(entry or Entry(until=time.time()), last=True))
+            self.baseline.unlink(missing_ok=True)
+        finally:
+            self.close()
 
-
-def combined(steps: Iterable[Step]) -> list[Change]:
-    """The net effect of steps in a row. A file that changed between two of them is in doubt."""
-    net: dict[bytes, Change] = {}
-    for step in steps:
-        for change in step.changes:
-            first = net.get(change.name, Change(change.name, change.before, change.before))
-            doubtful = first.doubtful or change.doubtful or first.after != change.before
-            net[change.name] = Change(change.name, first.before, change.after, doubtful)
-    return [change for _, change in sorted(net.items()) if change.before != change.after]
+    def close(self) -> None:
+        if os.fstat(self._handle).st_size == 0:
+            self.path.unlink(missing_ok=True)
+        os.close(self._handle)
 
 
-def _is_old(path: Path) -> bool:
-    return time.time() - path.stat().st_mtime > KEPT_SECONDS
+def baseline_of(journal: Path) -> Path:
+    """The state of all files when the step's first command began. It is kept until the step is finished."""
+    return journal.with_suffix(".manifest")
+
+
+_DECODER = msgspec.json.Decoder(Entry)
+
+
+def read_step(path: Path) -> Step | None:
+    try:
+        lines = path.read_bytes().splitlines()
+    except OSError:
+        return None
+    step = Step(path.stem)
+    for line in lines:
+        try:
+            step.entries.append(_DECODER.decode(line))
+        except msgspec.DecodeError:
+            continue
+    return step if step.entries else None
+
+
+def concede(step: Step, rivals: Iterable[Step]) -> None:
+    """Give up the changes that another session made while one of this step's commands ran."""
+    claims: dict[bytes, list[tuple[Entry, Change]]] = {}
+    for entry in (entry for rival in rivals for entry in rival.entries):
+        for change in entry.changes:
+            claims.setdefault(change.name, []).append((entry, change))
+    for entry in step.entries if claims else ():
+        own = []
+        for change in entry.changes:
+            theirs = [
+                claim
+                for other, claim in claims.get(change.name, ())
+                if other.since <= entry.until and entry.since <= other.until
+            ]
+            if any(_strength(claim) > _strength(change) and _is_alike(claim, change) for claim in theirs):
+                continue
+            change.doubtful |= any(
+                _strength(claim) >= _strength(change) or not _is_alike(claim, change) for claim in theirs
+            )
+            own.append(change)
+        entry.changes = own
+
+
+def _strength(change: Change) -> tuple[bool, int]:
+    return not change.doubtful, change.evidence
+
+
+def _is_alike(one: Change, other: Change) -> bool:
+    return same(one.before, other.before) and same(one.after, other.after)

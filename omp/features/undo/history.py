@@ -1,0 +1,99 @@
+"""Reading steps back: completing one that a crash has cut short, and leaving out other sessions' work."""
+
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+
+from omp.base import locks
+from omp.features.undo import format1
+from omp.features.undo.activity import BRIEF_SECONDS, CLOCK_SLACK, NAMED, changed_at
+from omp.features.undo.changes import Change, combined, same, stored_versions
+from omp.features.undo.copier import Copier
+from omp.features.undo.steps import Entry, Journal, Step, baseline_of, concede, read_step
+from omp.features.undo.store import Store
+from omp.features.undo.tree import Tree
+
+GONE = "changes that are no longer stored, or were made in another folder"
+
+
+def load(store: Store, step_ids: Sequence[str]) -> list[Step]:
+    """A step that is no longer stored comes without an id."""
+    if not step_ids:
+        return []
+    store.prepare()
+    with store.in_use():
+        steps = [_load(store, step_id) for step_id in step_ids]
+    began = min((entry.since for step in steps for entry in step.entries if entry.since), default=0)
+    if began:
+        rivals = _written_since(store, began, set(step_ids))
+        for step in steps:
+            concede(step, [rival for rival in rivals if rival.session != step.session])
+    return steps
+
+
+def net_changes(steps: Iterable[Step]) -> list[Change]:
+    """A nested repository's `.git` counts only if it was made, removed or lost objects: a commit stays."""
+    changes = combined(change for step in steps for change in step.changes)
+    whole = set()
+    for change in changes:
+        outer, marker, inner = change.name.partition(b"/.git/")
+        came_or_went = inner == b"HEAD" and not (change.before and change.after)
+        if marker and (came_or_went or (inner.startswith(b"objects/") and change.before and not change.is_folder)):
+            whole.add(outer)
+    return [
+        change
+        for change in changes
+        if b"/.git/" not in change.name or change.evidence == NAMED or change.name.partition(b"/.git/")[0] in whole
+    ]
+
+
+def latest_unsaved(store: Store) -> str:
+    """The id of the newest step of an unsaved session that has changed files and is not yet taken back."""
+    taken_back = set()
+    for path in reversed(store.journals()):
+        if step := read_step(path):
+            taken_back |= {entry.takes_back for entry in step.entries}
+            is_wanted = step.entries[0].unsaved and step.id not in taken_back and not locks.is_held(path)
+            if is_wanted and (step.changes or not step.finished):
+                return step.id
+    return ""
+
+
+def _load(store: Store, step_id: str) -> Step:
+    path = store.journal_path(step_id)
+    if not path.exists():
+        format1.migrate(store, step_id)
+    step = read_step(path)
+    if step and not step.finished and not locks.is_held(path):
+        Journal(store.steps, step.id).finish(_what_followed(store, step, path))
+        step = read_step(path)
+    return step or Step("", [Entry(lost=[GONE])])
+
+
+def _what_followed(store: Store, step: Step, path: Path) -> Entry:
+    """The changes since the last line of a journal, if a call or a job was running by then."""
+    last = step.entries[-1]
+    if not last.busy_since:
+        return Entry()
+    copier = Copier(store.blobs, store.limit_bytes)
+    tree = Tree.as_saved(store, copier, baseline_of(path))
+    with closing(tree.scanner):
+        found = {change.name: change for change in tree.look()}
+    for name, version in step.latest().items():
+        found[name] = Change(name, version, copier.observe(name)[1])
+    changes = [change for change in found.values() if not same(change.before, change.after)]
+    for change in changes:
+        change.doubtful = not -CLOCK_SLACK <= changed_at(change.name) - last.busy_since <= BRIEF_SECONDS
+    if store.lender:
+        store.lender.call_in(stored_versions(changes), store.blobs)
+    return Entry(last.busy_since, time.time(), changes)
+
+
+def _written_since(store: Store, moment: float, known: set[str]) -> list[Step]:
+    steps = []
+    for path in store.journals():
+        with suppress(FileNotFoundError):
+            if path.stem not in known and path.stat().st_mtime >= moment - CLOCK_SLACK:
+                steps.append(read_step(path))
+    return [step for step in steps if step]

@@ -1,0 +1,175 @@
+"""One step while it is open: the files are looked at before and after each call. Its methods block."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Sequence
+
+from omp.base.errors import OmpError
+from omp.features.undo import rebuilt
+from omp.features.undo.activity import Activity, Author
+from omp.features.undo.changes import Change, Version, same, stored_versions
+from omp.features.undo.copier import Copier, Gap, status_of
+from omp.features.undo.repository import staged_between
+from omp.features.undo.scanner import is_settled, stamp_of
+from omp.features.undo.steps import Entry, Journal
+from omp.features.undo.store import Store
+from omp.features.undo.tree import Tree
+
+RECHECK_SHARE = 5  # a full look at the end may take a fifth of the time that the run took
+QUICK_SECONDS = 0.05
+
+Judge = Callable[[Change], tuple[Author, int]]
+
+
+class Recording:
+    def __init__(self, store: Store, first: Entry, label: Callable[[bytes], str]) -> None:
+        store.prepare()
+        self.activity = Activity()
+        self.copier = Copier(store.blobs, store.limit_bytes)
+        self.journal = Journal(store.steps)
+        self.tree: Tree | None = None
+        self.looked = time.time()
+        self._store = store
+        self._label = label
+        self._singles: dict[bytes, bytes] = {}
+        """The stamps of the files that calls have named, which may lie outside the tree."""
+        self._latest: dict[bytes, Version | None] = {}
+        self._noted: set[str] = set()
+        self._staged = b""
+        self._recheck_from = 0.0
+        try:
+            self.journal.append(first)
+        except OSError:
+            self.journal.close()
+            raise
+
+    def cover_folders(self, roots: Sequence[bytes]) -> None:
+        """Take stock of all files: before the first command, and again if more have become writable."""
+        began = time.time()
+        if self.tree:
+            self.tree.scanner.close()
+        self.copier = Copier(self._store.blobs, self._store.limit_bytes)
+        self.tree = tree = Tree(self._store, self.copier, roots)
+        try:
+            with self._store.in_use():
+                tree.secure(self.journal.baseline)
+        except BaseException:
+            self.tree = None
+            tree.scanner.close()
+            raise
+        if self._store.repository:
+            self._staged = self._store.repository.listing()
+        self.looked = began
+        took = time.time() - began
+        self._recheck_from = time.time() + took * RECHECK_SHARE if took > QUICK_SECONDS else 0
+
+    def cover_files(self, names: Iterable[bytes]) -> None:
+        seen = []
+        with self._store.in_use():
+            for name in names:
+                if name not in self._singles:
+                    self._singles[name], self._latest[name] = self.copier.observe(name)
+                    seen.append((name, self._latest[name]))
+            if seen:
+                self.journal.append(Entry(seen=seen, busy_since=self.activity.busy_since))
+
+    def covers(self, names: Iterable[bytes]) -> bool:
+        return all(name in self._singles for name in names)
+
+    def gaps(self) -> dict[bytes, Gap]:
+        return self.tree.gaps() if self.tree else self.copier.gaps
+
+    def is_quiet(self, *, whole: bool) -> bool:
+        """Whether a look would find nothing, as far as that can be told at once."""
+        if self._changed_singles():
+            return False
+        repository = self._store.repository
+        if not (whole and self.tree):
+            return True
+        return self.tree.is_quiet() and not (repository and repository.has_changed())
+
+    def look(self, *, whole: bool, judge: Judge | None = None) -> None:
+        """Record what has changed: among the named files, and with `whole` in the tree."""
+        activity = self.activity
+        entry = Entry(activity.earliest_start or self.looked, busy_since=activity.busy_since)
+        began = time.time()
+        with self._store.in_use():
+            found = {}
+            if whole and self.tree:
+                found = {change.name: change for change in self._look_at_tree(self.tree, entry)}
+            for name in self._changed_singles():
+                self._singles[name], version = self.copier.observe(name)
+                found[name] = Change(name, None, version)
+            for name, change in found.items():
+                change.before = self._latest.get(name, change.before)
+                if same(change.before, change.after):
+                    continue
+                self._latest[name] = change.after
+                author, change.evidence = judge(change) if judge else activity.judge(change, self.looked)
+                change.doubtful = author is Author.UNKNOWN
+                if author is Author.OTHER:
+                    entry.seen.append((name, change.after))
+                else:
+                    entry.changes.append(change)
+            if whole:
+                self.looked = began
+            entry.until = time.time()
+            try:
+                if self._store.lender:
+                    self._store.lender.call_in(stored_versions(entry.changes), self._store.blobs)
+            finally:
+                self.journal.append(entry)
+
+    def note(self, lost: str) -> None:
+        if lost not in self._noted:
+            self._noted.add(lost)
+            self.journal.append(Entry(lost=[lost], busy_since=self.activity.busy_since))
+
+    def stop(self) -> None:
+        """Give up taking stock. It is called from another thread."""
+        if self.tree:
+            self.tree.scanner.stopped = True
+
+    def finish(self) -> None:
+        try:
+            if self.tree and self.tree.scanner.relies_on_kernel and time.time() > self._recheck_from:
+                self.look(whole=True)
+                self.tree.scanner.distrust()
+                self.look(whole=True, judge=self.activity.judge_late)
+        except (OmpError, OSError):
+            self.journal.close()  # it stays unfinished, and so is completed when it is needed
+            raise
+        else:
+            self.journal.finish()
+        finally:
+            if self.tree:
+                self.tree.scanner.close()
+        self._store.tidy(self.copier.added_bytes)
+
+    def _look_at_tree(self, tree: Tree, entry: Entry) -> list[Change]:
+        tree.scanner.stopped = False  # an interrupt may have come too late for the stocktaking
+        left_out = tree.scanner.rebuilt
+        changes = tree.look()
+        by_agent = self.activity.is_opaque
+        if repository := self._store.repository:
+            staged = repository.listing()
+            if by_agent:
+                entry.staged = staged_between(self._staged, staged)
+            self._staged = staged
+        for folder in sorted(left_out - tree.scanner.rebuilt):
+            if by_agent and not os.path.lexists(folder) and os.path.basename(folder) != rebuilt.PYTHON_CACHE:
+                entry.lost.append(f"{self._label(folder)} (the tool that made it can make it again)")
+        return changes
+
+    def _changed_singles(self) -> list[bytes]:
+        return [name for name, stamp in self._singles.items() if _may_differ(name, stamp)]
+
+
+def _may_differ(name: bytes, stamp: bytes) -> bool:
+    try:
+        status = os.lstat(name)
+    except OSError:
+        return bool(stamp)
+    if not stamp:
+        return status_of(name) is not None
+    return stamp_of(status) != stamp or not is_settled(stamp)
