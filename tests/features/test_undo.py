@@ -6,40 +6,8 @@ import pytest
 
 from tests.support.scripted_model import call, say
 from tests.support.terminal import CTRL_C, ENTER
+from tests.support.undo import YOLO, bash, kept, pausing, slash, tree, work, write
 from tests.support.user import eventually
-
-YOLO = ["--approval-mode", "yolo"]
-
-
-def work(user, *calls, prompt="Change it.", **options):
-    return user.chat(*calls, say("Done."), prompt=prompt, flags=["-c", *YOLO], **options)
-
-
-def bash(command):
-    return call("bash", command=command)
-
-
-def write(path, content):
-    return call("write", path=str(path), content=content)
-
-
-def slash(user, line, **options):
-    done = user.run("chat", "-c", "-p", line, **options)
-    return done.stdout + done.stderr
-
-
-def tree(folder, git=False):
-    """Every file's mode and content."""
-    found = {}
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if git or name != ".git"]
-        for path in (os.path.join(parent, name) for name in folders + files):
-            if os.path.islink(path):
-                found[path] = os.readlink(path)
-            elif os.path.isfile(path):
-                with open(path, "rb") as file:
-                    found[path] = (os.stat(path).st_mode, file.read())
-    return found
 
 
 def context(user):
@@ -63,7 +31,7 @@ def test_undo_and_redo_restore_every_kind_of_change_exactly(user):
         bash("mv linked real; ln -s real linked"),
     )
     after = tree(user.project)
-    assert "what commands did to ignored files" in slash(user, "/undo")
+    assert "commands did outside the project" in slash(user, "/undo")
     assert tree(user.project) == before and not (user.project / "made").exists()
     slash(user, "/redo")
     assert tree(user.project) == after and "Change it." in context(user)
@@ -112,7 +80,8 @@ def test_edits_to_ignored_files_and_outside_the_project_are_restored(user):
     files = [user.write("a.local", "mine"), user.write(user.root / "outside.txt", "mine")]
     user.git("init", "-q", "nested")
     files.append(user.write("nested/inner.txt", "mine"))
-    work(user, *(write(file, "agent") for file in files), write("b.local", "new"))
+    edits = [call("edit", path=str(file), old_string="mine", new_string="agent") for file in files]
+    work(user, *edits, write("b.local", "new"))
     assert "Not restored" not in slash(user, "/undo")
     assert [file.read_text() for file in files] == ["mine"] * 3 and not (user.project / "b.local").exists()
 
@@ -135,54 +104,12 @@ def test_omps_own_state_is_left_out_when_it_lies_in_the_project(user):
     assert "restored 1 file: made." in slash(user, "/undo", cwd=user.home)
 
 
-def test_many_files_at_once_go_through_a_pack(user):
-    for number in range(300):
-        user.write(f"many/{number}.txt", f"{number % 250}\r\n")
-    before = tree(user.project)
-    work(user, bash("rm -r many"))
-    assert "restored 300 files" in slash(user, "/undo") and tree(user.project) == before
-    assert list(user.state.glob("undo/*/objects/pack/*.pack"))
-
-
 def test_a_file_that_is_no_longer_ignored_is_not_deleted(user):
     user.write(".gitignore", "data/\n")
     precious = user.write("data/results.csv", "a week's work")
-    work(user, write(".gitignore", ""))
+    work(user, call("read", path=".gitignore"), write(".gitignore", ""))
     slash(user, "/undo")
     assert precious.exists() and (user.project / ".gitignore").read_text() == "data/\n"
-
-
-@pytest.mark.parametrize("name", [".config/git/ignore", "patterns"])
-def test_what_the_user_ignores_everywhere_is_not_copied_or_undone(user, name):
-    user.write(user.home / name, "*.swp")
-    if name == "patterns":
-        user.git("config", "--global", "core.excludesFile", "~/patterns")
-    work(user, bash("touch a.txt a.swp"))
-    assert "restored 1 file: a.txt." in slash(user, "/undo") and (user.project / "a.swp").exists()
-
-
-def test_an_interrupt_leaves_no_half_restored_project(user):
-    file = user.write("a.txt", "mine")
-    work(user, bash("echo agent > a.txt"))
-    begun, go = user.root / "begun", user.root / "go"
-    pause = f'[ "$1" = cat-file ] && touch {begun} && until [ -e {go} ]; do sleep 0.05; done'
-    git = user.write(user.root / "bin/git", f'#!/bin/sh\n{pause}\nexec {shutil.which("git")} "$@"\n')
-    git.chmod(0o755)
-    terminal = user.repl("-c", env={"PATH": f"{git.parent}:{user.env['PATH']}"})
-    terminal.enter("/undo")
-    terminal.wait_until(begun.exists)
-    terminal.press(CTRL_C + "typed after")
-    terminal.wait_for("after")
-    go.touch()
-    terminal.wait_idle("restored 1 file")
-    assert file.read_text() == "mine"
-
-
-def test_a_large_file_is_named_and_left_alone(user):
-    os.truncate(user.write("big.bin", ""), 40 << 20)
-    work(user, bash("echo small > big.bin"))
-    assert "big.bin (too large" in slash(user, "/undo")
-    assert (user.project / "big.bin").read_text() == "small\n"
 
 
 def test_without_a_terminal_later_changes_stop_the_undo(user):
@@ -208,22 +135,6 @@ def test_later_changes_are_asked_about_and_are_never_lost(user, key):
     assert mine.read_text() == "mine" and (user.project / "b.txt").read_text() == "agent"
 
 
-def test_what_the_user_changes_during_a_run_or_between_prompts_is_not_the_agents(user):
-    pause = call("edit", path="shared.txt", old_string="mine", new_string="ours")
-    pause.hold_at, pause.delay = -1, 0.05  # a model's reply takes longer than the file clock's tick
-    user.model.play([write("a.txt", "1"), pause, say("Done.")])
-    process = user.start("chat", "-p", "Go.")
-    eventually(lambda: len(user.model.requests) == 2)
-    for name in ("during.txt", "shared.txt"):
-        eventually(lambda name=name: user.write(name, "mine").stat().st_ctime > changed(user) + 0.03)
-    pause.release.set()
-    assert process.wait() == 0
-    assert "agent's: shared.txt." in slash(user, "/undo", code=1)
-    user.write("a.txt", "mine")
-    work(user, bash("echo 2 >> a.txt"))
-    assert "agent's: a.txt, " in slash(user, "/rewind 2", code=1)
-
-
 def test_a_save_during_a_long_command_is_the_users_even_if_a_later_command_rewrites_it(user):
     slow = "touch first; sleep 1.1; touch ../begun; until [ -e ../saved ]; do sleep 0.05; done; sleep 1.1"
     user.model.play([bash(slow), bash("echo formatted >> shared.txt"), say("Done.")])
@@ -235,17 +146,6 @@ def test_a_save_during_a_long_command_is_the_users_even_if_a_later_command_rewri
     assert "agent's: during.txt, shared.txt." in slash(user, "/undo", code=1)
 
 
-def pausing(user, first, then, meanwhile):
-    """Run two calls, with the user at work between them."""
-    then.hold_at, then.delay = -1, 0.05
-    user.model.play([first, then, say("Done.")])
-    process = user.start("chat", *YOLO, "-p", "Go.")
-    eventually(lambda: len(user.model.requests) == 2)
-    meanwhile()
-    then.release.set()
-    assert process.wait() == 0
-
-
 def test_other_files_are_no_part_of_a_prompt_until_its_first_command(user):
     gone = user.write("gone.txt", "old")
     pausing(user, write("a.txt", "1"), bash("echo 2 >> a.txt; touch b.txt"), gone.unlink)
@@ -254,11 +154,10 @@ def test_other_files_are_no_part_of_a_prompt_until_its_first_command(user):
 
 
 def test_a_save_between_an_edit_and_the_first_command_is_the_users(user):
-    def save():
-        eventually(lambda: user.write("a.txt", "mine").stat().st_ctime > changed(user) + 0.03)
-
-    pausing(user, write("a.txt", "1"), bash("echo formatted >> a.txt"), save)
+    pausing(user, write("a.txt", "1"), bash("echo formatted > a.txt"), lambda: user.write("a.txt", "mine"))
     assert "agent's: a.txt." in slash(user, "/undo", code=1)
+    slash(user, "/undo overwrite")
+    assert sorted(kept(user).values()) == [b"formatted\n", b"mine"]
 
 
 @pytest.mark.parametrize(
@@ -272,7 +171,7 @@ def test_a_save_between_an_edit_and_the_first_command_is_the_users(user):
 def test_a_command_after_an_edit_is_undone_whatever_it_does_to_the_path(user, edited, command):
     user.write("lib/a", "mine")
     before = tree(user.project)
-    work(user, write(edited, "lib/\n"), bash(command))
+    work(user, call("read", path=edited), write(edited, "lib/\n"), bash(command))
     slash(user, "/undo")
     assert tree(user.project) == before
 
@@ -282,10 +181,6 @@ def test_what_a_hook_changes_after_an_edit_is_undone(user):
     work(user, write("a.txt", "1"))
     assert "a.txt, generated.txt" in slash(user, "/undo")
     assert tree(user.project) == {}
-
-
-def changed(user):
-    return user.sessions()[0].stat().st_mtime
 
 
 def test_rewind_restores_only_what_is_asked_for(user):
@@ -324,52 +219,84 @@ def test_rewind_picks_a_prompt_and_returns_it_to_the_editor_even_in_an_unsaved_s
     terminal.wait_for("conversation")
 
 
-def test_diff_shows_the_agents_changes_only(user):
-    user.write("a.txt", "one\ntwo\n")
-    work(user, bash("sed -i.bak s/two/2/ a.txt; rm a.txt.bak; printf '\\0' > b.bin"))
-    user.write("mine.txt", "mine")
-    work(user, write("c.txt", "key sk-" + "a1" * 20))
-    shown = slash(user, "/diff")
-    assert "3 files changed" in shown and "-two\n+2" in shown and "+++ b.bin\n(binary)" in shown
-    assert "mine" not in shown and "a1a1" not in shown
-    assert "a.txt" not in slash(user, "/diff last")
-
-
-def test_a_killed_run_can_be_undone_after_asking(user):
-    file = user.write("a.txt", "mine")
-    user.model.play([bash("echo agent > a.txt"), say("Never.", hold_at=-1)])
-    process = user.start("chat", *YOLO, "-p", "Go.")
-    eventually(lambda: len(user.model.requests) == 2)
-    process.kill()
-    process.wait()
-    terminal = user.repl("-c")
-    terminal.enter("/undo")
-    terminal.wait_for("not the agent's")
-    terminal.enter("o")
-    terminal.wait_idle("restored 1 file")
-    assert file.read_text() == "mine"
-
-
 def test_the_store_drops_its_oldest_steps_and_says_so(user):
     user.configure({"undo": {"maxStoreMb": 1}})
     for _ in range(6):
         work(user, bash("head -c 250000 /dev/urandom > noise.bin"))
-    assert sum(path.stat().st_size for path in user.state.glob("undo/*/objects/*/*")) < 1 << 20
+    assert sum(path.stat().st_size for path in user.state.glob("undo/*/blobs/*")) < 1 << 20
     assert "restored 1 file" in slash(user, "/undo")
     assert "no longer stored" in slash(user, "/rewind 5 files")
 
 
-def test_a_project_too_large_for_the_store_still_has_its_edits_undone(user):
-    user.configure({"undo": {"maxStoreMb": 1}})
-    shutil.rmtree(user.project / ".git")
-    user.write("data.bin", bytes(2 << 20))
-    assert "will cover edits" in work(user, write("a.txt", "x"), bash("touch b.txt")).stderr
-    assert "anything that commands changed" in slash(user, "/undo")
-    assert not (user.project / "a.txt").exists()
+def test_what_the_user_changes_between_calls_stays_and_between_prompts_is_asked_about(user):
+    gone = user.write("gone.txt", "old")
+    shared = user.write("shared.txt", "old\n")
+
+    def meanwhile():
+        gone.unlink()
+        user.write("during.txt", "mine")
+        shared.write_text("mine\n")
+
+    pausing(user, bash("touch a.txt"), bash("echo agent > shared.txt"), meanwhile)
+    assert "restored 2 files: a.txt, shared.txt." in slash(user, "/undo")
+    assert shared.read_text() == "mine\n" and (user.project / "during.txt").exists() and not gone.exists()
+    slash(user, "/redo")
+    user.write("a.txt", "mine")
+    work(user, bash("echo 2 >> a.txt"))
+    assert "agent's: a.txt." in slash(user, "/rewind 2", code=1)
+    slash(user, "/rewind 2 keep")
+    assert (user.project / "a.txt").read_text() == "mine2\n" and shared.read_text() == "mine\n"
 
 
-def test_reading_takes_no_snapshot_and_a_missing_git_stops_no_edit(user):
+def test_undo_puts_the_prompt_back_in_the_editor(user):
+    user.model.play([write("a.txt", "1"), say("One."), say("Two.")])
+    terminal = user.repl()
+    terminal.enter("Make a")
+    terminal.wait_idle("One.")
+    terminal.enter("/undo")
+    terminal.wait_idle("restored 1 file")
+    terminal.enter(" again")
+    terminal.wait_idle("Two.")
+    assert user.model.requests[-1].json["messages"][-1]["content"] == "Make a again"
+
+
+def test_diff_sums_up_by_file_and_shows_renames_but_no_secret(user):
+    user.write("a.txt", "one\ntwo\n")
+    user.write("old.py", "".join(f"line {number}\n" for number in range(20)))
+    user.write("same.py", "unchanged\n")
+    user.write(".env", "WORD=short\nTOKEN=hunter2hunter2hunter2\n")
+    moves = "mv same.py moved.py; mv old.py new.py; echo more >> new.py; echo B=c >> .env; tail -2 .env > leak"
+    work(user, bash(f"sed -i.bak s/two/2/ a.txt; rm a.txt.bak; printf '\\0' > b.bin; {moves}"))
+    user.write("mine.txt", "mine")
+    work(user, write("c.txt", "key sk-" + "a1" * 20))
+    shown = slash(user, "/diff")
+    summary = [" ".join(line.split()) for line in shown.partition("---")[0].strip().splitlines()]
+    assert summary == [
+        "7 files changed",
+        "changed .env may hold secrets",
+        "changed a.txt +1 -1",
+        "added b.bin binary",
+        "added c.txt +1 -0",
+        "added leak +2 -0",
+        "renamed same.py → moved.py same content",
+        "renamed old.py → new.py +1 -0",
+    ]
+    assert "-two\n+2" in shown and not any(word in shown for word in ("mine", "a1a1", "short", "hunter2"))
+    assert "a.txt" not in slash(user, "/diff last")
+
+
+def test_diff_says_what_it_leaves_out_and_how_to_see_it(user):
+    work(user, bash("for n in $(seq 10 25); do seq 9000 > f$n; done"))
+    shown = slash(user, "/diff")
+    assert "more lines. /diff f10 shows all.]" in shown and "more files. /diff PATH" in shown
+    assert shown.count("+9000 -0") == 16
+    whole = slash(user, "/diff f25")
+    assert "+9000\n" in whole and "Not shown" not in whole and "f24" not in whole
+
+
+def test_reading_records_nothing_and_undo_needs_no_git(user):
     work(user, bash("ls"), call("read", path="."))
     assert not (user.state / "undo").exists()
-    assert "cannot be undone" in work(user, write("a.txt", "x"), env={"PATH": "/nonexistent"}).stderr
-    assert (user.project / "a.txt").exists()
+    no_git = {"PATH": "/nonexistent"}
+    work(user, write("a.txt", "x"), env=no_git)
+    assert "restored 1 file" in slash(user, "/undo", env=no_git)

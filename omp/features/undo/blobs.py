@@ -6,7 +6,7 @@ import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from hashlib import file_digest, sha1
+from hashlib import sha1
 from pathlib import Path
 from typing import BinaryIO
 
@@ -117,6 +117,7 @@ def id_of_bytes(data: bytes) -> str:
 def id_of_file(file: BinaryIO) -> str:
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
-    if size <= SMALL_BYTES:
-        return id_of_bytes(file.read())
-    return file_digest(file, lambda: sha1(b"blob %d\0" % size, usedforsecurity=False)).hexdigest()  # type: ignore[arg-type]
+    digest = sha1(b"blob %d\0" % size, usedforsecurity=False)
+    while chunk := file.read(SMALL_BYTES):
+        digest.update(chunk)
+    return digest.hexdigest()

@@ -82,7 +82,9 @@ def combined(changes: Iterable[Change]) -> list[Change]:
         sum_so_far.doubtful |= change.doubtful
         sum_so_far.evidence = max(sum_so_far.evidence, change.evidence)
         sum_so_far.overwritten += change.overwritten
-    effective = (change for change in net.values() if change.overwritten or not same(change.before, change.after))
+    effective = (
+        change for change in net.values() if change.overwritten or not same(change.before, change.after)
+    )
     return sorted(effective, key=lambda change: change.name)
 
 

@@ -59,7 +59,9 @@ class Commands:
         elif self._prompts:
             await self._go_back(*self._prompts[-1], "both", choice)
         elif await asyncio.to_thread(history.latest_unsaved, self._recorder.store):
-            raise OmpError("There is nothing to undo here. `/undo unsaved` takes back a run with --no-session.")
+            raise OmpError(
+                "There is nothing to undo here. `/undo unsaved` takes back a run with --no-session."
+            )
         else:
             raise OmpError("There is nothing to undo.")
 
@@ -132,7 +134,9 @@ class Commands:
             self._tell_model(f"The user put these files back as they were before “{prompt}”", restored)
         else:
             self._move_to(self._branch[position - 1].id if position else None)
-            left = (change for change in reversal.changes if not (change.name in put_back or change.is_folder))
+            left = (
+                change for change in reversal.changes if not (change.name in put_back or change.is_folder)
+            )
             text = "The user took back later messages, but these files may have changed since"
             self._tell_model(text, reversal.labels(change.name for change in left))
         host.record(CustomEntry("undone", msgspec.to_builtins(undone)))

@@ -12,7 +12,9 @@ GRANT = "without undo"
 MAX_GRANTS = 5
 
 
-def concerns_about(gaps: Mapping[bytes, Gap], label: Callable[[bytes], str], allowed: list[str]) -> list[Concern]:
+def concerns_about(
+    gaps: Mapping[bytes, Gap], label: Callable[[bytes], str], allowed: list[str]
+) -> list[Concern]:
     """`allowed` are the paths that the user has let the agent change for good, with all that is in them."""
     prefixes = tuple(f"{path}/" for path in allowed)
     # The sandbox keeps a nested repository's `.git` read-only.

@@ -87,7 +87,9 @@ class Diff:
         for file in new:
             lines = self._lines(file.after)
             shares = [
-                (len(lines & other) / max(len(lines), len(other), 1), old) for old, other in old_lines if old.before
+                (len(lines & other) / max(len(lines), len(other), 1), old)
+                for old, other in old_lines
+                if old.before
             ]
             share, old = max(shares, key=lambda pair: pair[0], default=(0, file))
             if share >= ALIKE:
@@ -172,5 +174,7 @@ def _verb(file: _File) -> str:
 def _mode_change(file: _File) -> str:
     if not (file.before and file.after) or file.before.mode == file.after.mode:
         return ""
-    old, new = ("link" if each.is_link else f"{stat.S_IMODE(each.mode):o}" for each in (file.before, file.after))
+    old, new = (
+        "link" if each.is_link else f"{stat.S_IMODE(each.mode):o}" for each in (file.before, file.after)
+    )
     return f"mode {old} → {new}"

@@ -55,7 +55,9 @@ def migrate(store: Store, step_id: str) -> bool:
     changes = []
     for each in old.changes:
         name = os.path.join(root, each.name)
-        change = Change(name, _version(name, each.before, sizes), _version(name, each.after, sizes), each.doubtful)
+        change = Change(
+            name, _version(name, each.before, sizes), _version(name, each.after, sizes), each.doubtful
+        )
         if old.started:
             change.after = present_version(name)
             change.doubtful = True

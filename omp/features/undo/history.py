@@ -39,12 +39,16 @@ def net_changes(steps: Iterable[Step]) -> list[Change]:
     for change in changes:
         outer, marker, inner = change.name.partition(b"/.git/")
         came_or_went = inner == b"HEAD" and not (change.before and change.after)
-        if marker and (came_or_went or (inner.startswith(b"objects/") and change.before and not change.is_folder)):
+        if marker and (
+            came_or_went or (inner.startswith(b"objects/") and change.before and not change.is_folder)
+        ):
             whole.add(outer)
     return [
         change
         for change in changes
-        if b"/.git/" not in change.name or change.evidence == NAMED or change.name.partition(b"/.git/")[0] in whole
+        if b"/.git/" not in change.name
+        or change.evidence == NAMED
+        or change.name.partition(b"/.git/")[0] in whole
     ]
 
 

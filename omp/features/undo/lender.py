@@ -48,7 +48,9 @@ class Lender:
             self._furnish()
             entries = PLAIN_ENTRY.findall(repository.listing())
             request = b"".join([blob + b"\n" for blob, _ in entries])
-            sized = self._git("cat-file", "--buffer", "--batch-check=%(objectname) %(objectsize)", stdin=request)
+            sized = self._git(
+                "cat-file", "--buffer", "--batch-check=%(objectname) %(objectsize)", stdin=request
+            )
             changed = self._git("diff-files", "-z", "--name-only", "--ignore-submodules")
         except (OmpError, OSError):
             return {}
@@ -63,7 +65,7 @@ class Lender:
         usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/attributes")
         own = repository.git("config", "--path", "--default", str(usual), "core.attributesFile").strip()
         texts = []
-        for name in (*attribute_files, own, self._objects.parent / "info/attributes"):
+        for name in (*attribute_files, own, os.fsencode(self._objects.parent / "info/attributes")):
             with suppress(OSError):
                 texts.append(storage.read_bytes(Path(os.fsdecode(name))))
         if not any(map(CONVERTING.search, texts)):
@@ -131,7 +133,11 @@ def _object_files(objects: Path) -> list[str]:
     with suppress(OSError):
         for folder in sorted(os.listdir(objects), key=lambda name: name != "pack"):
             if folder == "pack":
-                found += [f"pack/{name}" for name in os.listdir(objects / folder) if name.endswith((".pack", ".idx"))]
+                found += [
+                    f"pack/{name}"
+                    for name in os.listdir(objects / folder)
+                    if name.endswith((".pack", ".idx"))
+                ]
             elif len(folder) == 2:
                 found += [f"{folder}/{name}" for name in os.listdir(objects / folder)]
     return found

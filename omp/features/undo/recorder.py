@@ -127,7 +127,7 @@ class Recorder:
         host = self._host
         root = host.project.root
         granted = [path for kind, path in grants.load(host.project) if kind == "write"]
-        others = [*host.options.added_folders, *host.settings[SANDBOX_WRITE], *granted]
+        others: list[Path | str] = [*host.options.added_folders, *host.settings[SANDBOX_WRITE], *granted]
         places = [root]
         for place in sorted({paths.resolve(other, root) for other in others}):
             if not any(map(place.is_relative_to, places)):
@@ -188,7 +188,9 @@ class Recorder:
         if not recording.covers(names):
             await self.in_thread(partial(recording.cover_files, names))
 
-    async def _catch_up(self, recording: Recording, *, whole: bool = False, unless_fresh: bool = False) -> None:
+    async def _catch_up(
+        self, recording: Recording, *, whole: bool = False, unless_fresh: bool = False
+    ) -> None:
         activity = recording.activity
         ended = [key for key, call in activity.calls.items() if call.ended]
         if unless_fresh and not ended and time.monotonic() - self._caught_up < FRESH_SECONDS:

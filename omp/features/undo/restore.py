@@ -137,7 +137,9 @@ class Restoration:
 
     def _move_back_uncopied(self) -> None:
         """A file that was too large to copy may merely have another name now."""
-        surplus = {now.blob: each for each in self.changes if each.before is None and (now := self._now(each))}
+        surplus = {
+            now.blob: each for each in self.changes if each.before is None and (now := self._now(each))
+        }
         for change in self.changes:
             old = change.before
             if old and old.blob and not old.has_content and old.blob in surplus and not self._now(change):

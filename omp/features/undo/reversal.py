@@ -76,7 +76,9 @@ class Reversal:
         host.inform(f"{headline}; {outcome}.{ending}")
         if kept := self.labels(work.kept.names):
             place = paths.display(work.kept.folder)
-            host.inform(f"What that removed or overwrote is kept for {KEPT_DAYS} days in {place}: {names(kept)}.")
+            host.inform(
+                f"What that removed or overwrote is kept for {KEPT_DAYS} days in {place}: {names(kept)}."
+            )
         failures = [f"{self._recorder.label(name)} ({why})" for name, why in sorted(work.failures.items())]
         if missing := list(dict.fromkeys([*failures, *self._lost, *lost])):
             host.warn(f"Not restored: {names(missing, '; ')}.")

@@ -142,7 +142,12 @@ class Scanner:
         if listing is None:
             return None
         # A marker that turns up in a folder which was covered does not uncover it.
-        if old is None and folder != self._roots[0] and _is_marked(listing) and not self._holds_tracked(folder, name):
+        if (
+            old is None
+            and folder != self._roots[0]
+            and _is_marked(listing)
+            and not self._holds_tracked(folder, name)
+        ):
             self.rebuilt.add(folder)
             return None
         self._watched.add(label)
@@ -178,8 +183,12 @@ class Scanner:
                     kind = status.st_mode & 0o170000
                     if kind != stat.S_IFREG and kind != stat.S_IFLNK:
                         continue
-                    if (changed := status.st_ctime_ns) < long_ago:  # spelled out, since it is most of the work
-                        stamps[entry.name] = pack(status.st_mode, status.st_size, changed, status.st_ino, status.st_nlink)
+                    if (
+                        changed := status.st_ctime_ns
+                    ) < long_ago:  # spelled out, since it is most of the work
+                        stamps[entry.name] = pack(
+                            status.st_mode, status.st_size, changed, status.st_ino, status.st_nlink
+                        )
                     else:
                         stamps[entry.name] = stamp = stamp_of(status)
                         listing.has_recent |= not is_settled(stamp)

@@ -73,7 +73,7 @@ class Store:
         storage.link_or_copy(self.manifest, path)
 
     def tidy(self, added_bytes: int) -> None:
-        """Once a day, and when the store may be over its limit. It is put off while another omp is at work."""
+        """Once a day, and when the store may be over its limit. Not while another omp is at work."""
         marker = self.folder / "tidied"
         try:
             due = time.time() - marker.stat().st_mtime > DAY_SECONDS
@@ -97,7 +97,9 @@ class Store:
         """Drop the steps that are old, then the oldest until the rest fit, then what no step needs."""
         sizes = self.blobs.sizes()
         journals = self.journals()
-        needed = _blobs_in(self.manifest) if journals[1:] or sum(sizes.values()) > self.limit_bytes else set(sizes)
+        needed = (
+            _blobs_in(self.manifest) if journals[1:] or sum(sizes.values()) > self.limit_bytes else set(sizes)
+        )
         room = self.limit_bytes * 9 // 10 - sum(sizes.get(blob, 0) for blob in needed)
         changing_steps = 0
         for journal in reversed(journals):

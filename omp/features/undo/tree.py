@@ -100,7 +100,11 @@ class Tree:
 
     def _compare(self) -> list[Change]:
         known = self._listings
-        self._listings = now = self.scanner.walk(known)
+        try:
+            self._listings = now = self.scanner.walk(known)
+        except OmpError:
+            self.scanner.distrust()  # what it has listed so far is not kept
+            raise
         fresh = {folder: listing for folder, listing in now.items() if listing is not known.get(folder)}
         folders = [*fresh, *(known.keys() - now.keys())]
         for folder in folders:
@@ -176,7 +180,9 @@ class Tree:
 
     def _count(self, listing: Listing, sign: int) -> None:
         if listing.blobs:
-            sizes = [_size(listing.stamps[n]) for n, blob in listing.blobs.items() if not blob.startswith(NO_COPY)]
+            sizes = [
+                _size(listing.stamps[n]) for n, blob in listing.blobs.items() if not blob.startswith(NO_COPY)
+            ]
             self._copier.count(sign * sum(sizes), sign * len(sizes))
 
     def _gaps_to_retry(self) -> list[bytes]:
@@ -216,7 +222,9 @@ def _is_much(wanted: Wanted) -> bool:
     return len(wanted) > FEW_FILES or sum(_size(each.stamps[name]) for _, each, name in wanted) > FEW_BYTES
 
 
-def _versions(folder: bytes, listing: Listing | None, other: Listing | None) -> Iterator[tuple[bytes, Version]]:
+def _versions(
+    folder: bytes, listing: Listing | None, other: Listing | None
+) -> Iterator[tuple[bytes, Version]]:
     """The folder itself, and those of its files that may be different in the other listing."""
     if listing is None:
         return
