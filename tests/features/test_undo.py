@@ -1,11 +1,10 @@
 import os
-import shutil
 import stat
 
 import pytest
 
 from tests.support.scripted_model import call, say
-from tests.support.terminal import CTRL_C, ENTER
+from tests.support.terminal import ENTER
 from tests.support.undo import YOLO, bash, kept, pausing, slash, tree, work, write
 from tests.support.user import eventually
 
@@ -130,7 +129,7 @@ def test_later_changes_are_asked_about_and_are_never_lost(user, key):
     terminal.enter(key)
     terminal.wait_idle("/redo returns")
     assert mine.exists() == (key == "k") and not (user.project / "b.txt").exists()
-    terminal.enter("/redo")
+    terminal.enter("\x15/redo")
     terminal.wait_idle("Redid")
     assert mine.read_text() == "mine" and (user.project / "b.txt").read_text() == "agent"
 
@@ -265,7 +264,9 @@ def test_diff_sums_up_by_file_and_shows_renames_but_no_secret(user):
     user.write("old.py", "".join(f"line {number}\n" for number in range(20)))
     user.write("same.py", "unchanged\n")
     user.write(".env", "WORD=short\nTOKEN=hunter2hunter2hunter2\n")
-    moves = "mv same.py moved.py; mv old.py new.py; echo more >> new.py; echo B=c >> .env; tail -2 .env > leak"
+    moves = (
+        "mv same.py moved.py; mv old.py new.py; echo more >> new.py; echo B=c >> .env; tail -2 .env > leak"
+    )
     work(user, bash(f"sed -i.bak s/two/2/ a.txt; rm a.txt.bak; printf '\\0' > b.bin; {moves}"))
     user.write("mine.txt", "mine")
     work(user, write("c.txt", "key sk-" + "a1" * 20))

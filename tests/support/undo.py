@@ -72,7 +72,17 @@ def commit_all(user, cwd=None):
 def plant(user, dice, *, crowded):
     """A random project. A `crowded` one is large enough for borrowing from git, and for the watcher."""
     folders = ["", "src/", "src/deep/er/", "data/", "out/", "with space/", "libs/inner/"]
-    names = ["a.py", "b.txt", "dev.db", "run.log", "-dash", "new\nline", os.fsdecode(b"caf\xe9"), ".env", "c.csv"]
+    names = [
+        "a.py",
+        "b.txt",
+        "dev.db",
+        "run.log",
+        "-dash",
+        "new\nline",
+        os.fsdecode(b"caf\xe9"),
+        ".env",
+        "c.csv",
+    ]
     contents = [b"", b"same\n", b"crlf\r\nmixed\n", b"$Id: x $\n"]
 
     def scatter(number, among):

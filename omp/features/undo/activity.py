@@ -80,7 +80,7 @@ class Activity:
         evidence = MENTIONED if any(base in call.command for call in calls) else 0
         moment = changed_at(change.name)
         # Bringing a file back overwrites nothing, and a file in a moved folder keeps its time.
-        if change.after is None or change.is_folder or moment < since - CLOCK_SLACK:
+        if change.after is None or change.is_folder or moment < max(since - CLOCK_SLACK, self.earliest_start):
             return Author.AGENT, evidence
         if any(call.opaque and call.is_at_edge(moment) for call in calls):
             return Author.AGENT, evidence
