@@ -1,14 +1,18 @@
 """The `edit` and `write` tools."""
 
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from omp.agent.permissions import Access
 from omp.agent.tool import Arguments, Output, Tool, ToolContext, doc
 from omp.base import storage
 from omp.base.errors import OmpError
-from omp.features.files.workspace import MAX_EDIT_BYTES, Workspace, stamp_of
+from omp.base.text import clean
+from omp.features.files.session_files import PATH_ALIASES, SessionFiles
 from omp.llm.messages import View
+
+if TYPE_CHECKING:
+    from omp.features.files.revision import Revision
 
 
 class PathArguments(Arguments, frozen=True):
@@ -36,12 +40,14 @@ A = TypeVar("A", bound=PathArguments)
 
 
 class Change(Tool[A]):
-    """What the tools that change one file do, given the new bytes."""
+    """What the tools that change one file do, given the new text. Old and new text are UTF-8."""
 
     tier = "write"
+    aliases = PATH_ALIASES
+    replaces_all = False
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, files: SessionFiles) -> None:
+        self._files = files
 
     def new_bytes(self, old: bytes | None, arguments: A) -> bytes:
         raise NotImplementedError
@@ -51,66 +57,66 @@ class Change(Tool[A]):
         return ""
 
     def subject(self, arguments: A) -> str:
-        return self._workspace.shown(arguments.path)
+        return self._files.shown(arguments.path)
 
     def access(self, arguments: A) -> Access:
-        return Access("write", writes=(self._workspace.resolve(arguments.path),))
+        return Access("write", writes=(self._files.resolve(arguments.path),))
 
     def preview(self, arguments: A) -> View | None:
-        from omp.workspace.editing import diffs
-
         try:
-            old, new = self._plan(self._workspace.resolve(arguments.path), arguments)
+            planned = self._plan(arguments)
         except (OmpError, OSError):
             return None  # the reason may quote a file that the model is not yet allowed to see
-        return View(body=diffs.unified(old or b"", new), style="diff")
+        return View(body=planned.diff, style="diff")
 
     async def run(self, arguments: A, context: ToolContext) -> Output:
-        from omp.features.files import syntax
-        from omp.workspace.editing import changeset, diffs
+        from omp.features.files import revision
+        from omp.workspace.editing import diffs
 
-        workspace = self._workspace
-        path = workspace.resolve(arguments.path)
-        if await workspace.unsaved(path) is not None:
-            raise changeset.unsaved_error(workspace.name(path))
-        found, new = self._plan(path, arguments)
-        old = found or b""
-        if new != found:
-            _make_folders(path, workspace)
-            storage.replace_file(path, new)
-            workspace.note_replaced(path, old)
-        diff = diffs.unified(old, new)
-        broken = syntax.feedback(path, old, new)
-        summary = f"{'Created' if found is None else 'Changed'} {workspace.name(path)} ({diffs.tally(diff)})."
+        files = self._files
+        path = files.resolve(arguments.path)
+        await revision.refuse_unsaved(files, path)
+        planned = self._plan(arguments)
+        if planned.before is None or planned.new != planned.old:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            storage.replace_file(path, planned.data)
+        revision.note_made(files, planned)
+        diff = planned.diff
+        broken = planned.syntax_error()
+        rows = [
+            planned.summary(files.name(path), diff),
+            broken,
+            self.aftermath(path, planned.old, planned.new),
+        ]
         return Output(
-            "\n".join(filter(None, (summary, broken, self.aftermath(path, old, new)))),
+            "\n".join(filter(None, rows)),
             diffs.tally(diff) + (", syntax error" if broken else ""),
-            details=workspace.remember(path, stamp_of(new)),
+            details={"path": clean(str(path))},
             diff=diffs.clip(diff),
         )
 
-    def _plan(self, path: Path, arguments: A) -> tuple[bytes | None, bytes]:
-        from omp.features.files.guards import refuse_damage
+    def _plan(self, arguments: A) -> "Revision":
+        from omp.features.files.revision import plan
 
-        old = storage.read_bytes(path, MAX_EDIT_BYTES) if path.exists() else None
-        if old is not None:
-            self._workspace.require_unchanged(path, old)
-        new = self.new_bytes(old, arguments)
-        refuse_damage(path, old or b"", new)
-        return old, new
+        path = self._files.resolve(arguments.path)
+        return plan(
+            self._files, path, lambda old: self.new_bytes(old, arguments), replaces_all=self.replaces_all
+        )
 
 
 class Write(Change[WriteArguments]):
     name = "write"
-    description = "Create a file, or replace all of one. To change part of a file, use edit."
+    description = (
+        "Create a file, or replace all of one that you have read. To change part of a file, edit it."
+    )
+    aliases = PATH_ALIASES | dict.fromkeys(("contents", "text", "file_text"), "content")
+    replaces_all = True
 
     def new_bytes(self, old: bytes | None, arguments: WriteArguments) -> bytes:
-        from omp.features.files.lines import require_text
         from omp.features.files.replace import rewritten
 
         if arguments.path.endswith("/"):
             raise OmpError(f"{arguments.path} names a folder. Write a file in it, and it is created.")
-        require_text(old or b"", arguments.path)
         return rewritten(old or b"", arguments.content)
 
 
@@ -120,6 +126,13 @@ class Edit(Change[EditArguments]):
         "Replace old_string, which must match exactly and only once, unless replace_all is set. Include "
         "enough lines to make it unique."
     )
+    aliases = {
+        **PATH_ALIASES,
+        **dict.fromkeys(("old_str", "old_text", "oldText", "old"), "old_string"),
+        **dict.fromkeys(("new_str", "new_text", "newText", "new"), "new_string"),
+        **dict.fromkeys(("all", "allow_multiple"), "replace_all"),
+        **dict.fromkeys(("instruction", "explanation"), ""),
+    }
 
     def new_bytes(self, old: bytes | None, arguments: EditArguments) -> bytes:
         from omp.features.files.guards import editable
@@ -135,12 +148,6 @@ class Edit(Change[EditArguments]):
                 which = f"Nothing was changed. Edit {number} of {len(edits)}: " if len(edits) > 1 else ""
                 raise OmpError(f"{which}{error}") from None
         return document.spliced(found)
-
-
-def _make_folders(path: Path, workspace: Workspace) -> None:
-    if blocker := next(filter(Path.is_file, path.parents), None):
-        raise OmpError(f"{workspace.name(blocker)} is a file, so nothing can be put in it.")
-    path.parent.mkdir(parents=True, exist_ok=True)
 
 
 def _replacements(arguments: EditArguments) -> list[Replacement]:

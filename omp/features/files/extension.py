@@ -1,5 +1,6 @@
 """The tools that read, change and search files, and `@file` mentions."""
 
+import re
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -9,12 +10,15 @@ from msgspec import structs
 from omp.agent.events import Event, Rewound
 from omp.agent.extension import Extension
 from omp.agent.host import Host
-from omp.agent.tool import Tool
+from omp.agent.tool import Output, Tool, ToolUse
 from omp.features.files.edit import Edit, Write
+from omp.features.files.grep import Grep
 from omp.features.files.read import Read
-from omp.features.files.search import Glob, Grep
-from omp.features.files.workspace import Workspace
+from omp.features.files.search import Glob
+from omp.features.files.session_files import SessionFiles
 from omp.llm.messages import UserMessage
+
+PATCHING_MODELS = r"(?<![a-z])(gpt-(4\.1|[5-9])|codex)"
 
 
 class _Structural:
@@ -22,9 +26,9 @@ class _Structural:
 
     deferred = True
 
-    def __init__(self, name: str, workspace: Workspace) -> None:
+    def __init__(self, name: str, files: SessionFiles) -> None:
         self.name = name
-        self._workspace = workspace
+        self._files = files
 
     def __getattr__(self, attribute: str) -> Any:
         return getattr(self._tool, attribute)
@@ -33,36 +37,58 @@ class _Structural:
     def _tool(self) -> Tool[Any]:
         from omp.features.files.structural import AstEdit, AstGrep
 
-        return (AstGrep if self.name == AstGrep.name else AstEdit)(self._workspace)
+        return (AstGrep if self.name == AstGrep.name else AstEdit)(self._files)
 
 
 class FileTools(Extension):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        self._workspace = workspace = Workspace(host)
-        self._read = Read(workspace)
-        self._write = Write(workspace)
-        self._edit = Edit(workspace)
-        self._searches: list[Any] = [Grep(workspace), Glob(workspace)]
-        self._searches += (_Structural(name, workspace) for name in ("ast_grep", "ast_edit"))
+        self._files = files = SessionFiles(host)
+        self._read = Read(files)
+        self._write = Write(files)
+        self._edit = Edit(files)
+        self._searches: list[Any] = [Grep(files), Glob(files)]
+        self._searches += (_Structural(name, files) for name in ("ast_grep", "ast_edit"))
 
     def tools(self) -> Iterable[Tool[Any]]:
-        edit = self._hashline_edit if self._workspace.hashline else self._edit
-        return (self._read, self._write, edit, *self._searches)
+        return (self._read, self._write, self._editor(), *self._searches)
 
     def on_event(self, event: Event) -> None:
         if isinstance(event, Rewound):
-            self._workspace.reload_stamps()
+            self._files.seen.reload()
 
-    async def before_cut(self) -> str:
-        self._workspace.save_stamps()
-        return ""
+    async def after_tool(self, use: ToolUse, output: Output) -> Output:
+        if use.access.command:
+            from omp.features.files.in_passing import note_files_shown
+
+            note_files_shown(
+                self._files.seen, use.access.command, use.access.cwd or self.host.cwd, output.text
+            )
+        return output
+
+    def _editor(self) -> Tool[Any]:
+        if self._files.hashline:
+            return self._hashline_edit
+        options = self.host.options
+        if options.tools is not None and "apply_patch" in options.tools and not options.allows("edit"):
+            return self._apply_patch
+        # Whoever withholds `edit` means its twin too.
+        may_patch = options.allows("apply_patch") and options.allows("edit")
+        if may_patch and re.search(PATCHING_MODELS, self.host.model.id, re.IGNORECASE):
+            return self._apply_patch
+        return self._edit
 
     @cached_property
     def _hashline_edit(self) -> Tool[Any]:
         from omp.features.files.hashline import HashlineEdit
 
-        return HashlineEdit(self._workspace)
+        return HashlineEdit(self._files)
+
+    @cached_property
+    def _apply_patch(self) -> Tool[Any]:
+        from omp.features.files.apply_patch import ApplyPatch
+
+        return ApplyPatch(self._files)
 
 
 class Files(FileTools):
@@ -75,6 +101,4 @@ class Files(FileTools):
             return message
         from omp.features.files.mentions import attachments
 
-        return structs.replace(
-            message, content=(*message.content, *attachments(self._workspace, message.typed))
-        )
+        return structs.replace(message, content=(*message.content, *attachments(self._files, message.typed)))

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from omp.base.errors import OmpError
-from omp.features.files.lines import CUT_MARK, MAX_LINE_CHARS, require_text
+from omp.features.files.lines import CUT_MARK, MAX_LINE_CHARS
 from omp.workspace.editing.changeset import refuse_new_masks
 from omp.workspace.editing.document import Document
 
@@ -11,7 +11,6 @@ from omp.workspace.editing.document import Document
 def editable(data: bytes | None, name: str) -> Document:
     if data is None:
         raise OmpError(f"{name} does not exist. To create it, use write.")
-    require_text(data, name)
     return Document(data)
 
 

@@ -8,7 +8,7 @@ from omp.base.text import count
 from omp.features.files.edit import Change, PathArguments
 from omp.features.files.guards import editable
 from omp.features.files.lines import shortened
-from omp.features.files.workspace import stamp_of, tag_of
+from omp.features.files.seen import stamp_of, tag_of
 from omp.workspace.editing.diffs import CONTEXT_LINES, Alignment
 from omp.workspace.editing.document import Document, Splice
 
@@ -51,26 +51,21 @@ class HashlineEdit(Change[HashlineArguments]):
     def aftermath(self, path: Path, old: bytes, new: bytes) -> str:
         """The new tag and the resulting lines, from which the model can go on without reading again."""
         lines = Document(new).lines
-        rows = [f"[{self._workspace.name(path)}#{tag_of(stamp_of(new))}]"]
+        rows = [f"[{self._files.name(path)}#{tag_of(stamp_of(new))}]"]
         for hunk in Alignment(Document(old).lines, lines).get_grouped_opcodes(CONTEXT_LINES):
             shown = [
                 f"{index + 1}:{shortened(lines[index], 400)}" for index in range(hunk[0][3], hunk[-1][4])
             ]
             if len(shown) > MAX_ECHOED_LINES:
                 shown[MAX_ECHOED_LINES // 2 : -MAX_ECHOED_LINES // 2] = ["…"]
-            rows += ["…"] * (len(rows) > 1) + shown
+            if len(rows) > 1:
+                rows.append("…")
+            rows += shown
         return "\n".join(rows)
 
 
 def applied(document: Document, edits: list[LineEdit], final_newline: bool | None) -> bytes:
-    """While lines are put in, the last one has an end like all others."""
-    open_ended = bool(document.text) and not document.text.endswith("\n")
-    if open_ended:
-        document = Document(document.spliced([(len(document.text), len(document.text), "\n")]))
-    result = document.spliced(_splice(document, edit) for edit in edits)
-    if not open_ended if final_newline is None else final_newline:
-        return result
-    return result.removesuffix(b"\n").removesuffix(b"\r")
+    return document.with_lines(lambda closed: (_splice(closed, edit) for edit in edits), final_newline)
 
 
 def _splice(document: Document, edit: LineEdit) -> Splice:

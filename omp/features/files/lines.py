@@ -1,6 +1,5 @@
 """Reading some lines of a file, in memory that does not depend on its size."""
 
-import codecs
 import os
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -14,8 +13,6 @@ BLOCK_BYTES = 1 << 16
 
 
 def require_text(data: bytes, name: str) -> None:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise OmpError(f"{name} is UTF-16 text. Convert it first, as with `iconv -f UTF-16 -t UTF-8`.")
     if b"\0" in data[:8192]:
         raise OmpError(f"{name} is a binary file.")
 
@@ -44,6 +41,18 @@ def numbered(file: BinaryIO, first: int, limit: int, budget: int, separator: str
             return rows, True
         rows.append(row)
     return rows, False
+
+
+def count_lines(file: BinaryIO) -> int:
+    """From the present position, which it keeps."""
+    start = file.tell()
+    lines = 0
+    last = b"\n"
+    while block := file.read(16 * BLOCK_BYTES):
+        lines += block.count(b"\n")
+        last = block[-1:]
+    file.seek(start)
+    return lines if last == b"\n" else lines + 1
 
 
 def _skip_lines(file: BinaryIO, lines: int) -> None:

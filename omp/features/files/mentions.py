@@ -10,7 +10,7 @@ from omp.base import paths
 from omp.base.errors import OmpError
 from omp.base.reporting import explain
 from omp.features.files.reading import Reading
-from omp.features.files.workspace import Workspace
+from omp.features.files.session_files import SessionFiles
 from omp.llm.messages import Image, Text
 
 MENTION = r'(?<![^\s(\[])@(?:"([^"\n\0]{1,1000})"|((?:\\ |[^\s\0]){1,1000}))'
@@ -18,34 +18,33 @@ MAX_FILES = 50
 MAX_IMAGES = 10
 
 
-def attachments(workspace: Workspace, typed: str) -> Iterator[Text | Image]:
-    host = workspace.host
+def attachments(files: SessionFiles, typed: str) -> Iterator[Text | Image]:
+    host = files.host
     room = 4 * result_budget(host)
     images = 0
-    for number, (name, first, last) in enumerate(dict.fromkeys(_mentions(workspace, typed))):
+    for number, (name, first, last) in enumerate(dict.fromkeys(_mentions(files, typed))):
         if number == MAX_FILES or room < 0 or images == MAX_IMAGES:
             host.warn(
                 f"@{name} and later mentions are not attached: the prompt is full. The model can read them."
             )
             return
-        path = workspace.resolve(name)
+        path = files.resolve(name)
         try:
-            _refuse_disguise(workspace, name, path)
-            output = Reading(workspace, path, first, max(1, last - first + 1) if first else 0).output()
+            _refuse_disguise(files, name, path)
+            reading = Reading(files, path, first, max(1, last - first + 1) if first else 0)
+            output = reading.output()
         except (OmpError, OSError) as error:
             host.warn(f"@{name} is not attached: {explain(error)}")
             continue
-        if output.details:
-            workspace.remember(path, output.details["stamp"])
-            workspace.save_stamps(output.details["path"])
+        reading.note_seen()
         text = fit(output.text, host)
-        room = room - len(text)
-        images = images + len(output.images)
+        room -= len(text)
+        images += len(output.images)
         yield Text(f'<file path="{name}">\n{text}\n</file>')
         yield from output.images
 
 
-def _mentions(workspace: Workspace, typed: str) -> Iterator[tuple[str, int, int]]:
+def _mentions(files: SessionFiles, typed: str) -> Iterator[tuple[str, int, int]]:
     """Those that name something which exists, each with its first and last line or with zeros."""
     for quoted, bare in dict.fromkeys(re.findall(MENTION, typed)):
         bare = bare.replace("\\ ", " ")
@@ -54,16 +53,16 @@ def _mentions(workspace: Workspace, typed: str) -> Iterator[tuple[str, int, int]
         if ranged := re.fullmatch(r"(.+):(\d{1,12})(?:-(\d{1,12}))?", trimmed):
             spellings.append((ranged[1], int(ranged[2]), int(ranged[3] or ranged[2])))
         existing = (
-            each for each in spellings if each[0].strip("./") and os.path.exists(workspace.resolve(each[0]))
+            each for each in spellings if each[0].strip("./") and os.path.exists(files.resolve(each[0]))
         )
         if found := next(existing, None):
             yield found
 
 
-def _refuse_disguise(workspace: Workspace, name: str, path: Path) -> None:
+def _refuse_disguise(files: SessionFiles, name: str, path: Path) -> None:
     """Naming a file approves reading it, but a repository's link may lead where the user does not expect."""
-    project = workspace.host.project
-    spelled = Path(os.path.abspath(workspace.resolve(".") / os.path.expanduser(name)))
+    project = files.host.project
+    spelled = Path(os.path.abspath(files.resolve(".") / os.path.expanduser(name)))
     linked = path != spelled and spelled.is_relative_to(project.root)
     if linked and (not project.contains(path) or paths.is_secret(path)):
         raise OmpError(f"it is a link to {path}.")

@@ -14,20 +14,20 @@ from omp.features.files import languages, syntax
 from omp.features.files.guards import refuse_damage
 from omp.features.files.lines import shortened
 from omp.features.files.search import MAX_LINE_CHARS
-from omp.features.files.workspace import Workspace
+from omp.features.files.session_files import SessionFiles
 from omp.workspace.editing.changeset import ChangeSet
 from omp.workspace.editing.document import Document, Splice
-from omp.workspace.search import files
+from omp.workspace.search.files import list_files
 
 VARIABLE = r"(\$\$\$|\$)([A-Z_][A-Z0-9_]*)"
 
 
 class Scan:
-    def __init__(self, workspace: Workspace, pattern: str, path: str, glob: str) -> None:
-        self._workspace = workspace
+    def __init__(self, files: SessionFiles, pattern: str, path: str, glob: str) -> None:
+        self._files = files
         self._pattern = pattern
         self._glob = glob
-        self._target = workspace.searchable(path)
+        self._target = files.searchable(path)
         self._complaints: dict[str, str] = {}
         """By language: why the pattern is not valid in it, or nothing."""
         self._skipped: list[str] = []
@@ -36,15 +36,15 @@ class Scan:
     def caveat(self) -> str:
         if not self._skipped:
             return ""
-        files = count(len(self._skipped), "file")
-        return f"\n[Skipped {files}, too large or unreadable, such as {self._skipped[0]}]"
+        skipped = count(len(self._skipped), "file")
+        return f"\n[Skipped {skipped}, too large or unreadable, such as {self._skipped[0]}]"
 
     async def rows(self, limit: int) -> list[str]:
         rows: list[str] = []
         async for path, _, _, nodes in self._matches():
             for node in nodes[: limit - len(rows)]:
                 text = shortened(" ".join(node.text().split()), MAX_LINE_CHARS)
-                rows.append(f"{self._workspace.name(path)}:{node.range().start.line + 1}:{text}")
+                rows.append(f"{self._files.name(path)}:{node.range().start.line + 1}:{text}")
             if len(rows) == limit:
                 break
         return rows
@@ -54,7 +54,7 @@ class Scan:
         for match in re.finditer(VARIABLE, template):
             if match[0] not in captured:
                 raise OmpError(f"The rewrite uses {match[0]}, which the pattern does not capture.")
-        changes = ChangeSet(self._workspace.host.cwd)
+        changes = ChangeSet(self._files.host.cwd)
         async for path, old, document, nodes in self._matches():
             new = document.spliced(_Rewriter(document.text, nodes, template).splices(0, len(document.text)))
             refuse_damage(path, old, new)
@@ -79,12 +79,10 @@ class Scan:
 
     async def _sources(self) -> list[Path]:
         target = self._target
-        glob = self._workspace.glob_in(target, self._glob)
-        names = sorted(await files.list_files(target, glob)) if target.is_dir() else [""]
+        glob = self._files.glob_in(target, self._glob)
+        names = sorted(await list_files(target, glob)) if target.is_dir() else [""]
         found = (target / name for name in names)
-        return [
-            path for path in found if languages.of(path) and not self._workspace.is_off_limits(path, target)
-        ]
+        return [path for path in found if languages.of(path) and not self._files.is_off_limits(path, target)]
 
     def _content(self, path: Path) -> bytes | None:
         try:
@@ -92,7 +90,7 @@ class Scan:
                 return path.read_bytes()
         except OSError:
             pass
-        self._skipped.append(self._workspace.name(path))
+        self._skipped.append(self._files.name(path))
         return None
 
     def _complaint(self, language: str) -> str:

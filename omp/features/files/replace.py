@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from omp.base import secrets
 from omp.base.errors import OmpError
 from omp.features.files.lines import shortened
+from omp.features.files.lookalikes import hidden_difference
 from omp.workspace.editing.document import Document, Splice
 
 
@@ -19,7 +20,7 @@ def splices(document: Document, old: str, new: str, *, replace_all: bool = False
         raise OmpError("old_string and new_string are the same.")
     start = text.find(old)
     if start < 0:
-        raise OmpError(f"old_string is not in the file. {_advice(document, old)}")
+        raise OmpError(f"old_string is not in the file. {advice(document, old)}")
     if not replace_all and (second := text.find(old, start + 1)) >= 0:
         lines = f"{document.line_at(start)} and {document.line_at(second)}"
         raise OmpError(
@@ -39,14 +40,16 @@ def rewritten(data: bytes, content: str) -> bytes:
     return bom + content.encode().removeprefix(bom) if data.startswith(bom) else content.encode()
 
 
-def _advice(document: Document, old: str) -> str:
+def advice(document: Document, old: str) -> str:
+    """Why a quoted text may not have been found."""
     if secrets.MASK in old:
         return f"{secrets.MASK} hides a key from you. Quote only text before or after it."
     if "\ufffd" in old and document.legible != document.text:
         return "\ufffd stands for bytes that are not UTF-8. Quote only text before or after it."
     if re.match(r"\d+\t", old):
         return "Leave out the line numbers that read shows."
-    return _nearest(document.lines, old) or "Read the file again."
+    hints = [hidden_difference(document.lines, old), _nearest(document.lines, old)]
+    return " ".join(filter(None, hints)) or "Read the file again."
 
 
 def _nearest(lines: list[str], old: str) -> str:

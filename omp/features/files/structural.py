@@ -8,8 +8,8 @@ from omp.agent.permissions import Access
 from omp.agent.previews import Previews
 from omp.agent.tool import Output, ToolContext, doc
 from omp.features.files.patterns import Scan, syntax_warnings
-from omp.features.files.search import MAX_RESULTS, Search, SearchArguments, matches_output
-from omp.features.files.workspace import Workspace
+from omp.features.files.search import MAX_RESULTS, Search, SearchArguments, listing
+from omp.features.files.session_files import SessionFiles
 from omp.llm.messages import View
 
 
@@ -31,8 +31,9 @@ class AstGrep(Search[PatternArguments]):
     )
 
     async def run(self, arguments: PatternArguments, context: ToolContext) -> Output:
-        scan = Scan(self._workspace, arguments.pattern, arguments.path, arguments.glob)
-        output = matches_output(await scan.rows(MAX_RESULTS + 1))
+        scan = Scan(self._files, arguments.pattern, arguments.path, arguments.glob)
+        rows = await scan.rows(MAX_RESULTS + 1)
+        output = listing(rows[:MAX_RESULTS], len(rows), MAX_RESULTS, "match", "matches")
         return replace(output, text=output.text + scan.caveat)
 
 
@@ -45,9 +46,9 @@ class AstEdit(Search[RewriteArguments]):
     )
     tier = "write"  # at most: see `access`
 
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__(workspace)
-        self._previews = Previews(workspace.host.frontend)
+    def __init__(self, files: SessionFiles) -> None:
+        super().__init__(files)
+        self._previews = Previews(files.host.frontend)
 
     def access(self, arguments: RewriteArguments) -> Access:
         return self._previews.access(arguments) or super().access(arguments)
@@ -61,7 +62,7 @@ class AstEdit(Search[RewriteArguments]):
     async def run(self, arguments: RewriteArguments, context: ToolContext) -> Output:
         if applied := await self._previews.apply(arguments):
             return applied
-        scan = Scan(self._workspace, arguments.pattern, arguments.path, arguments.glob)
+        scan = Scan(self._files, arguments.pattern, arguments.path, arguments.glob)
         changes = await scan.rewritten(arguments.rewrite)
         if not changes.files:
             return Output(f"Nothing to change.{scan.caveat}", "no matches")

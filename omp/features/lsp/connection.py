@@ -1,6 +1,7 @@
 """JSON-RPC with a child process, in the frames of the Language Server Protocol."""
 
 import asyncio
+import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -38,8 +39,9 @@ class Connection:
         """Why the server is gone."""
         return self._caller.ended
 
-    async def open(self, argv: list[str], cwd: Path) -> None:
-        self._child = await Child.start(argv, cwd, self._on_stdout, self._on_stderr)
+    async def open(self, argv: list[str], cwd: Path, variables: dict[str, str]) -> None:
+        env = os.environ | variables
+        self._child = await Child.start(argv, cwd, self._on_stdout, self._on_stderr, env=env)
         self._child.life.add_done_callback(self._on_exit)
 
     def notify(self, method: str, params: Any = None) -> None:

@@ -53,7 +53,7 @@ class LanguageServers(Extension):
             await self.close()
 
     async def before_tool(self, use: ToolUse) -> ToolUse:
-        if self._allowed and use.tool.tier == "write":
+        if self._allowed and use.tool.tier == "write" and use.tool.name != "lsp":
             self._loaded().feedback.note_before(use.access.writes)
         return use
 

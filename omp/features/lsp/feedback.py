@@ -19,39 +19,46 @@ if TYPE_CHECKING:
     from omp.features.lsp.source import Source
 
 MAX_SHOWN = 10
+MAX_FILES = 10  # of one call; a larger change is a job for the compiler
 UNCHECKED = "[The language server has not checked this yet; ask the lsp tool for diagnostics later]"
 
 
 class Feedback:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
-        self._before: Source | None = None
+        self._before: list[Source] = []
 
     def note_before(self, writes: tuple[Path, ...]) -> None:
         """The server learns of the old text only after the edit, so that it cannot hold the edit up."""
-        self._before = None
-        if len(writes) == 1 and self._pool.candidates(writes[0]) and self._pool.is_open_to_servers(writes[0]):
+        pool = self._pool
+        self._before = []
+        served = [path for path in writes if pool.may_serve(path) and pool.is_open_to_servers(path)]
+        if 0 < len(served) <= MAX_FILES:
             from omp.features.lsp.source import Source
 
-            with suppress(OmpError, OSError):
-                self._before = Source.read(writes[0]) if writes[0].exists() else Source(writes[0], b"")
+            for path in served:
+                with suppress(OmpError, OSError):
+                    self._before.append(Source.read(path) if path.exists() else Source(path, b""))
 
     async def added_to(self, output: Output) -> Output:
-        before = self._before
-        self._before = None
-        if before is None or output.is_error or output.touched.changed != (before.path,):
+        sources = [
+            each for each in self._before if each.path in output.touched.changed and each.path.exists()
+        ]
+        self._before = []
+        if output.is_error:
             return output
-        if (server := self._pool.running(before.path)) is None:
-            self._pool.background(self._warm_up(before.path))
-            return output
-        found = None if server.in_use else await self._in_time(server, before)
-        if found is None:
-            return replace(output, text=f"{output.text}\n{UNCHECKED}")
-        if not found:
-            return output
-        problems = count(len(found), "new problem")
-        text = "\n".join([output.text, f"{server.name} reports {problems}:", *found[:MAX_SHOWN]])
-        return replace(output, text=text, outcome=f"{output.outcome}, {problems}")
+        unchecked = False
+        for before in sources:
+            server = self._pool.running(before.path)
+            if server is None:
+                self._pool.background(self._warm_up(before.path))
+            found = await self._in_time(server, before) if server and not server.in_use else None
+            unchecked |= found is None
+            if server and found:
+                problems = count(len(found), "new problem")
+                text = "\n".join([output.text, f"{server.name} reports {problems}:", *found[:MAX_SHOWN]])
+                output = replace(output, text=text, outcome=f"{output.outcome}, {problems}")
+        return replace(output, text=f"{output.text}\n{UNCHECKED}") if unchecked else output
 
     async def _warm_up(self, path: Path) -> None:
         """Nobody has asked for the server, so a failure shows only in /lsp and to the lsp tool."""

@@ -6,6 +6,8 @@ from collections.abc import Coroutine
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from omp.agent.host import Host
 from omp.base import paths
 from omp.base.errors import OmpError
@@ -13,6 +15,7 @@ from omp.base.reporting import explain
 from omp.base.text import columns, one_line
 from omp.features.lsp import catalog
 from omp.features.lsp.settings import LSP_SERVERS, LanguageServer
+from omp.workspace import trust
 
 if TYPE_CHECKING:
     from omp.features.lsp.server import Server
@@ -48,6 +51,9 @@ class Pool:
     def candidates(self, path: Path) -> list[str]:
         extension = catalog.extension_of(path)
         return [name for name, server in self.installed.items() if extension in server.extensions]
+
+    def may_serve(self, path: Path) -> bool:
+        return any(name not in self._failures for name in self.candidates(path))
 
     def running(self, path: Path) -> "Server | None":
         started = (self._servers[name] for name in self.candidates(path) if name in self._servers)
@@ -88,7 +94,9 @@ class Pool:
     def _state(self, name: str) -> str:
         server = self._servers.get(name)
         problem = self._failures.get(name) or (server and server.connection.ended)
-        return one_line(problem, 200) if problem else "running" if server else "starts when needed"
+        if problem:
+            return one_line(problem, 200)
+        return "running" if server else "starts when needed"
 
     def _is_there(self, name: str, server: LanguageServer, users_own: bool) -> bool:
         try:
@@ -105,6 +113,7 @@ class Pool:
         return [str(self.host.project.root / program) if "/" in program else program, *arguments]
 
     async def _start(self, name: str) -> None:
+        from omp.features.lsp import environments
         from omp.features.lsp.server import Server
 
         if dead := self._servers.pop(name, None):
@@ -113,12 +122,27 @@ class Pool:
                 self._failures[name] = dead.connection.ended
                 return
         self._starts[name] = self._starts.get(name, 0) + 1
-        server = Server(name, self.installed[name], self.host.project.root)
+        server = None
         try:
-            await server.start(self._command(name, self.installed[name]))
+            command = self._approved_command(name)
+            options = self.installed[name]
+            setup = environments.setup_for(command[0], self.host.project.root, self.host.cwd)
+            settings = environments.merged(setup.settings, options.settings)
+            server = Server(name, replace(options, settings=settings), self.host.project.root)
+            await server.start(command, setup.variables)
             self._servers[name] = server
         except (OmpError, OSError) as error:
             self._failures[name] = explain(error)
         finally:
-            if self._servers.get(name) is not server:
+            if server and self._servers.get(name) is not server:
                 await server.connection.close()
+
+    def _approved_command(self, name: str) -> list[str]:
+        """No server starts from a file that the model wrote."""
+        root = self.host.project.root
+        command = self._command(name, self.installed[name])
+        try:
+            trust.check_start(self.host.settings.project, command, root, copy=root)
+        except OmpError as error:
+            raise OmpError(f"{name} {error}") from None
+        return command

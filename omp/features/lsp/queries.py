@@ -92,7 +92,7 @@ class Query:
             return len(names) < MAX_MENTIONING_FILES
 
         root = self.server.root
-        await files.search(rf"(^|\W){self.word}(\W|$)", root, collect, glob=self.server.glob)
+        await files.search(files.Query(rf"(^|\W){self.word}(\W|$)", self.server.glob), root, collect)
         found = list(filter(self.pool.is_open_to_servers, (root / name for name in sorted(names))))
         for path in found:
             with suppress(OmpError, OSError):

@@ -69,8 +69,8 @@ class Server:
     def in_use(self) -> bool:
         return self._lock.locked()
 
-    async def start(self, argv: list[str]) -> None:
-        await self.connection.open(argv, self.root)
+    async def start(self, argv: list[str], variables: dict[str, str]) -> None:
+        await self.connection.open(argv, self.root, variables)
         self._on_disk = await self._survey()
         reply = await self.connection.request(
             "initialize",
@@ -184,10 +184,9 @@ class Server:
                 if version == self._versions[path] or not self._numbers_its_reports:
                     self.published[path] = params
             case "$/progress" if isinstance(params["value"], dict):
-                ended = params["value"].get("kind") == "end"
-                (self._working.discard if ended else self._working.add)(params["token"])
+                self._note_work(params["token"], ended=params["value"].get("kind") == "end")
             case "experimental/serverStatus":
-                (self._working.discard if params["quiescent"] else self._working.add)("status")
+                self._note_work("status", ended=params["quiescent"])
             case "workspace/configuration":
                 return [_section(self._options.settings, item.get("section")) for item in params["items"]]
             case "workspace/workspaceFolders":
@@ -195,6 +194,12 @@ class Server:
             case _ if method not in ACKNOWLEDGED:
                 return NotImplemented
         return None
+
+    def _note_work(self, token: object, *, ended: bool) -> None:
+        if ended:
+            self._working.discard(token)
+        else:
+            self._working.add(token)
 
 
 def _stamps(root: Path, names: list[str]) -> dict[str, tuple[int, int]]:

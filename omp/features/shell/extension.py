@@ -9,7 +9,6 @@ from omp.agent.events import ChipsChanged, Event, Progress
 from omp.agent.extension import Extension
 from omp.agent.group import Group
 from omp.agent.host import Host
-from omp.agent.inbox import Timing
 from omp.agent.permissions import Mode
 from omp.agent.session import SHELL_ESCAPE
 from omp.agent.tool import Tool
@@ -114,7 +113,7 @@ class Commands(Extension):
             host.emit(Progress(SHELL_ESCAPE, output))
 
         try:
-            output = (await self._jobs.watch(Launch(command, host.cwd), show, timing=Timing.ASIDE)).text
+            output = (await self._jobs.watch(Launch(command, host.cwd), show, by_user=True)).text
         except asyncio.CancelledError:
             output = f"{output.rstrip()}\n[interrupted]".lstrip()
             raise

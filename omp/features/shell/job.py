@@ -2,8 +2,9 @@
 
 import asyncio
 import time
+from contextlib import ExitStack
 
-from omp.agent.inbox import Item, Timing
+from omp.agent.inbox import Item
 from omp.base import secrets
 from omp.base.errors import OmpError
 from omp.base.text import one_line
@@ -24,10 +25,11 @@ CONTROL_KEYS = ("\x03", END_OF_INPUT, "\x1a", "\x1b", "\x1c")
 class Job:
     task: asyncio.Task[None]
 
-    def __init__(self, launch: Launch, timing: Timing = Timing.STEER) -> None:
+    def __init__(self, launch: Launch, *, by_user: bool = False) -> None:
         self.launch = launch
-        self.timing = timing
-        """When the model hears of its end."""
+        self.by_user = by_user
+        self.held = ExitStack()
+        """What lasts as long as it runs."""
         self.number = 0
         """0 while a call waits for it."""
         self.live: Live | None = None

@@ -48,10 +48,11 @@ class Jobs:
         launch: Launch,
         show: Callable[[str], None],
         patience: float | None = None,
-        timing: Timing = Timing.STEER,
+        *,
+        by_user: bool = False,
     ) -> Output:
         """Run a command with live output. If `patience` or the user's runs out, it goes on as a job."""
-        job = Job(launch, timing)
+        job = Job(launch, by_user=by_user)
         job.live = live = Live(show)
         job.task = self._host.background(self._run(job))
         wait = asyncio.ensure_future(self._runner.elapse(patience) if patience else asyncio.Future())
@@ -175,17 +176,24 @@ class Jobs:
         job.number = self._last_number
         self._jobs[job.number] = job
         self._host.record(CustomEntry(LAST_JOB, job.number))
-        if self._host.read_only and job.timing is Timing.STEER:  # plan mode came on while it ran
+        if job.by_user:
+            return
+        if self._host.read_only:  # plan mode came on while it ran
             self.stop_writers()
+        if not job.launch.read_only:  # what it writes after its call has ended is still the model's work
+            from omp.workspace import authorship
+
+            job.held.enter_context(authorship.writing(self._host.settings.project))
 
     async def _run(self, job: Job) -> None:
         try:
-            failure = await self._runner.run(job.launch, job.add, job.attach)
+            with job.held:
+                failure = await self._runner.run(job.launch, job.add, job.attach)
         except (OmpError, OSError) as error:
             failure = explain(error).rstrip(".")
         job.failed = bool(failure)
         if job.number:
-            await self._announce(job, failure or "finished", job.timing)
+            await self._announce(job, failure or "finished", Timing.ASIDE if job.by_user else Timing.STEER)
         else:
             job.ending = failure or "finished"
 
@@ -227,6 +235,7 @@ class Jobs:
 async def _cancel(job: Job) -> None:
     job.task.cancel()
     await asyncio.wait([job.task])
+    job.held.close()  # it may never have begun
 
 
 def _preview(output: str) -> str:

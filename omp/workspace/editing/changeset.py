@@ -1,6 +1,7 @@
 """Changes to several files that are first previewed, and then made all together or not at all."""
 
-from collections.abc import Awaitable, Callable
+import stat
+from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -10,8 +11,11 @@ from omp.base.reporting import explain
 from omp.base.text import clean, count
 from omp.workspace.editing import diffs
 from omp.workspace.editing.document import Document
+from omp.workspace.editing.encodings import Stored
 
 MAX_FILES = 1000
+Replacement = tuple[bytes | None, bytes | None]
+"""The old and the new content of a file; `None` where there is no file."""
 
 
 def refuse_new_masks(old: bytes, new: bytes) -> None:
@@ -24,7 +28,9 @@ def refuse_new_masks(old: bytes, new: bytes) -> None:
 
 def is_unsaved(buffer: str | None, on_disk: bytes) -> bool:
     """Whether an editor's text differs from the file in more than its BOM and line ends."""
-    return buffer is not None and Document(clean(buffer).encode()).text != Document(on_disk).legible
+    if buffer is None:
+        return False
+    return Document(clean(buffer).encode()).text != Document(Stored.of(on_disk).utf8).legible
 
 
 def unsaved_error(name: str) -> OmpError:
@@ -73,19 +79,40 @@ class ChangeSet:
         for path, (old, _) in self.files.items():
             if path.resolve() != path or not path.is_file() or path.read_bytes() != old:
                 raise OmpError(f"{self.name(path)} has changed since the preview. Preview again.")
-        written: list[Path] = []
-        try:
-            for path, (_, new) in self.files.items():
-                storage.replace_file(path, new)
-                written.append(path)
-        except (OmpError, OSError) as error:
-            stuck = ", ".join(self.name(path) for path in written if not self._restore(path))
-            state = f"These could not be put back: {stuck}." if stuck else "No file was changed."
-            raise OmpError(f"{explain(error).rstrip('.')}. {state}") from None
+        replace_together(self.files, self.name)
 
-    def _restore(self, path: Path) -> bool:
-        try:
-            storage.replace_file(path, self.files[path][0])
-        except (OmpError, OSError):
-            return False
-        return True
+
+def replace_together(
+    changes: Mapping[Path, Replacement], name: Callable[[Path], str], modes: Mapping[Path, int] | None = None
+) -> None:
+    """Make all the changes, or put back what was changed. `modes` are for files that are new."""
+    modes = {path: path.stat().st_mode for path, (_, new) in changes.items() if new is None} | dict(
+        modes or {}
+    )
+    written: list[Path] = []
+    try:
+        # Removals come last, so that a crash in the midst of a move leaves two files and not none.
+        for path in sorted(changes, key=lambda path: changes[path][1] is None):
+            _put(path, changes[path][1], modes.get(path))
+            written.append(path)
+    except (OmpError, OSError) as error:
+        stuck = []
+        for path in written:
+            try:
+                _put(path, changes[path][0], modes.get(path))
+            except (OmpError, OSError):
+                stuck.append(name(path))
+        state = f"These could not be put back: {', '.join(stuck)}." if stuck else "No file was changed."
+        raise OmpError(f"{explain(error).rstrip('.')}. {state}") from None
+
+
+def _put(path: Path, data: bytes | None, mode: int | None) -> None:
+    if data is None:
+        path.unlink()
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if mode is None:
+        storage.replace_file(path, data)
+    else:
+        storage.replace_file(path, data, 0o600)
+        path.chmod(stat.S_IMODE(mode))

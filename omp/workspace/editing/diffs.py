@@ -38,12 +38,21 @@ def unified(old: bytes, new: bytes) -> str:
     after = _lines(new)
     rows = []
     for hunk in Alignment(before, after).get_grouped_opcodes(CONTEXT_LINES):
-        (_, i, _, k, _), (_, _, j, _, m) = hunk[0], hunk[-1]
-        rows.append(f"@@ -{i + (j > i)},{j - i} +{k + (m > k)},{m - k} @@")
+        _, old_start, _, new_start, _ = hunk[0]
+        _, _, old_end, _, new_end = hunk[-1]
+        rows.append(f"@@ -{_range(old_start, old_end)} +{_range(new_start, new_end)} @@")
         for action, i, j, k, m in hunk:
-            rows += (("-", " ")[action == "equal"] + line for line in before[i:j])
-            rows += ("+" + line for line in after[k:m] if action != "equal")
+            if action == "equal":
+                rows += (" " + line for line in before[i:j])
+            else:
+                rows += ("-" + line for line in before[i:j])
+                rows += ("+" + line for line in after[k:m])
     return "\n".join(rows)
+
+
+def _range(start: int, end: int) -> str:
+    """An empty range is named by the line before it."""
+    return f"{start + 1},{end - start}" if end > start else f"{start},0"
 
 
 def _shared_start(one: Iterable[object], other: Iterable[object]) -> int:
@@ -81,8 +90,8 @@ def _shared_runs(
     yield i, k, head
     one = one[head : len(one) - tail]
     other = other[head : len(other) - tail]
-    i = i + head
-    k = k + head
+    i += head
+    k += head
     if 0 < len(one) * len(other) <= MAX_COMPARISONS:
         for a, b, size in SequenceMatcher(None, one, other, autojunk=False).get_matching_blocks():
             yield i + a, k + b, size

@@ -3,7 +3,7 @@
 import codecs
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import accumulate, pairwise
 
@@ -56,6 +56,20 @@ class Document:
             result = _joined(self._stored, self._among_mixed_line_ends(ordered))
         return self._bom + result.encode(errors="surrogateescape")
 
+    def with_lines(
+        self, splices: Callable[["Document"], Iterable[Splice]], final_newline: bool | None = None
+    ) -> bytes:
+        """Like `spliced`, for whole lines: `splices` gets a text whose last line has an end like all others.
+
+        By default, the result has or lacks its final newline as this text does.
+        """
+        open_ended = bool(self.text) and not self.text.endswith("\n")
+        closed = Document(self.spliced([(len(self.text), len(self.text), "\n")])) if open_ended else self
+        result = closed.spliced(splices(closed))
+        if final_newline is None:
+            final_newline = not open_ended
+        return result if final_newline else result.removesuffix(b"\n").removesuffix(b"\r")
+
     def _among_mixed_line_ends(self, splices: list[Splice]) -> Iterator[Splice]:
         """The same changes in the stored text, narrowed so that a line which stays keeps its own end."""
         stored = self._stored
@@ -86,4 +100,7 @@ def _differences(old: str, new: str) -> Iterator[Splice]:
         line_by_line = [(i + n, i + n + 1, line) for n, line in enumerate(after[k:m])]
         for first, last, text in line_by_line if j - i == m - k else [(i, j, "".join(after[k:m]))]:
             kept_end = first < last and before[last - 1].endswith("\n") and text.endswith("\n")
-            yield offsets[first], offsets[last] - kept_end, text[: len(text) - kept_end]
+            if kept_end:
+                yield offsets[first], offsets[last] - 1, text[:-1]
+            else:
+                yield offsets[first], offsets[last], text

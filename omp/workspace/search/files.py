@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -31,6 +32,10 @@ _GIT_GREP = (
     *(*git.GIT, "-c", "grep.fullName=false", "--literal-pathspecs"),
     *("grep", "--null", "--no-color", "--no-recurse-submodules"),
 )
+# What follows a file's name. A line of context has no column.
+_RIPGREP_FIELDS = rb"(?P<line>\d+)(?:-|:(?P<column>\d+):)"
+_GIT_FIELDS = rb"(?P<line>\d+)\0(?:(?P<column>\d+)\0)?"
+_ESCAPE_OR_CLASS = r"\\.|\[(?:\\.|[^\]\\])*\]"
 _REPOSITORY = ("--untracked", "--exclude-standard")
 _EVERYTHING = ("--no-index", "--no-exclude-standard")
 
@@ -42,6 +47,19 @@ class Match(Struct, frozen=True):
     line: str
     offset: int
     """Where the match starts; 0 if that is near the place at which long lines are cut, or past it."""
+    is_context: bool = False
+
+
+class Query(Struct, frozen=True):
+    pattern: str
+    glob: str = ""
+    kind: str = ""
+    """One of ripgrep's types of file, such as `py`."""
+    ignore_case: bool = False
+    multiline: bool = False
+    before: int = 0
+    after: int = 0
+    """Lines of context."""
 
 
 async def list_files(folder: Path, glob: str = "") -> list[str]:
@@ -61,28 +79,56 @@ async def list_files(folder: Path, glob: str = "") -> list[str]:
 
 
 async def search(
-    pattern: str,
-    target: Path,
-    on_match: Callable[[Match], bool],
-    *,
-    glob: str = "",
-    ignore_case: bool = False,
+    query: Query, target: Path, on_match: Callable[[Match], bool], *, ordered: bool = False
 ) -> None:
-    """Report each matching line, until `on_match` returns false."""
-    folder, names = (target, []) if target.is_dir() else (target.parent, [f"./{target.name}"])
-    if executables.find("rg"):
-        argv = [*_RIPGREP, *_RIPGREP_LINES]
-        separator = b":"
-    else:
-        scope = _EVERYTHING if names else await _git_scope(folder)
-        argv = [*_GIT_GREP, *scope, "-I", "--perl-regexp"]
-        separator = b"\0"
-        pattern = f"(*ANYCRLF){pattern}"  # so that `$` matches before CRLF
-    argv += ["--line-number", "--column", *["--ignore-case"] * ignore_case, "-e", pattern, "--", *names]
-    wanted = globs.matcher(glob or "*")
-    enough = asyncio.Event()
+    """Report each matching line and its context, until `on_match` returns false."""
+    options = [
+        "--line-number",
+        "--column",
+        f"--before-context={query.before}",
+        f"--after-context={query.after}",
+    ]
+    layout = _RIPGREP_FIELDS if executables.find("rg") else _GIT_FIELDS
+    if ordered and executables.find("rg"):  # git always sorts
+        options.append("--sort=path")
 
-    stray = bytearray()  # a notice of ripgrep's, or the start of a name that has line breaks
+    def take(name: str, rest: bytes) -> bool:
+        fields = re.match(layout, rest)
+        if fields is None:
+            return True
+        text = rest[fields.end() :]
+        shown = text[:MAX_LINE_BYTES].decode("utf-8-sig", "replace").removesuffix("\r")
+        column = int(fields["column"] or 0)
+        before = text[: column - 1] if 0 < column <= MAX_COLUMN else b""
+        offset = len(before.decode("utf-8-sig", "replace"))
+        return on_match(Match(name, int(fields["line"]), shown, offset, is_context=not column))
+
+    await _grep(query, target, options, take)
+
+
+async def count_matches(query: Query, target: Path, *, up_to_one: bool = False) -> dict[str, int]:
+    """The number of matching lines, for each file that has some."""
+    counts = {}
+
+    def take(name: str, rest: bytes) -> bool:
+        if rest.strip().isdigit():
+            counts[name] = int(rest)
+        return True
+
+    quick = up_to_one and executables.find("rg")
+    await _grep(query, target, ["--count", "--max-count=1"] if quick else ["--count"], take)
+    return counts
+
+
+async def _grep(
+    query: Query, target: Path, options: list[str], on_line: Callable[[str, bytes], bool]
+) -> None:
+    """Pass on each line of the output as a file's name and the rest, until `on_line` returns false."""
+    folder = target if target.is_dir() else target.parent
+    argv = await _command(query, target, options)
+    wanted = globs.matcher(query.glob or "*")
+    enough = asyncio.Event()
+    stray = bytearray()  # a notice, a separator, or the start of a name that has line breaks
 
     def take(lines: bytes) -> None:
         for line in lines.split(b"\n"):
@@ -93,23 +139,43 @@ async def search(
             if stray and os.path.lexists(folder / os.fsdecode(bytes(stray) + path)):
                 path = bytes(stray) + path
             stray.clear()
-            number, _, rest = rest.partition(separator)
-            column, _, text = rest.partition(separator)
             name = os.fsdecode(path).removeprefix("./")
-            if enough.is_set() or not column.isdigit() or not wanted(name):
-                continue
-            shown = text[:MAX_LINE_BYTES].decode("utf-8-sig", "replace").removesuffix("\r")
-            before = text[: int(column) - 1] if int(column) <= MAX_COLUMN else b""
-            if not on_match(Match(name, int(number), shown, len(before.decode("utf-8-sig", "replace")))):
+            if not enough.is_set() and wanted(name) and not on_line(name, rest):
                 enough.set()
                 running.cancel()
 
-    running = asyncio.create_task(_run(argv, glob, folder, _records(b"\n", take)))
+    # Types add up, so beside one that was asked for, the glob is left to `wanted`.
+    running = asyncio.create_task(_run(argv, "" if query.kind else query.glob, folder, _records(b"\n", take)))
     try:
         await running
     except asyncio.CancelledError:
         if not enough.is_set() or (task := asyncio.current_task()) is None or task.cancelling():
             raise
+
+
+async def _command(query: Query, target: Path, options: list[str]) -> list[str]:
+    names = [] if target.is_dir() else [f"./{target.name}"]
+    pattern = query.pattern
+    if executables.find("rg"):
+        argv = [*_RIPGREP, *_RIPGREP_LINES]
+        if query.multiline:
+            argv.append("--multiline")
+            pattern = re.sub(_ESCAPE_OR_CLASS, _with_any_line_end, pattern.replace("\n", "\\n"))
+        if query.kind:
+            argv.append(f"--type={query.kind}")
+    elif query.multiline or query.kind:
+        raise OmpError("A search across lines, or by type, needs ripgrep, which is not installed.")
+    else:
+        scope = _EVERYTHING if names else await _git_scope(target)
+        argv = [*_GIT_GREP, *scope, "-I", "--perl-regexp"]
+        pattern = f"(*ANYCRLF){pattern}"  # so that `$` matches before CRLF
+    if query.ignore_case:
+        argv.append("--ignore-case")
+    return [*argv, *options, "-e", pattern, "--", *names]
+
+
+def _with_any_line_end(part: re.Match[str]) -> str:
+    return r"(?:\r?\n)" if part[0] == r"\n" else part[0]
 
 
 @contextmanager

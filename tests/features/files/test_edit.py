@@ -5,7 +5,7 @@ import pytest
 
 from omp.base.secrets import MASK
 from omp.features.files.lines import CUT_MARK
-from omp.features.files.workspace import stamp_of, tag_of
+from omp.features.files.seen import stamp_of, tag_of
 from tests.support.acp_client import AcpClient
 from tests.support.scripted_model import call, say
 
@@ -25,8 +25,11 @@ def check_edits(user, cases):
     calls = []
     for number, (before, old, new, _) in enumerate(cases):
         name = user.write(f"{number}.txt", before).name
-        calls.append(edit(name, old, new) if old else call("write", path=name, content=new))
-    results = user.use_tools(*calls)
+        calls += [
+            call("read", path=name),
+            edit(name, old, new) if old else call("write", path=name, content=new),
+        ]
+    results = user.use_tools(*calls)[1::2]
     assert [(user.project / f"{n}.txt").read_bytes() for n in range(len(cases))] == [c[3] for c in cases]
     return results
 
@@ -54,6 +57,7 @@ def test_the_bom_is_hidden_and_kept(user):
     results = user.use_tools(
         call("read", path="a"),
         edit("a", "hello", "bye"),
+        call("read", path="b"),
         call("write", path="b", content="new\n"),
         call("write", path="c", content="new\n"),
     )
@@ -62,22 +66,74 @@ def test_the_bom_is_hidden_and_kept(user):
     assert written == [b"\xef\xbb\xbfbye\n", b"\xef\xbb\xbfnew\n", b"new\n"]
 
 
-def test_bytes_that_are_not_utf8_survive(user):
-    latin = b"x=1\n# caf\xe9\n"
-    wide = "x=1\n".encode("utf-16")
+def test_stray_bytes_in_utf8_survive(user):
+    stray = "x=1 größer\n".encode() + b"# caf\xe9\n"
     results = check_edits(
         user,
         [
-            (latin, "1", "2", b"x=2\n# caf\xe9\n"),
-            (latin, "caf\ufffd", "tea", latin),
-            (latin, "1", "'é'", latin),
-            (wide, "1", "22", wide),
-            (wide, None, "x=2\n", wide),
-            (latin, None, "x=2\n# caf\ufffd\n", latin),
+            (stray, "1", "é", stray.replace(b"1", "é".encode())),
+            (stray, "caf\ufffd", "tea", stray),
+            (stray, None, "x=2\n# caf\ufffd\n", stray),
         ],
     )
-    assert "not UTF-8" in results[1] and "only ASCII" in results[2]
-    assert "UTF-16" in results[3] and "UTF-16" in results[4] and "not UTF-8" in results[5]
+    assert "not UTF-8" in results[1] and "not UTF-8" in results[2]
+
+
+def test_a_file_keeps_its_encoding(user):
+    texts = {
+        "cp1252": "x = 1\r\n# Größe der Datei prüfen\r\n",
+        "cp1251": "x = 1\n# Проверить размер файла\n",
+        "shift_jis": "x = 1\n# ファイルの大きさを確かめる\n",
+        "utf-16-le": "\ufeffx = 1\r\n# naïve 😀\r\n",
+        "utf-16-be": "\ufeffx = 1\n# naïve 😀\n",
+        "utf-32-le": "\ufeffx = 1\n# naïve 😀\n",
+    }
+    cases = []
+    for encoding, text in texts.items():
+        word = text.split()[4]
+        cases.append(
+            (
+                text.encode(encoding),
+                f"1\n# {word}",
+                f"{word}\n# 2",
+                text.replace(word, "2").replace("1", word).encode(encoding),
+            )
+        )
+    german = texts["cp1252"].encode("cp1252")
+    cases += [(german, None, "schön\n", b"sch\xf6n\r\n"), (german, "1", "😀", german)]
+    results = check_edits(user, cases)
+    assert "It is still cp1252." in results[0] and "cp1252, which has no 😀" in results[-1]
+    assert user.model.requests[-1].results[2].endswith("размер файла\n[Read as cp1251, which an edit keeps]")
+
+
+def test_a_missed_edit_names_what_cannot_be_seen(user):
+    user.write("a", "one\u00a0two\n\tindented\nzero\u200bwidth\nit\u2019s\ncafe\u0301\nplain text\nend \nx\n")
+    cases = {
+        "one two": "Line 1 has U+00A0 (NO-BREAK SPACE) in column 4",
+        "    indented": "Line 2 has a tab",
+        "zerowidth": "U+200B",
+        "it's": "U+2019",
+        "caf\u00e9": "U+0301",
+        "plain\u00a0text": "Your text has U+00A0",
+        "end\nx": "white space",
+    }
+    results = user.use_tools(*(edit("a", old, "new") for old in cases))
+    assert [
+        expected for expected, result in zip(cases.values(), results, strict=True) if expected not in result
+    ] == []
+
+
+def test_other_agents_spellings_work(user):
+    results = user.use_tools(
+        call("write", file_path="a", contents="1\n2\n3\n4\n"),
+        call("edit", filePath="a", oldString="1", newString="one"),
+        call("edit", path="a", edits='[{"oldText": "2", "newText": "two"}]'),
+        call("read", file_path="a", start_line=2, end_line=2),
+        call("read", target_file="a", view_range=[3, -1]),
+        call("read", path="a", tail=1),
+    )
+    assert (user.project / "a").read_text() == "one\ntwo\n3\n4\n" and "Ignored" not in str(results)
+    assert results[3].startswith("2\ttwo\n[") and results[4:] == ["3\t3\n4\t4", "4\t4"]
 
 
 def test_links_stay_links_and_approval_follows_them(user):

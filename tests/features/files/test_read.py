@@ -32,15 +32,18 @@ def pdf(*pages, password=""):
 def test_ranges(user):
     user.write("a.log", "".join(f"row {number}\r\n" for number in range(1, 30_001)))
     user.write("odd", "a\u2028b\x0cc\nlast")
-    whole, middle, end, past, odd = user.use_tools(
+    whole, middle, end, past, odd, tail, all_of_it = user.use_tools(
         read("a.log"),
         read("a.log", offset=20_000, limit=2),
         read("a.log", offset=30_000),
         read("a.log", offset=30_001),
         read("odd"),
+        read("a.log", offset=-2),
+        read("odd", offset=-9),
     )
-    assert whole.endswith("2000\trow 2000\n[More follows: read on with offset 2001]")
-    assert middle == "20000\trow 20000\n20001\trow 20001\n[More follows: read on with offset 20002]"
+    assert whole.endswith("2000\trow 2000\n[It has 30,000 lines. More follows: read on with offset 2001]")
+    assert middle.startswith("20000\trow 20000\n20001\trow 20001\n[") and middle.endswith("offset 20002]")
+    assert tail == "29999\trow 29999\n30000\trow 30000" and all_of_it == odd
     assert end == "30000\trow 30000" and "fewer than" in past
     assert odd == "1\ta\u2028b\x0cc\n2\tlast"
 
@@ -64,11 +67,11 @@ def test_what_is_not_plain_text(user):
         "(empty file)": read("src/main.py"),
         "Did you mean main.py?": read("src/mian.py"),
         "binary": read("blob"),
-        "UTF-16": read("wide.txt"),
+        "1\thi\n[Read as utf-16-le": read("wide.txt"),
         "y [line cut]\n2\tnext": read("one-line"),
         "not an ordinary file": read("pipe"),
         "does not exist": read("loop"),
-        "negative": read("blob", offset=-1),
+        "negative": read("blob", limit=-1),
         "too long": read("n" * 300),
     }
     for expected, result in zip(cases, user.use_tools(*cases.values()), strict=True):

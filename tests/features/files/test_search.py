@@ -82,7 +82,25 @@ def grep_cases(project):
         ({"pattern": "--files"}, ["No matches."]),
         ({"pattern": "needle", "path": ".env"}, "may hold secrets"),
         ({"pattern": "(open"}, "(open"),
-        ({"pattern": "a\nb"}, "single lines"),
+        ({"pattern": "here", "path": "src/app.py", "context": 3}, ["src/app.py-1-first", rows[3]]),
+        (
+            {"pattern": "first", "include": "*.py", "-A": 1, "-n": True},
+            [
+                "src/app.py:1:first",
+                "src/app.py-2-needle here",
+                "--",
+                f"{names[4]}:1:first",
+                f"{names[4]}-2-needle here",
+            ],
+        ),
+        ({"pattern": "here", "output_mode": "files_with_matches"}, names),
+        ({"pattern": "hidden", "-l": True}, ["No matches."]),
+        (
+            {"pattern": "e|f", "glob": "*.py", "output_mode": "count"},
+            ["src/app.py:2", f"{names[4]}:2", "[4 in all, in 2 files]"],
+        ),
+        ({"pattern": "HERE", "-i": True, "glob": "*.py", "head_limit": 1, "offset": 1}, rows[4:]),
+        ({"pattern": "ne.dle", "literal": True}, ["No matches."]),
     ]
 
 
@@ -114,3 +132,31 @@ def test_omps_own_state_is_not_searched_from_the_home_folder(user):
 
 def test_without_either_program_the_fix_is_named(user):
     assert "ripgrep or git" in user.use_tools(call("glob", pattern="*"), env={"PATH": "/nonexistent"})[0]
+
+
+@pytest.mark.skipif(not shutil.which("rg"), reason="needs ripgrep")
+def test_a_pattern_may_span_lines(user):
+    user.write("a.py", "f(\r\n  1,\r\n)\r\ng()\r\n")
+    user.write("b.txt", "f(\n)\n")
+    spanning, by_line_end, single = user.use_tools(
+        call("grep", pattern=r"f\(.*?\)", multiline=True, type="py"),
+        call("grep", pattern=r"1,\n\)"),
+        call("grep", pattern=r"f\([^\n]*\s*1"),
+    )
+    assert spanning == "a.py:1:f(\na.py:2:  1,\na.py:3:)"
+    assert by_line_end == "a.py:2:  1,\na.py:3:)" and single == "No matches."
+
+
+def test_glob_follows_links_that_stay_in_the_project(searcher):
+    project = searcher.project
+    searcher.write("shared/lib/util.py", "")
+    searcher.write(searcher.root / "far/away.py", "")
+    for name, target in {
+        "src/lib": "../shared/lib",
+        "src/far": "../../far",
+        "shared/lib/up": "../../src",
+        "src/me": ".",
+    }.items():
+        (project / name).symlink_to(target)
+    (found,) = searcher.use_tools(call("glob", pattern="*[plt].py", path="src"))
+    assert found.split("\n") == ["src/app.py", "src/deep/test_app.py", "src/lib/util.py"]

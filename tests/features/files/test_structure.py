@@ -104,7 +104,11 @@ def test_a_rewrite_is_all_or_nothing_and_approved_for_each_file(user):
     narrow = {"pattern": "old($A)", "template": "new($A)", "glob": "./*.py"}
     results = user.use_tools(
         *(preview, apply, rewrite("old($A)", "new($B)"), rewrite("old($A)", "new($A")),
-        *(rewrite(**narrow), call("write", path="a.py", content="old(3)\n"), rewrite(**narrow, apply=True)),
+        *(
+            rewrite(**narrow),
+            call("edit", path="a.py", old_string="1", new_string="3"),
+            rewrite(**narrow, apply=True),
+        ),
         mode="write",
     )
     assert "controls git or omp" in results[1] and "does not capture" in results[2]

@@ -59,6 +59,21 @@ def test_an_edit_reports_only_the_diagnostics_that_it_brought(user):
     assert len(started()) == 1 and not is_running(started()[0])
 
 
+def test_a_first_edit_says_that_it_was_not_checked(user):
+    serve(user, "sound")
+    user.write("a.toy", "one\n")
+    assert "has not checked this yet" in user.use_tools(edit("one", "BAD"))[0]
+
+
+def test_a_patch_reports_for_each_of_its_files(user):
+    serve(user, "sound")
+    user.declare_model(id="gpt-5")
+    user.write("a.toy", "one\n")
+    patch = "*** Begin Patch\n*** Update File: a.toy\n+BAD\n*** Add File: b.toy\n+BAD\n*** End Patch"
+    result = user.use_tools(lsp("diagnostics"), call("apply_patch", input=patch))[1]
+    assert "a.toy:2: error" in result and "b.toy:1: error" in result
+
+
 def test_a_hung_server_holds_up_no_edit_and_is_reaped(user):
     started = serve(user, "sound", wait=0.2)
     path = user.write("a.toy", "one\n")

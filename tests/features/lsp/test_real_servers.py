@@ -86,3 +86,25 @@ def exercise(user, name, project):
 def test_a_real_server(user, name):
     user.env["PATH"] = f"{installed(name)}{os.pathsep}{user.env['PATH']}"
     exercise(user, name, {"typescript": TYPESCRIPT, "tsc": TYPESCRIPT, "clangd": CPP}.get(name, PYTHON))
+
+
+@pytest.mark.parametrize("name", ["pyright", "ty", "pylsp"])
+def test_the_virtual_environment_is_seen_and_none_of_it_runs(user, name):
+    user.env["PATH"] = f"{installed(name)}{os.pathsep}{user.env['PATH']}"
+    user.configure({"lsp": {"servers": {other: {"enabled": False} for other in KNOWN if other != name}}})
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", user.project / "venv"], check=True)
+    (packages,) = user.project.glob("venv/lib/*/site-packages")
+    hook = f"import os; os.mkdir('{user.root / 'ran'}')\n"
+    user.write(packages / "hook.pth", f"{user.project / 'parts'}\n{hook}")
+    user.write(packages / "sitecustomize.py", hook)
+    user.write(packages / "installed.py", "def area(side: int) -> int: return side\n")
+    user.write("parts/editable.py", "SIDE = 2\n")
+    user.write("pyproject.toml", '[tool.pyright]\ntypeCheckingMode = "standard"\n')
+    user.write("main.py", "from editable import SIDE\nfrom installed import area\n\narea(SIDE)\n")
+    user.run("trust")
+    problems, hover = user.use_tools(
+        call("lsp", action="diagnostics", path="main.py"),
+        call("lsp", action="hover", path="main.py", line=4, symbol="area"),
+    )
+    assert problems == "No problems." and "side: int" in hover
+    assert not (user.root / "ran").exists()

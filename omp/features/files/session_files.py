@@ -1,24 +1,24 @@
-"""What the file tools share: where paths lead, and how each file looked when the model last saw it."""
+"""What a session's file tools share: where paths lead, and what the model has seen of each file."""
 
 from functools import cached_property
 from pathlib import Path
 
 from omp.agent.host import Host
-from omp.agent.log.entries import CustomEntry, message_in
 from omp.base import paths
 from omp.base.errors import OmpError
 from omp.base.text import clean
+from omp.features.files.seen import MAX_EDIT_BYTES, Seen, stamp_of
 from omp.features.files.settings import EDIT_MODE
-from omp.llm.messages import ToolResult
 
-MAX_EDIT_BYTES = 32 << 20
-STAMPS_ENTRY = "file_stamps"
+PATH_ALIASES = dict.fromkeys(
+    ("file_path", "filePath", "file", "filename", "target_file", "absolute_path"), "path"
+)
 
 
-class Workspace:
+class SessionFiles:
     def __init__(self, host: Host) -> None:
         self.host = host
-        self._stamps: dict[str, str] | None = None
+        self.seen = Seen(host)
         self._replaced: dict[Path, set[str]] = {}
 
     @property
@@ -56,29 +56,18 @@ class Workspace:
 
     def is_off_limits(self, found: Path, target: Path) -> bool:
         """Whether a search of `target` came upon a file that would need an approval of its own."""
+        from omp.workspace.sources import claude
+
         if found == target:
             return False
         in_state = found.is_relative_to(self._state) and not target.is_relative_to(self._state)
-        return in_state or paths.is_secret(found)
+        if in_state or paths.is_secret(found):
+            return True
+        if not claude.settings_files(self.host.settings.project):
+            return False
+        from omp.workspace.sources.claude import settings
 
-    def remember(self, path: Path, stamp: str) -> dict[str, str]:
-        """Note what the model has seen. The returned details carry that across a resume."""
-        name = clean(str(path))
-        self._seen[name] = stamp
-        return {"path": name, "stamp": stamp}
-
-    def save_stamps(self, *names: str) -> None:
-        """Log the stamps, by default all, that no tool result in the context will carry."""
-        if stamps := {name: self._seen[name] for name in names or self._seen}:
-            self.host.record(CustomEntry(STAMPS_ENTRY, stamps))
-
-    def reload_stamps(self) -> None:
-        self._stamps = None
-
-    def require_unchanged(self, path: Path, data: bytes) -> None:
-        seen = self._seen.get(clean(str(path)))
-        if seen and seen != stamp_of(data):
-            raise OmpError(f"{self.name(path)} has changed since you read it. Read it again first.")
+        return settings.withholds(self.host.settings.project, found)
 
     def note_replaced(self, path: Path, old: bytes) -> None:
         self._replaced.setdefault(path, set()).add(_text_stamp(old))
@@ -99,42 +88,6 @@ class Workspace:
     @cached_property
     def _state(self) -> Path:
         return paths.home().resolve()
-
-    @property
-    def _seen(self) -> dict[str, str]:
-        if self._stamps is None:
-            self._stamps = self._logged_stamps()
-        return self._stamps
-
-    def _logged_stamps(self) -> dict[str, str]:
-        seen: dict[str, str] = {}
-        for entry in self.host.log.entries:
-            if isinstance(entry, CustomEntry) and entry.custom_type == STAMPS_ENTRY:
-                seen |= entry.data
-            elif isinstance(result := message_in(entry), ToolResult) and "stamp" in result.details:
-                seen[result.details["path"]] = result.details["stamp"]
-        return seen
-
-
-def stamp_of(data: bytes) -> str:
-    """By content, so that a mere `touch` or a checkout of the same text is no change."""
-    from hashlib import sha256
-
-    return sha256(data).hexdigest()[:16]
-
-
-def stamp_of_file(path: Path) -> str:
-    from hashlib import file_digest
-
-    if path.stat().st_size > MAX_EDIT_BYTES:
-        return "uneditable"
-    with path.open("rb") as file:
-        return file_digest(file, "sha256").hexdigest()[:16]
-
-
-def tag_of(stamp: str) -> str:
-    """The short form of a stamp, which hashline edits quote."""
-    return stamp[:6].upper()
 
 
 def _text_stamp(data: bytes) -> str:
