@@ -3,16 +3,20 @@
 import asyncio
 from itertools import count
 
+import msgspec
+
 from omp.agent.calls import run_calls
 from omp.agent.events import ReplyDiscarded
 from omp.agent.extension import Extension, Restart
 from omp.agent.host import Host
 from omp.agent.inbox import Timing
+from omp.agent.log.entries import CustomEntry
 from omp.agent.settings import FOLLOW_UP_MODE, STEERING_MODE
 from omp.base.errors import OmpError
-from omp.llm.client import Listener
 from omp.llm.failures import ModelError
-from omp.llm.messages import AssistantMessage, UserMessage
+from omp.llm.learned import REPAIR_RECORD, Repair
+from omp.llm.listener import Listener
+from omp.llm.messages import AssistantMessage, CustomMessage, UserMessage
 from omp.llm.reply import Delta, Reply
 
 MAX_CUT_REPLIES = 3
@@ -90,6 +94,13 @@ class _Stream(Listener):
     def on_retry(self, notice: str) -> None:
         self.discard()
         self._host.warn(notice)
+
+    def on_note(self, note: CustomMessage) -> None:
+        self._host.record(note)
+
+    def on_repair(self, selector: str, repair: Repair) -> None:
+        data = {"model": selector, "repair": msgspec.to_builtins(repair)}
+        self._host.record(CustomEntry(REPAIR_RECORD, data, key=f"{selector} {repair.lasts}"))
 
     def discard(self) -> None:
         if self.reply.parts:

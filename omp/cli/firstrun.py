@@ -12,9 +12,10 @@ from omp.api.settings import load_settings
 from omp.base import paths, yamledit
 from omp.base.errors import OmpError
 from omp.cli.common import remark
-from omp.llm import discovery, keystore, llama_server
+from omp.llm import discovery, llama_server
+from omp.llm.auth import keystore
+from omp.llm.auth.sources import checked
 from omp.llm.catalog import Catalog
-from omp.llm.credentials import checked
 from omp.llm.failures import ModelError
 from omp.llm.providers import ANY_SERVER, OWN_SERVER, Facts, Provider, is_address, origin
 from omp.llm.settings import ROLES
@@ -47,7 +48,7 @@ def guided_set_up() -> Iterator[None]:
             choice = click.prompt("Your choice", type=click.Choice(["1", "2", "3"]), err=True)
             try:
                 if choice == "1":
-                    ask_for_key(Catalog(load_settings()), None)
+                    store_key(*ask_for_key(Catalog(load_settings()), None))
                 elif choice == "2":
                     _ask_for_server()
                 else:
@@ -59,32 +60,45 @@ def guided_set_up() -> Iterator[None]:
         yield
 
 
-def ask_for_key(catalog: Catalog, provider: Provider | None, *, check: bool = True) -> None:
+def ask_for_key(catalog: Catalog, provider: Provider | None) -> tuple[Provider, str]:
+    if provider and provider.name == "openrouter":
+        from omp.cli import browserlogin
+
+        return provider, browserlogin.get_key(provider)
     key = click.prompt("API key (not shown)", hide_input=True, err=True).strip()
     if provider is None:
-        names = [name for name, each in catalog.providers.items() if each.prices or each.declared]
+        names = [
+            name
+            for name, each in catalog.providers.items()
+            if (each.prices and each.key_variables) or each.declared
+        ]
         # A guess is only ever a default: the key must not go to a provider that the user did not name.
         guess = next((name for prefix, name in KEY_PREFIXES.items() if key.startswith(prefix)), None)
         choices = click.Choice(names, case_sensitive=False)
         provider = catalog.providers[
             click.prompt("Whose key is it?", guess, type=choices, prompt_suffix=" ", err=True)
         ]
-    store_key(provider, key, check=check)
+    return provider, key
 
 
-def store_key(provider: Provider, key: str, *, check: bool = True) -> None:
+def vetted(provider: Provider, key: str, *, check: bool) -> str:
     if not provider.base_url:
         raise OmpError(f"{provider.name} needs its address first. Export {provider.url_variable}.")
     key = checked(key, provider.name)
     if " " in key:
         raise OmpError("That has a space in it. Paste the key alone.")
-    if check:
+    if check and not provider.cloud:  # a cloud has no listing at this address
         try:
             asyncio.run(_listing(provider, key))
         except ModelError as error:
             if error.kind == "auth":
                 raise OmpError(f"{error} The key is not stored; --no-check would store it.") from None
             remark(f"The key could not be checked. {error}")
+    return key
+
+
+def store_key(provider: Provider, key: str, *, check: bool = True) -> None:
+    key = vetted(provider, key, check=check)
     stored = keystore.StoredKey(provider.name, origin(provider.base_url), key)
     with keystore.changing() as store:
         store.keys = [*(other for other in store.keys if other != stored), stored]

@@ -10,9 +10,11 @@ from omp.api.settings import load_settings
 from omp.base.errors import OmpError, did_you_mean
 from omp.base.text import count
 from omp.cli import common
+from omp.cli.broker import NO_BROKER, broker
 from omp.llm.settings import ROLES
 
 if TYPE_CHECKING:
+    from omp.llm.auth.broker.client import Broker
     from omp.llm.catalog import Catalog
     from omp.llm.providers import Provider
 
@@ -50,6 +52,9 @@ def models(context: click.Context, as_json: bool) -> int:
     return context.invoke(list_, as_json=as_json) if context.invoked_subcommand is None else 0
 
 
+models.add_command(broker)
+
+
 @models.command("list")
 @click.argument("text", default="")
 @click.option("-a", "--all", "everything", is_flag=True, help="List hosted providers' other models too.")
@@ -69,6 +74,8 @@ def list_(text: str, everything: bool, as_json: bool) -> int:
         if catalog.providers[name].server == ANY_SERVER:
             common.remark(f"{name}: {error}")
     every = catalog.models
+    if every and catalog.credentials.broker_problem:
+        common.remark(catalog.credentials.broker_problem)
     shown = every if text or everything or as_json else overview.shortlist(catalog)
     shown = [model for model in shown if text.lower() in model.selector.lower()]
     states = wait_for(overview.readiness(catalog, shown))
@@ -87,7 +94,7 @@ def list_(text: str, everything: bool, as_json: bool) -> int:
         for m in shown:
             own = roles.get(m.selector, [])
             facts = [overview.window_text(m), overview.price_text(m), states[m.provider]]
-            table.append(["*" * ("default" in own), m.selector, *facts, ", ".join(own)])
+            table.append(["*" if "default" in own else "", m.selector, *facts, ", ".join(own)])
         common.print_table(table)
     if not every and not catalog.problems:
         common.remark(str(catalog.nothing_there()))
@@ -95,7 +102,11 @@ def list_(text: str, everything: bool, as_json: bool) -> int:
         common.remark(f"No model's name contains `{text}`.")
     elif len(shown) < len(every) and not text:
         common.remark(f"--all lists {len(every) - len(shown)} more.")
-    idle = [name for name, each in catalog.providers.items() if each.prices and not catalog.is_set_up(each)]
+    idle = [
+        name
+        for name, each in catalog.providers.items()
+        if each.auth == "required" and not catalog.is_set_up(each)
+    ]
     if every and idle and not (text or as_json):
         common.remark(f"`omp models login` adds {', '.join(idle)}.")
     return 1 if catalog.disabled and not every else 0
@@ -140,26 +151,42 @@ def use(selector: str, role: str, in_project: bool) -> None:
 @models.command()
 @click.argument("provider", required=False, shell_complete=complete_provider)
 @click.option("--no-check", is_flag=True, help="Store the key without asking the provider about it.")
-def login(provider: str | None, no_check: bool) -> None:
+@click.option("--broker", "shared", is_flag=True, help="Store it at the credential broker, for the team.")
+def login(provider: str | None, no_check: bool, shared: bool) -> None:
     """Store an API key for PROVIDER; repeat this to add more.
 
-    The key is typed without echo, or piped in.
+    The key is typed without echo, or piped in. OpenRouter makes one in your browser.
     """
     from omp.cli import firstrun
 
     catalog = load_catalog()
+    link = _reached_broker(catalog) if shared else None
+    target = named_provider(catalog, provider) if provider else None
+    if target and target.cloud == "google":
+        raise OmpError("Vertex AI takes no API key. Run `gcloud auth application-default login`.")
     if sys.stdin.isatty():
-        firstrun.ask_for_key(
-            catalog, named_provider(catalog, provider) if provider else None, check=not no_check
-        )
-        return
-    if provider is None:
+        target, key = firstrun.ask_for_key(catalog, target)
+    elif target is None:
         raise click.UsageError("Name the provider, as in `omp models login anthropic`.")
-    target = named_provider(catalog, provider)
-    text = sys.stdin.buffer.read(MAX_KEY_CHARS + 1).decode("utf-8-sig", "replace")
-    if len(text) > MAX_KEY_CHARS or len(text.split()) != 1:
-        raise OmpError("Pipe in exactly one key, and nothing else.")
-    firstrun.store_key(target, text, check=not no_check)
+    else:
+        key = sys.stdin.buffer.read(MAX_KEY_CHARS + 1).decode("utf-8-sig", "replace")
+        if len(key) > MAX_KEY_CHARS or len(key.split()) != 1:
+            raise OmpError("Pipe in exactly one key, and nothing else.")
+    if link:
+        wait_for(link.upload(target.name, firstrun.vetted(target, key, check=not no_check)))
+        common.remark(f"The key is stored at {link.url}, for all who have its token.")
+    else:
+        firstrun.store_key(target, key, check=not no_check)
+
+
+def _reached_broker(catalog: "Catalog") -> "Broker":
+    link = catalog.credentials.broker
+    if link is None:
+        raise OmpError(NO_BROKER)
+    wait_for(link.refresh())
+    if link.failure:
+        raise OmpError(link.failure)
+    return link
 
 
 def named_provider(catalog: "Catalog", name: str) -> "Provider":
@@ -175,19 +202,30 @@ def named_provider(catalog: "Catalog", name: str) -> "Provider":
 @models.command()
 @click.argument("provider", shell_complete=complete_provider)
 @click.argument("key_id", metavar="[ID]", type=int, required=False)
+@click.option(
+    "--broker", "shared", is_flag=True, help="Take them out of the credential broker, for the team."
+)
 @common.yes_option
-def logout(provider: str, key_id: int | None, yes: bool) -> None:
+def logout(provider: str, key_id: int | None, shared: bool, yes: bool) -> None:
     """Delete the stored keys of PROVIDER. With an ID from `omp models keys`, delete that one."""
-    from omp.llm import keystore
+    from omp.llm.auth import keystore
 
+    link = _reached_broker(load_catalog()) if shared else None
     own = [stored for stored in keystore.read().keys if stored.provider.lower() == provider.lower()]
-    doomed = [stored for stored in own if key_id in (None, keystore.key_id(stored.key))]
+    held = link.keys_of(provider) if link else [stored.key for stored in own]
+    doomed = [key for key in held if key_id in (None, keystore.key_id(key))]
     if not doomed:
         raise OmpError(f"No such key of {provider} is stored. See `omp models keys`.")
-    common.confirm(f"Delete {count(len(doomed), 'key')} of {provider}?", yes)
-    with keystore.changing() as store:
-        store.keys = [stored for stored in store.keys if stored not in doomed]
-    common.remark(f"Deleted {count(len(doomed), 'key')} of {provider}.")
+    what = f"{count(len(doomed), 'key')} of {provider}"
+    if link:
+        common.confirm(f"Take {what} from all who use {link.url}?", yes)
+        for key in doomed:
+            wait_for(link.disable(provider, key))
+    else:
+        common.confirm(f"Delete {what}?", yes)
+        with keystore.changing() as store:
+            store.keys = [each for each in store.keys if each not in own or each.key not in doomed]
+    common.remark(f"Deleted {what}.")
 
 
 @models.command()
@@ -242,7 +280,8 @@ def refresh(providers: tuple[str, ...]) -> int:
 
     catalog = load_catalog()
     chosen = [named_provider(catalog, name) for name in providers] or catalog.providers.values()
-    chosen = [p for p in chosen if p.prices and (providers or catalog.is_set_up(p))]
+    wait_for(catalog.credentials.consult_broker())
+    chosen = [p for p in chosen if p.prices and not p.cloud and (providers or catalog.is_set_up(p))]
     failed = False
     for provider in chosen:
         try:
@@ -252,7 +291,7 @@ def refresh(providers: tuple[str, ...]) -> int:
             common.remark(f"{provider.name}: {error}")
             failed = True
     if not chosen:
-        common.remark("No hosted provider is set up. Local servers need no refresh: omp asks them each time.")
+        common.remark("No hosted provider with a listing is set up. Local servers are asked each time.")
     return int(failed)
 
 

@@ -12,7 +12,7 @@ from omp.base import paths
 from omp.base.errors import OmpError
 from omp.base.settings.layers import Settings
 from omp.llm import matching
-from omp.llm.credentials import Credentials
+from omp.llm.auth.credentials import Credentials
 from omp.llm.providers import ANY_SERVER, OWN_SERVER, Facts, Provider, built_in, ollama_facts
 from omp.llm.request import Model
 from omp.llm.settings import FALLBACK_CHAINS, ROLES, THINKING
@@ -37,7 +37,7 @@ class Catalog:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self.credentials = Credentials()
+        self.credentials = Credentials(settings)
         self.problems: list[str] = []
         self.announcement = ""
         """Says which default omp chose, if nobody had."""
@@ -51,6 +51,7 @@ class Catalog:
         self.providers = {name: every[name] for name in every if name not in self.disabled}
         self._served: dict[str, list[Model]] = {}
         self._windows: dict[str, int] = {}
+        self._named_clouds: set[str] = set()
 
     @property
     def models(self) -> list[Model]:
@@ -70,12 +71,15 @@ class Catalog:
         """Whether the user did anything to get this provider."""
         if provider.name in self._written or provider.server == ANY_SERVER:
             return True
+        if provider.name in self._named_clouds:  # having a cloud's credentials is no wish to use its models
+            return True
         if provider.server:
             return provider.url_variable in os.environ or provider.name in self._served
         return bool(provider.base_url) and self.credentials.has_key(provider.model())
 
     async def discover(self, *names: str) -> None:
         """Ask the named servers, or all, which models they have now."""
+        await self.credentials.consult_broker()
         self._notice_served()
         servers = [p for p in self.providers.values() if p.server and (not names or p.name in names)]
         await asyncio.gather(*map(self._ask, servers))
@@ -160,7 +164,7 @@ class Catalog:
             key = await self.credentials.choose(provider.model(), "")
             async with discovery.connected(provider.model(), key, seconds) as link:
                 found = await discovery.served_models(link, provider.server or ANY_SERVER)
-            self._served[provider.name] = [provider.model(facts) for facts in found]
+            self._served[provider.name] = [_model(provider, facts) for facts in found]
             self.unreachable.pop(provider.name, None)
         except OmpError as error:
             self._served.pop(provider.name, None)
@@ -169,11 +173,11 @@ class Catalog:
     def _named(self, provider: Provider, id: str) -> Model:
         """A provider's model, whether or not any listing has it."""
         written = provider.overrides.get(id, Facts(id))
-        if provider.prices and not (written.context_window and written.price):
+        if provider.prices:
             from omp.llm import hosted
 
             return provider.model(hosted.look_up(provider, id))
-        return provider.model(ollama_facts(id) if provider.server == "ollama" else written)
+        return _model(provider, ollama_facts(id) if provider.server == "ollama" else written)
 
     def _expanded(self, selector: str) -> tuple[str, str]:
         """The selector without its thinking level and with roles looked up, and that level."""
@@ -202,6 +206,9 @@ class Catalog:
         usable = (p for p in self._written.values() if p.declared and not self.credentials.missing(p.model()))
         if declaring := next(usable, None) or next((p for p in self._written.values() if p.declared), None):
             return self._named(declaring, declaring.declared[0])
+        await self.credentials.consult_broker()
+        if self.credentials.broker_problem:  # the default would be whatever else happens to be there
+            raise OmpError(f"{self.credentials.broker_problem} To go on without it, name a model with -m.")
         self._notice_served()
         for provider in self.providers.values():
             named = provider.name in self._written or provider.server == ANY_SERVER
@@ -232,6 +239,8 @@ class Catalog:
         return min(models, key=lambda model: not hosted.is_for_chat(model.id), default=None)
 
     def nothing_there(self) -> OmpError:
+        if self.credentials.broker_problem:
+            return OmpError(self.credentials.broker_problem)
         if self.problems:
             return OmpError("\n".join(self.problems))
         if (azure := self.providers.get("azure")) and self.credentials.has_key(azure.model()):
@@ -241,6 +250,7 @@ class Catalog:
     async def _find(self, name: str) -> Model:
         if model := self._declared(name):
             return model
+        await self.credentials.consult_broker()
         prefix, slash, id = name.partition("/")
         if prefix in self.disabled:
             raise OmpError(self.disabled[prefix])
@@ -249,6 +259,8 @@ class Catalog:
             if prefix not in self.providers:
                 raise ServerDown("No local model is being served. Start one with `omp models serve`.")
         provider = self.providers.get(prefix)
+        if provider and provider.cloud:
+            self._named_clouds.add(prefix)
         # `openai/gpt-oss-120b` is also a whole id, at providers other than OpenAI.
         if provider and (self.is_set_up(provider) or not matching.exact(name, self.models)):
             return await self._find_at(provider, id if slash else "")
@@ -307,6 +319,15 @@ class Catalog:
             more = f" and {len(matches) - 6} more" if len(matches) > 6 else ""
             raise OmpError(f"`{name}` could mean {', '.join(model.selector for model in matches[:6])}{more}.")
         return matches[0] if matches else None
+
+
+def _model(provider: Provider, facts: Facts) -> Model:
+    """A model of one's own server or gateway. That may pass on a well-known one."""
+    if not any(name in facts.id for name in ("claude", "gpt-", "gemini", "grok")):
+        return provider.model(facts)
+    from omp.llm import abilities
+
+    return provider.model(facts.over(abilities.behind_gateway(facts.id, provider.model(facts).api)))
 
 
 def _files(settings: Settings) -> Iterator[Path]:

@@ -4,7 +4,8 @@ import time
 
 from omp.base.errors import OmpError
 from omp.base.settings.layers import Settings
-from omp.llm.client import Client, Listener
+from omp.llm.client import Client
+from omp.llm.listener import Listener
 from omp.llm.messages import Record, Text, UserMessage
 from omp.llm.reply import Delta, Reply
 from omp.llm.request import Model, Request, ToolSpec
@@ -33,7 +34,9 @@ class Checked(Record, frozen=True, omit_defaults=False):
     def summary(self) -> str:
         if self.error:
             return f"failed. {self.error}"
-        spent = f"{self.tokens:,} tokens" + f", ${self.cost:.4f}" * bool(self.cost)
+        spent = f"{self.tokens:,} tokens"
+        if self.cost:
+            spent += f", ${self.cost:.4f}"
         times = f"first token after {self.first_token_ms} ms, done in {self.total_ms} ms"
         return f"ok, tool call made; {times}; {spent}."
 

@@ -2,48 +2,54 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from omp.base.errors import OmpError
 from omp.base.ids import uuid7
 from omp.base.settings.layers import Settings
-from omp.llm import keystore
+from omp.llm import sizing
 from omp.llm.budget import Budget
 from omp.llm.catalog import Catalog
 from omp.llm.connections import Connections
 from omp.llm.dialects import Dialect, new_dialect
 from omp.llm.failures import ModelError
-from omp.llm.messages import AssistantMessage, Image, Usage
-from omp.llm.providers import MORE_WINDOW
-from omp.llm.reply import Delta, Reply
+from omp.llm.learned import Learned, Repair
+from omp.llm.listener import Listener
+from omp.llm.messages import AssistantMessage, ToolResult, Usage, is_note, note
 from omp.llm.request import Model, Request
 from omp.llm.settings import MAX_RETRIES, RETRY_BASE_DELAY, RETRY_MAX_DELAY
 from omp.llm.sse import Wiretap
 
 if TYPE_CHECKING:
-    from omp.llm.repairs import Repair
+    from omp.llm.auth.keys import KeyAuth
 
 LONGEST_BACKOFF_SECONDS = 8
 EMPTY_REPLY_RETRIES = 2
-MAX_REPAIRS = 4
-KEY_BLOCK_SECONDS = 60  # unless the provider says how long
+MAX_REPAIRS = 10
 REMEMBERED_CONVERSATIONS = 32
-MOST_BYTES_A_TOKEN = 6
-Charges = list[tuple[Model, Usage]]
+RETRY_NOTE = "retry"
+BAD_CALL = "Your last tool call was refused, and nothing was run. {error} Correct its name or arguments."
+EMPTY_REPLY = "Your last reply was empty. Go on with the task or, if it is done, say what you did."
 
 
-class Listener:
-    """Follows one request. An exception from a method abandons the request."""
+class _Job(Struct):
+    """One call of `complete`."""
 
-    def on_attempt(self, reply: Reply) -> None:
-        """A try begins; what earlier tries streamed is void."""
+    request: Request
+    """With the notes that were added, and the fallback that was taken."""
+    listener: Listener
+    charges: list[tuple[Model, Usage]] = []
 
-    def on_delta(self, delta: Delta) -> None: ...
-
-    def on_retry(self, notice: str) -> None: ...
+    def tell_model(self, text: str) -> None:
+        """Sent again unchanged, the request would most likely fail in the same way."""
+        messages = self.request.messages
+        if not (messages and is_note(messages[-1], RETRY_NOTE)):
+            told = note(RETRY_NOTE, text)
+            self.listener.on_note(told)
+            self.request = replace(self.request, messages=[*messages, told])
 
 
 class Client:
@@ -64,21 +70,22 @@ class Client:
         self._connections = connections or Connections()
         self._owns_connections = connections is None
         self._dialects: dict[tuple[str, str], Dialect] = {}
-        self._repairs: dict[str, list[Repair]] = {}
+        self._learned = Learned()
+        self._told_levels: set[tuple[str, str]] = set()
         self._session_ids: dict[str, str] = {}
         self._fallbacks_taken: dict[str, Model] = {}
 
     async def complete(self, request: Request, listener: Listener | None = None) -> AssistantMessage:
         request = replace(request, session_id=self._provider_session(request.session_id))
-        charges: Charges = []
+        job = _Job(request, listener or Listener())
         keeps_last = True
         try:
-            return await self._fall_back(request, listener, charges)
+            return await self._fall_back(job, listener.on_retry if listener else self.warn)
         except Exception as error:
             keeps_last = listener is not None and isinstance(error, ModelError)  # as an unfinished reply
             raise
         finally:
-            for model, usage in charges[:-1] if keeps_last else charges:
+            for model, usage in job.charges[:-1] if keeps_last else job.charges:
                 if usage.total_tokens:
                     self.on_discard(model, usage)
 
@@ -86,118 +93,120 @@ class Client:
         """The model that stood in for a session's own, if one did since the last call."""
         return self._fallbacks_taken.pop(self._provider_session(session_id), None)
 
+    def restore(self, repair: Repair, selector: str, session_id: str) -> None:
+        """Take up what `Listener.on_repair` heard in an earlier process."""
+        self._learned.add(repair, selector, self._provider_session(session_id))
+
     async def close(self) -> None:
         self.wiretap.close()
         if self._owns_connections:
             await self._connections.close()
 
-    async def _fall_back(
-        self, request: Request, listener: Listener | None, charges: Charges
-    ) -> AssistantMessage:
+    async def _fall_back(self, job: _Job, announce: Callable[[str], None]) -> AssistantMessage:
         """Try the request's model, and then those of its fallback chain."""
-        announce = listener.on_retry if listener else self.warn
         chain: list[str] | None = None
         while True:
+            tried = job.request.model
             try:
-                message = await self._persist(request, listener or Listener(), charges)
+                message = await self._persist(job)
                 if chain is not None:
-                    self._fallbacks_taken[request.session_id] = request.model
+                    self._fallbacks_taken[job.request.session_id] = tried
                 return message
             except ModelError as error:
-                if error.kind == "overflow":
+                if error.kind in ("overflow", "policy"):
                     raise
-                chain = list(await self.catalog.fallbacks(request.model)) if chain is None else chain
-                if (model := await self._next_in(chain, request.model, announce)) is None:
+                if chain is None:
+                    chain = list(await self.catalog.fallbacks(tried))
+                if (model := await self._next_in(chain, tried, announce)) is None:
                     raise
-                announce(f"{error} Falling back from {request.model.selector} to {model.selector}.")
-                request = replace(request, model=model)
+                announce(f"{error} Falling back from {tried.selector} to {model.selector}.")
+                job.request = replace(job.request, model=model)
 
-    async def _persist(self, request: Request, listener: Listener, charges: Charges) -> AssistantMessage:
-        """Keep trying one model: with its other keys, with a repaired request, or after a wait."""
-        model = await self.catalog.settled(request.model)
-        retries = repairs = 0
+    async def _persist(self, job: _Job) -> AssistantMessage:
+        """Keep trying one model: with a repaired request, with its other keys, or after a wait."""
+        credentials = self.catalog.credentials
+        session = job.request.session_id
+        model = await self.catalog.settled(job.request.model)
+        follows_result = bool(job.request.messages) and isinstance(job.request.messages[-1], ToolResult)
+        retries = 0
+        empty_replies = 0
+        repairs: list[Repair] = []
         failed_keys: dict[str, ModelError] = {}
         while True:
             self.budget.check(model)
-            key = await self.catalog.credentials.choose(model, request.session_id, failed_keys)
+            request = await self._prepared(job.request, model, repairs)
+            auth = await credentials.auth(model, session, failed_keys)
             limit = self._settings[MAX_RETRIES]
             try:
-                repaired = replace(request, model=self._repaired(model))
-                message = await self._attempt(repaired, key, listener, charges)
-                if message.stop_reason == "length" or not message.is_empty:
+                message = await self._attempt(request, auth, job)
+                is_empty = message.is_empty and message.stop_reason != "length"
+                # A model that twice has nothing to add to its results is done.
+                if not is_empty or (follows_result and (empty_replies or not limit)):
+                    self._learn(repairs, request, message, job.listener)
                     return message
-                limit = min(limit, EMPTY_REPLY_RETRIES)
+                empty_replies += 1
+                limit = min(limit, retries + EMPTY_REPLY_RETRIES + 1 - empty_replies)
+                if follows_result:
+                    job.tell_model(EMPTY_REPLY)
                 raise ModelError("The model's reply was empty.")
             except ModelError as error:
-                if key and await self._block_key(model, key, error, failed_keys):
-                    listener.on_retry(f"{error} Switching to another key.")
+                if repair := _repair_for(error, request, repairs):
+                    repairs.append(repair)
+                    if repair.notice:
+                        job.listener.on_retry(repair.notice)
                     continue
-                if repairs < MAX_REPAIRS and self._repair(model, error, listener, retried=repairs > 0):
-                    repairs += 1
+                if await credentials.rotate(model, auth.key, error, failed_keys):
+                    job.listener.on_retry(f"{error} Switching to another key.")
                     continue
-                if key in failed_keys:  # wait for a key that is only throttled, if there is one
+                if auth.key in failed_keys:  # wait for a key that is only throttled, if there is one
                     error = next((each for each in failed_keys.values() if each.retryable), error)
                 if not error.retryable or retries >= limit:
-                    raise error from None
+                    raise credentials.explained(error, model, auth.key) from None
+                if error.kind == "bad_call":
+                    job.tell_model(BAD_CALL.format(error=error))
                 delay = self._delay(error, retries)
                 retries += 1
                 failed_keys.clear()
-                listener.on_retry(f"{error} Retry {retries} of {limit} in {delay:.1f} s.")
+                job.listener.on_retry(f"{error} Retry {retries} of {limit} in {delay:.1f} s.")
             await asyncio.sleep(delay)
 
-    async def _attempt(
-        self, request: Request, key: str | None, listener: Listener, charges: Charges
-    ) -> AssistantMessage:
-        from omp.llm.transport import Reader, Transport  # httpx is the costliest import of all
-
-        transport = Transport(self._settings, self._connections.http)
-        dialect = self._dialect(request)
-        reply = Reply(request.model)
-        wire = dialect.encode(request, key)
-        if request.model.truncates_silently:
-            blocks = (block for message in request.messages for block in message.content)
-            text_bytes = len(wire.body) - sum(len(block.data) for block in blocks if isinstance(block, Image))
-            _refuse_truncation(request.model, text_bytes // MOST_BYTES_A_TOKEN)
-        listener.on_attempt(reply)
-        try:
-            reader = Reader(dialect.decoder(reply, request), reply, listener.on_delta, self.wiretap)
-            await transport.send(wire, reader)
-        finally:
-            charges.append((request.model, self.budget.charge(reply, len(wire.body))))
-        if request.model.truncates_silently:
-            _refuse_truncation(request.model, reply.usage.total_tokens - reply.usage.output)
-        return reply.message()
-
-    async def _block_key(
-        self, model: Model, key: str, error: ModelError, failed: dict[str, ModelError]
-    ) -> bool:
-        """Block a key that is to blame for the error, and say whether another is free."""
-        keys = await self.catalog.credentials.keys(model)
-        if error.kind not in ("throttled", "quota", "auth") or (error.kind == "auth" and len(keys) == 1):
-            return False
-        failed[key] = error
-        wait = KEY_BLOCK_SECONDS if error.retry_after is None else error.retry_after
-        with suppress(OSError):  # this request still moves on to the next key
-            keystore.block(
-                model.provider, key, max(wait, KEY_BLOCK_SECONDS) if error.kind == "quota" else wait
-            )
-        store = keystore.read()
-        return any(other not in failed and not store.block_on(model.provider, other) for other in keys)
-
-    def _repair(self, model: Model, error: ModelError, listener: Listener, *, retried: bool) -> bool:
-        from omp.llm.repairs import repair_for
-
-        repair = repair_for(error, self._repaired(model), retried=retried)
-        if repair:
-            self._repairs.setdefault(model.label, []).append(repair)
-            if repair.notice:
-                listener.on_retry(repair.notice)
-        return repair is not None
-
-    def _repaired(self, model: Model) -> Model:
-        for repair in self._repairs.get(model.label, ()):
+    async def _prepared(self, request: Request, model: Model, repairs: list[Repair]) -> Request:
+        model = self._learned.applied_to(await self.catalog.credentials.located(model), request.session_id)
+        for repair in repairs:
             model = repair.applied_to(model)
-        return model
+        return sizing.fitted(replace(request, model=model))
+
+    async def _attempt(self, request: Request, auth: "KeyAuth", job: _Job) -> AssistantMessage:
+        from omp.llm.attempt import Attempt  # httpx is the costliest import of all
+        from omp.llm.transport import Transport
+
+        def charge(usage: Usage) -> None:
+            job.charges.append((request.model, usage))
+
+        attempt = Attempt(
+            Transport(self._settings, self._connections.http), self.budget, self.wiretap, charge
+        )
+        return await attempt.run(self._dialect(request), request, auth, job.listener)
+
+    def _learn(
+        self, repairs: list[Repair], request: Request, message: AssistantMessage, listener: Listener
+    ) -> None:
+        """The request went through, so its repairs were right."""
+        model = request.model
+        sums = {each.lasts: self._learned.add(each, model.selector, request.session_id) for each in repairs}
+        for lasts, repair in sums.items():
+            if lasts != "process":
+                listener.on_repair(model.selector, repair)
+        if message.stop_reason == "length":
+            self._learned.forget_limits(model.selector)
+        if (
+            model.levels
+            and model.effort != model.thinking
+            and (model.label, model.effort) not in self._told_levels
+        ):
+            self._told_levels.add((model.label, model.effort))
+            used = "its own" if model.effort == "auto" else f"`{model.effort}`"
+            self.warn(f"{model.selector} refuses the thinking level `{model.thinking}`, so it uses {used}.")
 
     async def _next_in(
         self, chain: list[str], failed: Model, announce: Callable[[str], None]
@@ -243,10 +252,7 @@ class Client:
         return error.retry_after
 
 
-def _refuse_truncation(model: Model, prompt_tokens: int) -> None:
-    if prompt_tokens >= model.context_window and not model.window_is_guess:
-        raise ModelError(
-            f"The conversation exceeds the {model.context_window:,} tokens with which Ollama loaded "
-            f"{model.id}. {MORE_WINDOW}",
-            "overflow",
-        )
+def _repair_for(error: ModelError, request: Request, made: list[Repair]) -> Repair | None:
+    from omp.llm.repairs import repair_for
+
+    return repair_for(error, request, made) if len(made) < MAX_REPAIRS else None

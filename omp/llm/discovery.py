@@ -11,11 +11,12 @@ import msgspec
 from msgspec import Struct
 
 from omp.base import http, jsonio
+from omp.llm.auth.keys import KeyAuth
 from omp.llm.dialects import new_dialect
 from omp.llm.failures import ModelError, classify
 from omp.llm.messages import Cost
 from omp.llm.providers import ANY_SERVER, UNLOADED_WINDOW, Facts, Server, ollama_facts
-from omp.llm.request import MAX_DOLLARS, MAX_TOKENS, Model
+from omp.llm.request import LEVELS, MAX_DOLLARS, MAX_TOKENS, Model
 from omp.llm.transport import connection_failure
 
 LISTING_SECONDS = 15
@@ -44,6 +45,13 @@ class _Entry(Struct):
     supported_parameters: list[str] | None = None
     architecture: Any = None
     pricing: Any = None
+    max_tokens: Any = None
+    max_completion_tokens: Any = None
+    top_provider: Any = None
+    capabilities: Any = None
+    retires_at: Any = None
+    expiration_date: Any = None
+    deprecation: Any = None
 
 
 class Link:
@@ -52,13 +60,14 @@ class Link:
     def __init__(self, client: httpx.AsyncClient, model: Model, key: str | None) -> None:
         self._client = client
         self._dialect = new_dialect(model)
-        self._headers = self._dialect.headers(key)
+        self._headers = self._dialect.headers()
+        self._auth = KeyAuth(model, key)
         self._root = model.base_url.removesuffix("/v1")
 
     async def ask(self, path: str, body: dict[str, Any] | None = None) -> Any:
         url = path if "://" in path else self._root + path
         async with self._client.stream(
-            "POST" if body else "GET", url, json=body, headers=self._headers
+            "POST" if body else "GET", url, json=body, headers=self._headers, auth=self._auth
         ) as reply:
             content = await http.read_past(reply, MAX_LISTING_BYTES)
         if len(content) > MAX_LISTING_BYTES:
@@ -108,7 +117,9 @@ async def served_models(link: Link, server: Server) -> list[Facts]:
 
 
 async def hosted_models(link: Link) -> list[Facts]:
-    return _described(await link.entries())
+    entries = await link.entries()
+    stated = {entry.id: _abilities(entry) for entry in entries}
+    return [facts.over(stated.get(facts.id)) for facts in _described(entries)]
 
 
 async def loaded_window(link: Link, model: Model) -> int | None:
@@ -190,6 +201,39 @@ def _described(entries: list[_Entry]) -> list[Facts]:
             images = "image" in inputs if inputs else None
             described.append(Facts(id, context_window=_window(entry), price=_price(entry), images=images))
     return described
+
+
+def _abilities(entry: _Entry) -> Facts:
+    """What the listings of Anthropic, OpenRouter, Groq and Mistral say besides the window."""
+    limits = (entry.max_tokens, entry.max_completion_tokens, _at(entry.top_provider, "max_completion_tokens"))
+    dates = (entry.retires_at, entry.expiration_date, entry.deprecation)
+    able = entry.capabilities
+    sees = (_at(able, "image_input", "supported"), _at(able, "vision"))
+    forms = [
+        form
+        for form in ("adaptive", "disabled", "between_tools")
+        if _at(able, "thinking", "types", form, "supported")
+    ]
+    levels: list[str] = [level for level in LEVELS if _at(able, "effort", level, "supported")]
+    compat = {}
+    if "adaptive" in forms:
+        compat = {"adaptiveThinking": True, "thinksBetweenTools": forms == ["adaptive", "between_tools"]}
+        if len(forms) > 1:
+            levels.append("off")
+    return Facts(
+        entry.id,
+        max_tokens=_plausible(*(limit for limit in limits if isinstance(limit, int))),
+        images=next((answer for answer in sees if isinstance(answer, bool)), None),
+        levels=tuple(levels) if compat else None,
+        retires=next((date[:10] for date in dates if isinstance(date, str)), None),
+        compat=compat,
+    )
+
+
+def _at(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
 
 
 def _window(entry: _Entry) -> int | None:

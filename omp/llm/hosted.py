@@ -1,4 +1,4 @@
-"""What hosted providers offer, and at what price: from genai-prices and their own listings, cached."""
+"""What hosted providers offer, and at what price: from genai-prices, `abilities` and their listings."""
 
 import os
 import re
@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from omp.base import jsonio, paths
 from omp.base.errors import OmpError
+from omp.llm import abilities
 from omp.llm.messages import Cost
 from omp.llm.providers import Facts, Provider
 from omp.llm.request import Rate
@@ -34,7 +35,9 @@ class _Cached(Struct):
 
 
 def offered(provider: Provider) -> list[Facts]:
-    return _cached(provider).offered
+    """What is worth listing. A retired model is left out, but can still be named in full."""
+    today = time.strftime("%Y-%m-%d")
+    return [facts for facts in _cached(provider).offered if not facts.retires or facts.retires > today]
 
 
 def look_up(provider: Provider, id: str) -> Facts:
@@ -42,7 +45,7 @@ def look_up(provider: Provider, id: str) -> Facts:
     cached = _cached(provider)
     facts = next((facts for facts in cached.offered + cached.looked_up if facts.id == id), None)
     if facts is None:
-        cached.looked_up.append(facts := _from_library(provider, id))
+        cached.looked_up.append(facts := _completed(provider, Facts(id)))
         _save(provider, cached)
     return facts
 
@@ -61,9 +64,14 @@ def _rebuild(provider: Provider, listed: list[Facts]) -> _Cached:
         facts.id: facts for facts in known if is_for_chat(facts.id) and re.search(provider.chat, facts.id)
     }
     picks = {id: by_id.get(id, Facts(id)) for id in provider.picks if id in by_id or not listed}
-    offered = [facts.over(_from_library(provider, id)) for id, facts in (picks | by_id).items()]
+    offered = [_completed(provider, facts) for facts in (picks | by_id).values()]
     _save(provider, cached := _Cached(_stamp(), listed, offered))
     return cached
+
+
+def _completed(provider: Provider, listed: Facts) -> Facts:
+    known = _from_library(provider, listed.id).over(abilities.of_hosted(provider, listed.id))
+    return abilities.with_output_limit(provider, listed.over(known))
 
 
 def is_for_chat(id: str) -> bool:
@@ -89,7 +97,11 @@ def _location(provider: Provider) -> Path:
 
 def _stamp() -> str:
     library = find_spec("genai_prices")
-    sources = (library.origin if library else None, Path(__file__).with_name("providers.json"))
+    sources = (
+        library.origin if library else None,
+        Path(__file__).with_name("providers.json"),
+        abilities.TABLE,
+    )
     return " ".join([time.strftime("%G-%V"), *(str(os.stat(path).st_mtime_ns) for path in sources if path)])
 
 

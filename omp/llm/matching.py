@@ -39,5 +39,7 @@ def unknown(name: str, models: list[Model]) -> OmpError:
 
 def is_whole_id(id: str, models: list[Model]) -> bool:
     """`gpt-7` starts as these ids do, so it never means `gpt-7-pro`; `sonnet-4-5` is only part of one."""
+    if "anthropic." in id or id.startswith("arn:"):  # Bedrock's
+        return True
     family, dash, _ = id.partition("-")
     return bool(dash) and any(model.id.startswith(family) for model in models)

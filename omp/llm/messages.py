@@ -132,6 +132,8 @@ Message = UserMessage | CustomMessage | AssistantMessage | ToolResult
 
 SUMMARY = "compaction"
 """The type of the note that stands for compacted messages."""
+LOADED_TOOLS = "loadedTools"
+"""The key in a result's `details` that names the tools which requests carry from that result on."""
 
 
 def text_of(blocks: tuple[Block | Image, ...]) -> str:

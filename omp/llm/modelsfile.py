@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from omp.base import secrets, yamlfile
 from omp.base.errors import OmpError, did_you_mean
 from omp.base.settings.setting import Positive
-from omp.llm.credentials import names_variable, register_known_keys
+from omp.llm.auth.sources import names_variable, register_known_keys
 from omp.llm.dialects import DIALECTS
 from omp.llm.messages import Cost, Record
 from omp.llm.providers import ANY_SERVER, OLLAMA_PORT, Facts, Provider, Server, is_address
@@ -37,13 +37,16 @@ class _Compat(Record, frozen=True):
     key_header: str | None = None
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     prompt_cache: bool | None = None
+    replay_reasoning: bool | None = None
     reasoning_summary: bool | None = None
     requires_mistral_tool_ids: bool | None = None
     requires_tool_result_name: bool | None = None
+    session_field: str | None = None
     session_header: str | None = None
     supports_usage_in_streaming: bool | None = None
     supports_reasoning_effort: bool | None = None
     thinking_format: str | None = None
+    tool_search: bool | None = None
     # oh-my-pi's switches for what omp never sends.
     supports_developer_role: bool | None = None
     supports_store: bool | None = None
@@ -108,8 +111,8 @@ class ModelsFile:
             try:
                 self.providers[str(name)] = self._provider(str(name), entry, built_in.get(name))
             except _Mistake as mistake:
-                key = ".".join(map(str, mistake.keys))
-                problem = f"provider {name} is off: {f'`{key}`: ' * bool(key)}{mistake.problem}"
+                place = f"`{'.'.join(map(str, mistake.keys))}`: " if mistake.keys else ""
+                problem = f"provider {name} is off: {place}{mistake.problem}"
                 self.disabled[str(name)] = self._at(["providers", str(name), *mistake.keys], problem)
 
     def _at(self, keys: Keys, text: str) -> str:
@@ -161,22 +164,34 @@ def _provider(entry: _ProviderEntry, base: Provider) -> Provider:
             raise _Mistake(["models", index, "id"], "each model needs an id of its own.")
         ids[id] = None
         overrides[id] = _facts(id, model, ["models", index]).over(overrides.get(id))
-    server = entry.discovery.type if entry.discovery else base.server
-    if not (server or base.prices):
-        server = "ollama" if f":{OLLAMA_PORT}" in url else None if declared else ANY_SERVER
+    auth = base.auth
+    if entry.auth == "none":
+        auth = "none"
+    elif entry.base_url:
+        auth = "optional"
     bearer = {"keyHeader": "Authorization"} if entry.auth_header else {}
     return replace(
         base,
         base_url=url,
         api=_api(entry.api, ["api"]) or base.api,
-        auth="none" if entry.auth == "none" else "optional" if entry.base_url else base.auth,
+        auth=auth,
         api_keys=tuple(filter(None, keys)),
-        headers=_headers(entry.headers, ["headers"]),
+        headers=base.headers | _headers(entry.headers, ["headers"]),
         compat=base.compat | bearer | _compat(entry.compat),
-        server=server,
+        server=_server(entry, base, url),
         declared=tuple(ids),
         overrides=overrides,
     )
+
+
+def _server(entry: _ProviderEntry, base: Provider, url: str) -> Server | None:
+    if entry.discovery:
+        return entry.discovery.type
+    if base.server or base.prices:
+        return base.server
+    if f":{OLLAMA_PORT}" in url:
+        return "ollama"
+    return None if entry.models else ANY_SERVER
 
 
 def _facts(id: str, entry: _ModelEntry, keys: Keys) -> Facts:

@@ -8,7 +8,7 @@ from omp.base import secrets
 from omp.base.errors import OmpError
 from omp.base.ids import now_ms
 from omp.base.text import compact_number
-from omp.llm import keystore
+from omp.llm.auth import keystore
 from omp.llm.catalog import PROBE_SECONDS, Catalog
 from omp.llm.request import Model
 
@@ -17,17 +17,16 @@ SHORTLIST = 3
 
 
 def window_text(model: Model) -> str:
-    return compact_number(model.context_window) + "?" * model.window_is_guess
+    size = compact_number(model.context_window)
+    return f"{size}?" if model.window_is_guess else size
 
 
 def price_text(model: Model) -> str:
     if model.price is None:
         return "unknown"
-    return (
-        f"${model.price.input:g} / ${model.price.output:g}"
-        if model.price.input or model.price.output
-        else "free"
-    )
+    if not (model.price.input or model.price.output):
+        return "free"
+    return f"${model.price.input:g} / ${model.price.output:g}"
 
 
 def describe(model: Model) -> str:
@@ -41,7 +40,10 @@ def shortlist(catalog: Catalog) -> list[Model]:
     for provider in catalog.providers.values():
         every = catalog.models_of(provider)
         chosen = [model for model in every if model.id in (*provider.declared, *provider.picks)]
-        models += (chosen or every[:SHORTLIST]) if provider.prices else every
+        if provider.prices:
+            models += chosen or every[:SHORTLIST]
+        else:
+            models += every
     return models
 
 
@@ -55,7 +57,7 @@ async def readiness(catalog: Catalog, models: Sequence[Model]) -> dict[str, str]
 async def _readiness(catalog: Catalog, model: Model) -> str:
     if catalog.credentials.missing(model):
         return f"needs {(model.api_keys or model.key_variables)[0]}"
-    if not await _is_listening(model.base_url):
+    if not model.cloud and not await _is_listening(model.base_url):
         return "not running"
     if any(source.startswith("!") for source in model.api_keys):
         return READY
@@ -63,8 +65,7 @@ async def _readiness(catalog: Catalog, model: Model) -> str:
         keys = await catalog.credentials.keys(model)
     except OmpError:
         return "malformed key"
-    store = keystore.read()
-    blocks = [block for key in keys if (block := store.block_on(model.provider, key))]
+    blocks = catalog.credentials.blocks(model.provider, keys).values()
     if keys and len(blocks) == len(keys):
         return f"blocked for {(min(block.blocked_until_ms for block in blocks) - now_ms()) // 1000 + 1} s"
     return READY
@@ -96,7 +97,9 @@ async def key_snapshot(catalog: Catalog) -> dict[str, Any]:
             keys = await catalog.credentials.keys(provider.model())
         except OmpError as error:
             keys = {}
-            catalog.problems += [str(error)] if provider.api_keys else []
+            if provider.api_keys:
+                catalog.problems.append(str(error))
+        blocks = catalog.credentials.blocks(provider.name, keys)
         for key, source in keys.items():
             entry: dict[str, Any] = {
                 "id": keystore.key_id(key),
@@ -105,7 +108,7 @@ async def key_snapshot(catalog: Catalog) -> dict[str, Any]:
                 "identityKey": source,
                 "rotatesInMs": None,
             }
-            if block := store.block_on(provider.name, key):
+            if block := blocks.get(key):
                 entry["blocks"] = [
                     {
                         "providerKey": block.provider_key,
@@ -115,6 +118,8 @@ async def key_snapshot(catalog: Catalog) -> dict[str, Any]:
                     }
                 ]
             credentials.append(entry)
+    if catalog.credentials.broker_problem:
+        catalog.problems.append(catalog.credentials.broker_problem)
     now = now_ms()
     return {
         "generation": store.generation,

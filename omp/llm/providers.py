@@ -35,6 +35,8 @@ class Facts(Record, frozen=True):
     rates: tuple[Rate, ...] | None = None
     images: bool | None = None
     reasoning: bool | None = None
+    levels: tuple[str, ...] | None = None
+    retires: str | None = None
     headers: dict[str, str] = {}
     compat: dict[str, Any] = {}
 
@@ -43,8 +45,10 @@ class Facts(Record, frozen=True):
             return self
         known = {name: value for name, value in asdict(self).items() if value is not None}
         # A window or a price replaces what qualified the one before it.
-        known |= {"window_is_guess": self.window_is_guess} if self.context_window else {}
-        known |= {"rates": self.rates} if self.price else {}
+        if self.context_window:
+            known["window_is_guess"] = self.window_is_guess
+        if self.price:
+            known["rates"] = self.rates
         known |= {"headers": weaker.headers | self.headers, "compat": weaker.compat | self.compat}
         return replace(weaker, **known)
 
@@ -57,14 +61,20 @@ def ollama_facts(id: str, window: int | None = None, *, loaded: bool = False) ->
 class Provider(Record, frozen=True):
     name: str
     api: str = "openai-completions"
+    claude_api: str = ""
+    """For a provider that sells Claude in another dialect than its other models."""
     base_url: str = ""
+    moved: bool = False
     url_variable: str = ""
     url_suffix: str = ""
     """Completes an address from the environment, which usually names the host alone."""
     auth: Literal["required", "optional", "none"] = "optional"
     api_keys: tuple[str, ...] = ()
     key_variables: tuple[str, ...] = ()
+    cloud: Literal["aws", "google"] | None = None
     headers: dict[str, str] = {}
+    header_variables: dict[str, str] = {}
+    """Headers that are sent if these variables are set."""
     compat: dict[str, Any] = {}
     server: Server | None = None
     """Set if the server itself is asked which models it has."""
@@ -77,7 +87,9 @@ class Provider(Record, frozen=True):
     chat: str = ""
     """A pattern for the ids worth listing."""
     vision: str = ""
-    """A pattern for the ids that take images."""
+    """A pattern for the ids that take images, where no table says."""
+    needs_limit: str = "^$"
+    """A pattern for the ids whose replies would be cut short, or paid for ahead, without an output limit."""
     unreasoning: str = ""
     """A pattern for the ids that refuse reasoning options."""
     declared: tuple[str, ...] = ()
@@ -89,7 +101,7 @@ class Provider(Record, frozen=True):
         facts = facts or Facts("")
         facts = self.overrides.get(facts.id, facts).over(facts)
         fields: dict[str, Any] = {
-            "api": self.api,
+            "api": self.claude_api if self.claude_api and "claude" in facts.id else self.api,
             "images": bool(self.vision and re.search(self.vision, facts.id)),
             "reasoning": not (self.unreasoning and re.search(self.unreasoning, facts.id)),
             **{name: value for name, value in asdict(facts).items() if value is not None},
@@ -97,21 +109,33 @@ class Provider(Record, frozen=True):
             "compat": self.compat | facts.compat,
         }
         fields |= {"auth": self.auth, "api_keys": self.api_keys, "key_variables": self.key_variables}
-        return Model(provider=self.name, base_url=self.base_url, **fields)
+        return Model(provider=self.name, base_url=self.base_url, cloud=self.cloud, moved=self.moved, **fields)
 
 
 def built_in() -> dict[str, Provider]:
     """In order of preference, with the addresses that the environment gives them."""
     listed = msgspec.json.decode(Path(__file__).with_suffix(".json").read_bytes(), type=list[Provider])
-    providers = {provider.name: _relocated(provider) for provider in listed}
+    providers = {provider.name: _relocated(_with_headers(provider)) for provider in listed}
     url = os.environ.get("OPENAI_BASE_URL", "").strip().rstrip("/")
-    if url and url != providers["openai"].base_url:  # some compatible server, which comes first
-        keys = providers.pop("openai").key_variables
-        return {
-            "openai": Provider("openai", base_url=url, key_variables=keys, server=ANY_SERVER),
-            **providers,
-        }
-    return providers
+    if not url:
+        return providers
+    openai = providers["openai"]
+    if re.match(r"https://([\w-]+\.)?api\.openai\.com/", url):  # perhaps that of one region
+        return providers | {"openai": replace(openai, base_url=url)}
+    # Some compatible server, which comes first.
+    del providers["openai"]
+    server = Provider(
+        "openai", base_url=url, moved=True, key_variables=openai.key_variables, server=ANY_SERVER
+    )
+    return {"openai": server, **providers}
+
+
+def _with_headers(provider: Provider) -> Provider:
+    values = {
+        name: os.environ.get(variable, "").strip() for name, variable in provider.header_variables.items()
+    }
+    headers = {name: value for name, value in values.items() if value and value.isascii()}
+    return replace(provider, headers=headers) if headers else provider
 
 
 def _relocated(provider: Provider) -> Provider:
@@ -119,11 +143,13 @@ def _relocated(provider: Provider) -> Provider:
     if not url:
         return provider
     if "://" not in url:  # as OLLAMA_HOST is written: `host`, `host:port` or `:port`
-        has_port = re.search(r":\d+(/|$)", url) or provider.server != "ollama"
-        url = "127.0.0.1" * url.startswith(":") + url + ("" if has_port else f":{OLLAMA_PORT}")
+        if url.startswith(":"):
+            url = f"127.0.0.1{url}"
+        if provider.server == "ollama" and not re.search(r":\d+(/|$)", url):
+            url = f"{url}:{OLLAMA_PORT}"
         url = f"{'http' if provider.server else 'https'}://{url}"
     url = url.replace("://0.0.0.0", "://127.0.0.1")
-    return replace(provider, base_url=url.removesuffix(provider.url_suffix) + provider.url_suffix)
+    return replace(provider, base_url=url.removesuffix(provider.url_suffix) + provider.url_suffix, moved=True)
 
 
 def is_address(url: str) -> bool:

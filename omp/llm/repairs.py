@@ -1,60 +1,197 @@
-"""Requests that a provider refuses for their form, and the change that gets each accepted."""
+"""Requests that a provider refuses for their form, and the change that gets each accepted.
+
+A rule looks at what the error is about and at what the request held. A wrong guess costs one request, since
+a repair is kept only if the request then succeeds.
+"""
 
 import re
-from typing import Any
-
-from msgspec import Struct
-from msgspec.structs import replace
 
 from omp.base.ids import now_ms
+from omp.base.text import count
+from omp.llm.dialects.history import image_keys
 from omp.llm.failures import ModelError
-from omp.llm.request import Model
+from omp.llm.learned import Repair
+from omp.llm.messages import AssistantMessage, Thinking
+from omp.llm.request import LEVELS, Request
+from omp.llm.sizing import SMALLEST_LIMIT
 
-_REFUSED = (
-    r"(not|n't) support|unsupported|unknown|unrecognized|not permitted|not enabled|invalid|could not process"
-)
-_COMPAT_REPAIRS: dict[str, dict[str, Any]] = {
+MESSAGES_APIS = ("anthropic-messages", "bedrock-messages", "vertex-messages")
+_SWITCHES: dict[str, dict[str, bool | str]] = {
     r"must alternate|expected last role|unexpected role": {"alternateRoles": True},
     r"use .max_completion_tokens": {"maxTokensField": "max_completion_tokens"},
     r"verified to generate reasoning summaries|reasoning\.summary": {"reasoningSummary": False},
     r"cache_control": {"promptCache": False},
     r"eager_input_streaming": {"eagerToolStreaming": False},
     r"stream_options": {"supportsUsageInStreaming": False},
+    r"defer_loading|deferred|tool.reference|additional_tools|tool.search": {"toolSearch": False},
 }
-_STALE_REASONING = (
-    r"(invalid|corrupted|missing).{0,30}signature|signature.{0,30}(invalid|not valid)"
-    r"|encrypted.content.{0,80}(verif|decrypt)|blocks.{0,60}cannot be modified"
-)
+_OUTPUT_LIMIT = r"max_?(new_|output_?|completion_)?tokens|(completion|output) tokens|the (completion|output)"
+_USUAL_LEVELS = ("low", "medium", "high")
+ROOM_FOR_A_REPLY = 4096
 
 
-class Repair(Struct, frozen=True):
-    fields: dict[str, Any] = {}
-    compat: dict[str, Any] = {}
-    notice: str = ""
-    """Set if the user gets less than they asked for."""
+def repair_for(error: ModelError, request: Request, made: list[Repair]) -> Repair | None:
+    """What to change in a request, which already has the repairs `made` for it."""
+    rules = [_affordable_limit, _rate_allowance, _fewer_images, _room_for_the_limit]
+    if error.kind == "fatal" or error.status == 500:  # a chat template's refusal comes as a 500
+        rules += [_other_api, _switch, _lower_limit, _refused_images, _unreplayed_reasoning, _thinking]
+        if not any("replayReasoningSince" in repair.compat for repair in made):
+            rules.insert(0, _stale_reasoning)
+    for rule in rules:
+        repair = rule(error, request)
+        if repair and repair.applied_to(request.model) != request.model:
+            return repair
+    return None
 
-    def applied_to(self, model: Model) -> Model:
-        return replace(model, compat=model.compat | self.compat, **self.fields)
+
+def _other_api(error: ModelError, request: Request) -> Repair | None:
+    if request.model.api == "openai-completions" and re.search(r"v1/responses|responses api", error.said):
+        return Repair(api="openai-responses")
+    return None
 
 
-def repair_for(error: ModelError, model: Model, *, retried: bool) -> Repair | None:
-    """Something to change in how `model` is addressed, if the error calls for a change not yet made."""
-    text = str(error).lower()
-    if error.kind not in ("fatal", "transient"):  # a chat template's refusal comes as a 500
-        return None
-    for pattern, compat in _COMPAT_REPAIRS.items():
-        if re.search(pattern, text) and not compat.items() <= model.compat.items():
+def _switch(error: ModelError, request: Request) -> Repair | None:
+    for pattern, compat in _SWITCHES.items():
+        if re.search(pattern, error.said) and not compat.items() <= request.model.compat.items():
             return Repair(compat=compat)
-    if re.search(_STALE_REASONING, text) and not retried:
-        # Signatures are bound to the history and the account, and either may have changed.
-        return Repair(compat={"replayReasoningSince": now_ms()})
-    if not re.search(_REFUSED, text):
+    return None
+
+
+# The output limit
+
+
+def _ceiling(tokens: int, notice: str = "") -> Repair:
+    return Repair(compat={"outputCeiling": tokens}, lasts="process", notice=notice)
+
+
+def _affordable_limit(error: ModelError, request: Request) -> Repair | None:
+    """OpenRouter reserves the price of the longest reply that is asked for."""
+    afforded = re.search(r"can only afford ([0-9]{1,9})", error.said)
+    tokens = int(afforded[1]) * 9 // 10 if afforded else 0  # each request lowers the balance
+    if tokens < SMALLEST_LIMIT:
         return None
-    if model.images and re.search("image|vision", text):
-        return Repair({"images": False}, notice=f"{model.selector} refused an image, so it gets none.")
-    if model.reasoning and re.search("reasoning|think|effort|encrypted content|unsupported value", text):
-        if model.thinking == "auto":
-            return Repair({"reasoning": False})
-        notice = f"{model.selector} refuses the thinking level `{model.thinking}`, so it uses its own."
-        return Repair({"thinking": "auto"}, notice=notice)
+    return _ceiling(tokens, f"The credit at {request.model.provider} pays for replies of {tokens:,} tokens.")
+
+
+def _rate_allowance(error: ModelError, request: Request) -> Repair | None:
+    """Groq refuses a request whose prompt and output limit together exceed a minute's tokens."""
+    sizes = re.search(r"limit:? ([0-9]{1,9}), requested:? ([0-9]{1,9})", error.said)
+    if not (sizes and request.output_limit):
+        return None
+    allowance = int(sizes[1])
+    room = allowance - (int(sizes[2]) - request.output_limit)
+    if not SMALLEST_LIMIT <= room < request.output_limit:
+        return None
+    if request.model.compat.get("tokenAllowance") == allowance:  # the estimate of the prompt was too low
+        return _ceiling(room)
+    return Repair(compat={"tokenAllowance": allowance}, lasts="process")
+
+
+def _room_for_the_limit(error: ModelError, request: Request) -> Repair | None:
+    """The prompt may well fit, if less is set aside for the reply."""
+    limit = request.output_limit or 0
+    if error.kind == "overflow" and limit > ROOM_FOR_A_REPLY and re.search(_OUTPUT_LIMIT, error.said):
+        return _ceiling(max(limit // 4, ROOM_FOR_A_REPLY))
+    return None
+
+
+def _lower_limit(error: ModelError, request: Request) -> Repair | None:
+    limit = request.output_limit or 0
+    if not re.search(_OUTPUT_LIMIT, error.said) or "budget" in error.said:
+        return None
+    numbers = map(int, re.findall(r"(?<![\w-])[0-9]{4,9}\b", re.sub(r"(?<=\d),(?=\d{3})", "", error.said)))
+    stated = max((number for number in numbers if number < limit), default=0)
+    return Repair(max_tokens=stated) if stated else None
+
+
+# Images
+
+
+def _fewer_images(error: ModelError, request: Request) -> Repair | None:
+    """Leave out the older half, so that the next few images do not cost the prompt cache again."""
+    too_heavy = (error.status == 413 or "payload size" in error.said) and "token" not in error.said
+    too_many = error.kind == "fatal" and re.search(
+        r"many.image|[0-9] image(s|\(s\))|number of image", error.said
+    )
+    sent = _sent_images(request) if too_heavy or too_many else []
+    return _leaving_out(sent[: (len(sent) + 1) // 2], request, error)
+
+
+def _refused_images(error: ModelError, request: Request) -> Repair | None:
+    """Suspect those that the model has not yet answered to, and only then the rest."""
+    if not re.search(r"image|\bvision|multi-?modal|content must be a string", error.said):
+        return None
+    messages = request.messages
+    replies = [index for index, message in enumerate(messages) if isinstance(message, AssistantMessage)]
+    unanswered = _sent_images(request, replies[-1] if replies else 0)
+    return _leaving_out(unanswered or _sent_images(request), request, error)
+
+
+def _sent_images(request: Request, start: int = 0) -> list[str]:
+    left_out = request.model.compat.get("leftOutImages", ())
+    keys = (key for message in request.messages[start:] for key in image_keys(message).values())
+    return [key for key in keys if key not in left_out and request.model.images]
+
+
+def _leaving_out(keys: list[str], request: Request, error: ModelError) -> Repair | None:
+    if not keys:
+        return None
+    left_out = [*request.model.compat.get("leftOutImages", ()), *keys]
+    cause = str(error).removesuffix(" The conversation no longer fits the model's window.")
+    notice = f"{cause} Going on without {count(len(keys), 'image')}."
+    return Repair(compat={"leftOutImages": left_out}, lasts="conversation", notice=notice)
+
+
+# Reasoning
+
+
+def _stale_reasoning(error: ModelError, request: Request) -> Repair | None:
+    """Signatures are bound to the history and the account, and either may have changed."""
+    is_about_them = re.search(r"signature|decrypt|encrypted.content|cannot be modified", error.said)
+    if is_about_them and any(isinstance(message, AssistantMessage) for message in request.messages):
+        return Repair(compat={"replayReasoningSince": now_ms()}, lasts="conversation")
+    return None
+
+
+def _unreplayed_reasoning(error: ModelError, request: Request) -> Repair | None:
+    """Some servers send reasoning in a field that they do not take back."""
+    blocks = (block for message in request.messages for block in message.content)
+    is_about_it = "message" in error.said and re.search(r"reasoning(?![ ._]effort)|thinking", error.said)
+    is_chat = request.model.api == "openai-completions"
+    if is_chat and is_about_it and any(isinstance(block, Thinking) for block in blocks):
+        return Repair(compat={"replayReasoning": False})
+    return None
+
+
+def _thinking(error: ModelError, request: Request) -> Repair | None:
+    model = request.model
+    said = error.said
+    if not (
+        model.reasoning and re.search(r"reasoning|think|effort|encrypted content|unsupported.value", said)
+    ):
+        return None
+    sent = model.effort
+    if model.api in MESSAGES_APIS and (form := _other_thinking_form(said, request)):
+        return form
+    if sent == "auto":
+        return Repair(reasoning=False)
+    words = set(re.findall(r"\w+", said))
+    if "none" in words:
+        words.add("off")
+    named = [level for level in LEVELS if level in words]
+    offered = [level for level in named if level != sent]
+    if offered or named or sent not in _USUAL_LEVELS:
+        left = [level for level in model.levels or LEVELS if level != sent]
+        return Repair(levels=tuple([level for level in offered if level in left] or left or ["auto"]))
+    return Repair(levels=("auto",))
+
+
+def _other_thinking_form(said: str, request: Request) -> Repair | None:
+    """Claude's versions differ in how thinking is switched on and off."""
+    compat = request.model.compat
+    sent = request.model.effort
+    if sent == "off" and "between_tools" in said and "thinksBetweenTools" not in compat:
+        return Repair(compat={"thinksBetweenTools": True})
+    if sent not in ("off", "auto") and "adaptive" in said and "formIsLearned" not in compat:
+        return Repair(compat={"adaptiveThinking": not compat.get("adaptiveThinking"), "formIsLearned": True})
     return None

@@ -56,6 +56,10 @@ class Reply:
         """Set once the provider has said that the reply is whole."""
         self.ended = False
         """Set by the last frame that the dialect expects."""
+        self.signs_of_life = 0
+        """Counts the frames which show that the model is at work, though they add nothing yet."""
+        self.continuation: str | None = None
+        """Set if the provider paused the reply, and goes on when it gets this back."""
 
     def open(self, kind: Kind) -> Part:
         self.parts.append(part := Part(kind))

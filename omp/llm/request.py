@@ -1,5 +1,6 @@
 """What is asked of a model, and which model it is."""
 
+import re
 import time
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -11,6 +12,7 @@ from omp.llm.settings import Thinking
 
 MAX_TOKENS = 10**12  # no true count or window is larger
 MAX_DOLLARS = 1e9  # nor any price or charge
+LEVELS: tuple[Thinking, ...] = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
 class Rate(Struct, frozen=True):
@@ -31,6 +33,10 @@ class Model(Struct, frozen=True, kw_only=True):
     key_variables: tuple[str, ...] = ()
     """Where the provider's key usually is."""
     auth: Literal["required", "optional", "none"] = "optional"
+    cloud: Literal["aws", "google"] | None = None
+    """Whose credentials and regions apply, for a model without a key."""
+    moved: bool = False
+    """The environment gave the provider another address."""
     headers: dict[str, str] = {}
     context_window: int = 128_000
     window_is_guess: bool = False
@@ -43,6 +49,10 @@ class Model(Struct, frozen=True, kw_only=True):
     images: bool = False
     reasoning: bool = True
     """False if the model is known to refuse reasoning options."""
+    levels: tuple[str, ...] = ()
+    """The thinking levels that it takes, if they are known."""
+    retires: str = ""
+    """The day on which its provider withdraws it, if that is announced."""
     thinking: Thinking = "auto"
     compat: dict[str, Any] = {}
 
@@ -57,19 +67,25 @@ class Model(Struct, frozen=True, kw_only=True):
 
     @property
     def effort(self) -> Thinking:
-        """The thinking level to ask for."""
-        return (
-            self.thinking if self.reasoning and self.compat.get("supportsReasoningEffort", True) else "auto"
-        )
+        """The thinking level to ask for: the chosen one, or the nearest that the model takes."""
+        wanted = self.thinking
+        if wanted == "auto" or not (self.reasoning and self.compat.get("supportsReasoningEffort", True)):
+            return "auto"
+        if not self.levels or wanted in self.levels:
+            return wanted
+        # Someone who asks for a little thinking does not mean none. A tie goes to the higher level.
+        thinking = [level for level in reversed(LEVELS[1:]) if level in self.levels]
+        if not thinking:
+            return "auto"
+        return min(thinking, key=lambda level: abs(LEVELS.index(level) - LEVELS.index(wanted)))
 
     def usage(self, input: int, output: int, cache_read: int = 0, cache_write: int = 0) -> Usage:
         """These tokens, with what they cost now."""
         price = self.price or Cost()
         hour = time.gmtime().tm_hour
         for rate in self.rates:
-            if input + cache_read + cache_write > rate.above_tokens and (
-                not rate.hours or hour in rate.hours
-            ):
+            is_its_time = not rate.hours or hour in rate.hours
+            if is_its_time and input + cache_read + cache_write > rate.above_tokens:
                 price = rate.price
         tokens = (_sane(input), _sane(output), _sane(cache_read), _sane(cache_write))
         per_million = (price.input, price.output, price.cache_read, price.cache_write)
@@ -99,3 +115,11 @@ class Request(Struct, frozen=True):
     @property
     def output_limit(self) -> int | None:
         return min(filter(None, (self.max_tokens, self.model.max_tokens)), default=None)
+
+    def tool_meant(self, name: str) -> str:
+        """Open models wrap a tool's name, as in `functions.read:0`, `read<|channel|>commentary`."""
+        offered = [tool.name for tool in self.tools]
+        if name in offered:
+            return name
+        bare = re.sub(r"^(functions?|tools?|default_api)[.:/]|:\d+$", "", name.partition("<|")[0].strip())
+        return next((known for known in offered if known.lower() == bare.lower()), bare or name)

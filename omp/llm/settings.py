@@ -38,3 +38,10 @@ FIRST_BYTE_TIMEOUT = Setting[Seconds](
 IDLE_TIMEOUT = Setting[Seconds](
     "stream.idleTimeoutSeconds", 300, "How long a reply may pause. Keep-alives do not count."
 )
+BROKER_URL = Setting[str]("auth.broker.url", "", "The address of a credential broker that holds your keys.")
+BROKER_TOKEN = Setting[str](
+    "auth.broker.token",
+    "",
+    "The broker's token, or a `!command` that prints it. By default it is in `auth-broker.token`.",
+    secret=True,
+)

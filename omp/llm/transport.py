@@ -16,6 +16,7 @@ from omp.llm.sse import FrameBuffer, Wiretap, data_in
 
 TRAILER_SECONDS = 2.0  # for usage and the sentinel, once the reply is whole
 CLOSE_SECONDS = 0.05  # for the end of the body, which lets the connection be used again
+SILENT_WORK = 12  # idle timeouts for which signs of life alone keep a request going
 MAX_ERROR_BYTES = 64 << 10
 
 
@@ -82,7 +83,9 @@ class Transport:
         self._settings = settings
         self._client = client
 
-    async def send(self, wire: WireRequest, reader: Reader) -> None:
+    async def send(
+        self, wire: WireRequest, auth: httpx.Auth, reader: Reader, unwrap: Callable[[bytes], bytes] | None
+    ) -> None:
         """Fill the reader's reply, or raise `ModelError`."""
         reply = reader.reply
         headers = {"Content-Type": "application/json", "Accept": "text/event-stream", **wire.headers}
@@ -90,12 +93,22 @@ class Transport:
         try:
             async with (
                 asyncio.timeout(self._settings[FIRST_BYTE_TIMEOUT]) as deadline,
-                self._client.stream("POST", wire.url, content=wire.body, headers=headers) as response,
+                self._client.stream(
+                    "POST", wire.url, content=wire.body, headers=headers, auth=auth
+                ) as response,
             ):
                 await _check(response)
+                clock = asyncio.get_running_loop().time
+                advanced_at = clock()
                 async for chunk in response.aiter_bytes():
-                    if reader.feed(chunk):
-                        deadline.reschedule(asyncio.get_running_loop().time() + self._patience(reply))
+                    signs_of_life = reply.signs_of_life
+                    if reader.feed(unwrap(chunk) if unwrap else chunk):
+                        advanced_at = clock()
+                        deadline.reschedule(advanced_at + self._patience(reply))
+                    elif reply.signs_of_life > signs_of_life and not reply.stop_reason:
+                        idle = self._settings[IDLE_TIMEOUT]
+                        extended = min(clock() + idle, advanced_at + idle * SILENT_WORK)
+                        deadline.reschedule(max(extended, deadline.when() or 0))
         except (TimeoutError, httpx.HTTPError, httpx.InvalidURL) as error:
             if reply.stop_reason is None:
                 raise self._failure(error, reply) from None

@@ -16,7 +16,7 @@ from tests.support.servers import site, write_providers
 from tests.support.wire import ANTHROPIC, CHAT, Turn
 
 STREAMS = Path(__file__).parent.parent / "streams"
-HOSTED = [provider for provider in built_in().values() if provider.prices]
+HOSTED = [provider for provider in built_in().values() if provider.prices and provider.key_variables]
 HELLO = wire.stream(CHAT, Turn(["Hello."]))
 
 
@@ -52,7 +52,7 @@ def test_each_hosted_provider_has_a_priced_default_and_sends_its_key(user, model
     user.env[provider.key_variables[0]] = "key-0123456789"
     own = catalog()
     default = resolve(own, "")
-    assert default.selector == f"{provider.name}/{provider.picks[0]}" and default.selector in own.announcement
+    assert default.id in provider.picks and default.selector in own.announcement
     assert list(asyncio.run(own.credentials.keys(default))) == ["key-0123456789"]
     for pick in provider.picks:
         found = resolve(own, f"{provider.name}/{pick}")
@@ -70,7 +70,10 @@ def test_one_key_is_enough_and_prices_are_cached(newcomer, model):
 
 
 def test_a_declared_model_needs_no_discovery_and_no_prices(user):
-    assert not imports(user) & {"genai_prices", "omp.llm.hosted", "omp.llm.discovery"}
+    assert not imports(user) & {
+        *("genai_prices", "omp.llm.hosted", "omp.llm.discovery", "omp.llm.abilities"),
+        *("omp.llm.auth.broker", "omp.llm.auth.cloud", "cryptography", "botocore", "google"),
+    }
 
 
 def test_openai_variables_work_without_a_file(newcomer, model):
@@ -109,8 +112,8 @@ def test_selectors(user, model, catalog):
         "@task:max": "lab/big/writer-2.1:max",
         "@slow": "lab/coder:7b",
         "opus:high": "anthropic/claude-opus-5-6:high",
-        "haiku4.5": "anthropic/claude-haiku-4-5",
-        "anthropic/sonnet-4-5": "anthropic/claude-sonnet-4-5",
+        "haiku5.5": "anthropic/claude-haiku-5-5",
+        "anthropic/sonnet-5-5": "anthropic/claude-sonnet-5-5",
         "anthropic/claude-opus-9": "anthropic/claude-opus-9",
     }.items():
         assert resolve(own, selector).label == label

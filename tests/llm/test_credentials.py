@@ -3,7 +3,7 @@
 import json
 import stat
 
-from omp.llm import keystore
+from omp.llm.auth import keystore
 from tests.support.scripted_model import ScriptedModel, call, say
 from tests.support.servers import site
 from tests.support.wire import failure

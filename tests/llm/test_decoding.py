@@ -167,7 +167,7 @@ def test_calls_that_share_an_index_or_have_no_id():
 def test_think_tags_in_any_pieces(cuts):
     text = "\n<think>a < b</think>Use <think> tags."
     message = chat(*(chunk(content=text[a:b]) for a, b in pairwise([0, *sorted(cuts), 99])), "[DONE]")
-    assert message.content == (Thinking("a < b"), Text("Use <think> tags."))
+    assert message.content == (Thinking("a < b", "<think>"), Text("Use <think> tags."))
 
 
 def test_text_that_only_looks_like_a_tag_is_kept():
@@ -180,7 +180,7 @@ def test_quirks_of_compatible_servers():
         {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]},
         {"type": "text", "text": "Hi"},
     ]
-    assert chat(chunk("stop", content=mistral)).content == (Thinking("Hm."), Text("Hi"))
+    assert chat(chunk("stop", content=mistral)).content == (Thinking("Hm.", "chunk:"), Text("Hi"))
     counts = {"prompt_tokens": 10, "completion_tokens": 2, "prompt_cache_hit_tokens": 4, "cost": 0.5}
     for last in ({"usage": counts}, {"x_groq": {"usage": counts}}):
         usage = chat(chunk("stop", content="Hi"), last).usage
@@ -215,7 +215,7 @@ def test_redacted_and_wordless_thinking_go_back_to_anthropic():
     ("api", "frame", "kind"),
     [
         (CHAT, {"error": {"message": "upstream", "code": 502}}, "transient"),
-        (CHAT, chunk("content_filter"), "fatal"),
+        (CHAT, chunk("content_filter"), "policy"),
         (RESPONSES, {"type": "error", "code": "rate_limit_exceeded", "message": "slow"}, "throttled"),
         (
             RESPONSES,
@@ -224,10 +224,10 @@ def test_redacted_and_wordless_thinking_go_back_to_anthropic():
         ),
         (ANTHROPIC, {"type": "error", "error": {"type": "overloaded_error"}}, "transient"),
         (ANTHROPIC, {"type": "error", "error": {"type": "invalid_request_error"}}, "fatal"),
-        (ANTHROPIC, {"type": "message_delta", "delta": {"stop_reason": "refusal"}}, "fatal"),
-        (GEMINI, {"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}, "transient"),
-        (GEMINI, {"candidates": [{"finishReason": "SAFETY"}]}, "fatal"),
-        (GEMINI, {"promptFeedback": {"blockReason": "OTHER"}}, "fatal"),
+        (ANTHROPIC, {"type": "message_delta", "delta": {"stop_reason": "refusal"}}, "policy"),
+        (GEMINI, {"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}, "bad_call"),
+        (GEMINI, {"candidates": [{"finishReason": "SAFETY"}]}, "policy"),
+        (GEMINI, {"promptFeedback": {"blockReason": "OTHER"}}, "policy"),
         (GEMINI, [{"error": {"code": 429, "message": "slow"}}], "throttled"),
     ],
 )
@@ -270,7 +270,7 @@ def gemini_limit(quota_id):
             "overflow",
         ),
         (413, {"type": "request_too_large"}, "overflow"),
-        (400, {"code": "tool_use_failed"}, "transient"),
+        (400, {"code": "tool_use_failed"}, "bad_call"),
         (529, {"type": "overloaded_error"}, "transient"),
         (404, "no such model", "fatal"),
     ],

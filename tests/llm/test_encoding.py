@@ -7,8 +7,10 @@ from itertools import product
 import pytest
 from msgspec.structs import replace
 
+from omp.llm.abilities import of_hosted
 from omp.llm.dialects import new_dialect
 from omp.llm.messages import Image, Text, ToolResult, UserMessage, note
+from omp.llm.providers import built_in
 from omp.llm.request import Request, ToolSpec
 from omp.llm.settings import THINKING
 from tests.support import wire
@@ -72,8 +74,9 @@ def test_every_thinking_level_is_valid_and_changes_the_request(api):
 
 
 def test_claude_gets_a_budget_or_an_effort_by_its_age():
+    provider = built_in()["anthropic"]
     old, new = (
-        encode(model_of(ANTHROPIC, id=name, thinking="high", max_tokens=8000), [])
+        encode(replace(provider.model(of_hosted(provider, name)), thinking="high", max_tokens=8000), [])
         for name in ("claude-sonnet-4-5-20250929", "claude-sonnet-4-6")
     )
     assert old["thinking"] == {"type": "enabled", "budget_tokens": 6000}

@@ -1,19 +1,34 @@
 """The session's model: `/model`, `/thinking`, `/usage` and `/debug sse`."""
 
+import time
 from collections.abc import Iterable
+from contextlib import suppress
+
+import msgspec
 
 from omp.agent.command import Command, one_of
 from omp.agent.extension import Extension
 from omp.agent.frontend import Option, Question
 from omp.agent.host import Host
+from omp.agent.log.entries import records
 from omp.base.errors import OmpError
+from omp.llm.learned import REPAIR_RECORD, Repair
 from omp.llm.messages import AssistantMessage
 from omp.llm.providers import MORE_WINDOW, SMALL_WINDOW
 from omp.llm.settings import ROLES, THINKING
 
+RETIREMENT_NOTICE_DAYS = 30
+
 
 class Settling(Extension):
-    """Keeps the session's model as it turns out to be: with its real window, or as its fallback."""
+    """Keeps the session's model as it turns out to be: repaired, with its real window, or as its fallback."""
+
+    async def start(self) -> None:
+        log = self.host.log
+        for record in records(log.entries, REPAIR_RECORD):
+            with suppress(msgspec.ValidationError, KeyError, TypeError):  # it would be learned again
+                repair = msgspec.convert(record.data["repair"], Repair)
+                self.host.client.restore(repair, record.data["model"], log.id)
 
     async def before_request(self) -> None:
         self.host.adjust_model(await self.host.client.catalog.settled(self.host.model))
@@ -26,12 +41,14 @@ class Settling(Extension):
 
 class Models(Settling):
     _warned_of_window = False
+    _warned_of_retirement = ""
     _discovering = False
 
     def for_helper(self, host: Host) -> Extension:
         return Settling(host)
 
     async def start(self) -> None:
+        await super().start()
         host = self.host
         catalog = host.client.catalog
         while catalog.problems:
@@ -54,6 +71,11 @@ class Models(Settling):
             self.host.warn(
                 f"Ollama gives {model.id} a window of only {model.context_window:,} tokens. {MORE_WINDOW}"
             )
+        if model.retires and model.selector != self._warned_of_retirement:
+            self._warned_of_retirement = model.selector
+            soon = time.gmtime(time.time() + RETIREMENT_NOTICE_DAYS * 86_400)
+            if model.retires <= time.strftime("%Y-%m-%d", soon):
+                self.host.warn(f"The last day of {model.selector} is {model.retires}. Choose another model.")
 
     def commands(self) -> Iterable[Command]:
         yield Command("model", "Switch this session's model", self._switch, "[SELECTOR]", self._selectors)

@@ -1,6 +1,5 @@
 """Anthropic Messages."""
 
-import re
 from typing import Any
 
 import msgspec
@@ -8,8 +7,9 @@ from msgspec import Struct
 
 from omp.base import jsonio
 from omp.llm.dialects import THINKING_BUDGETS, Decoder, Dialect
-from omp.llm.failures import ModelError, classify, filtered
+from omp.llm.failures import ModelError, classify, stopped_by_policy
 from omp.llm.messages import (
+    LOADED_TOOLS,
     AssistantMessage,
     Block,
     Image,
@@ -20,15 +20,14 @@ from omp.llm.messages import (
     ToolResult,
 )
 from omp.llm.reply import Kind, Part, Reply
-from omp.llm.request import Request
+from omp.llm.request import Request, ToolSpec
 
 DEFAULT_OUTPUT_LIMIT = 32_000  # the field is mandatory
 CACHE_MARKER = {"cache_control": {"type": "ephemeral"}}
-_ADAPTIVE = r"claude-(?!3|\w+-4(-[015])?(-\d{8})?$)"  # from 4.6 on
 
 
 class AnthropicMessages(Dialect):
-    key_header = "x-api-key"
+    adds_tools_late = True
 
     def url(self) -> str:
         return f"{self.model.base_url.removesuffix('/v1')}/v1/messages"
@@ -36,55 +35,58 @@ class AnthropicMessages(Dialect):
     def listing_url(self) -> str:
         return self.url().removesuffix("messages") + "models?limit=1000"
 
-    def headers(self, key: str | None) -> dict[str, str]:
-        return {"anthropic-version": "2023-06-01"} | super().headers(key)
+    def own_headers(self) -> dict[str, str]:
+        return {"anthropic-version": "2023-06-01"}
+
+    def is_cached(self, request: Request) -> bool:
+        """A lone question is not: writing to the cache costs extra."""
+        return bool(request.tools and self.model.compat.get("promptCache", True))
 
     def options(self, request: Request) -> dict[str, Any]:
         model = self.model
         limit = request.output_limit or min(DEFAULT_OUTPUT_LIMIT, model.context_window // 4)
         # At the top level the marker follows the history's end. The one on the system prompt
-        # keeps that and the tools cached for other sessions. A lone question gets none: writes cost extra.
-        marker = CACHE_MARKER if request.tools and model.compat.get("promptCache", True) else {}
+        # keeps that and the tools cached for other sessions.
+        marker = CACHE_MARKER if self.is_cached(request) else {}
         options: dict[str, Any] = {"model": model.id, "stream": True, "max_tokens": limit, **marker}
         if request.system:
             options["system"] = [{"type": "text", "text": request.system, **marker}]
         if request.tools:
-            eager = {"eager_input_streaming": True} if model.compat.get("eagerToolStreaming") else {}
-            options["tools"] = [
-                {
-                    "name": tool.name,
-                    "description": tool.description,
-                    "input_schema": _root(tool.parameters),
-                    **eager,
-                }
-                for tool in request.tools
-            ]
+            options["tools"] = [self._tool(tool) for tool in request.tools]
         return options | self._thinking(limit)
 
     def turn(self, messages: list[Message]) -> list[Any]:
         blocks: list[dict[str, Any]] = []
         for message in messages:
-            content = list(filter(None, map(_block, message.content)))
             if isinstance(message, ToolResult):
-                result = {"type": "tool_result", "tool_use_id": message.tool_call_id, "content": content}
-                content = [result | {"is_error": message.is_error}]
-            blocks += content
-        return [
-            {"role": "assistant" if isinstance(messages[0], AssistantMessage) else "user", "content": blocks}
-        ]
+                blocks.append(_result(message))
+            else:
+                blocks += filter(None, map(_block, message.content))
+        role = "assistant" if isinstance(messages[0], AssistantMessage) else "user"
+        return [{"role": role, "content": blocks}]
 
     def decoder(self, reply: Reply, request: Request) -> Decoder:
         return _Stream(reply).decode
 
+    def _tool(self, spec: ToolSpec) -> dict[str, Any]:
+        tool: dict[str, Any] = {"name": spec.name, "description": spec.description}
+        tool["input_schema"] = _root(spec.parameters)
+        if self.model.compat.get("eagerToolStreaming"):
+            tool["eager_input_streaming"] = True
+        if spec.name in self.late_tools:  # it then counts from where a result refers to it
+            tool["defer_loading"] = True
+        return tool
+
     def _thinking(self, limit: int) -> dict[str, Any]:
+        compat = self.model.compat
         level = self.model.effort
-        if level == "auto":
-            return {}
+        shown = {"thinking": {"type": "adaptive", "display": "summarized"}}
+        if level == "auto":  # such a model would think unseen
+            return shown if self.model.reasoning and compat.get("thinksByDefault") else {}
         if level == "off":
-            return {"thinking": {"type": "disabled"}}
-        if self.model.compat.get("adaptiveThinking", re.search(_ADAPTIVE, self.model.id)):
-            effort = {"effort": "low" if level == "minimal" else level}
-            return {"thinking": {"type": "adaptive", "display": "summarized"}, "output_config": effort}
+            return {"thinking": {"type": "between_tools" if compat.get("thinksBetweenTools") else "disabled"}}
+        if compat.get("adaptiveThinking"):
+            return {**shown, "output_config": {"effort": "low" if level == "minimal" else level}}
         budget = min(THINKING_BUDGETS[level], limit * 3 // 4)
         return {"thinking": {"type": "enabled", "budget_tokens": budget}} if budget >= 1024 else {}
 
@@ -92,6 +94,18 @@ class AnthropicMessages(Dialect):
 def _root(schema: dict[str, Any]) -> dict[str, Any]:
     """The root must be an object, and no union. A tool checks its arguments itself anyway."""
     return {k: v for k, v in schema.items() if k not in ("anyOf", "oneOf", "allOf")} | {"type": "object"}
+
+
+def _result(result: ToolResult) -> dict[str, Any]:
+    # The API takes no text beside references. It shows the model the tools' definitions in their place.
+    references = [{"type": "tool_reference", "tool_name": tool.name} for tool in result.details[LOADED_TOOLS]]
+    content = references or list(filter(None, map(_block, result.content)))
+    return {
+        "type": "tool_result",
+        "tool_use_id": result.tool_call_id,
+        "content": content,
+        "is_error": result.is_error,
+    }
 
 
 def _block(block: Block | Image) -> dict[str, Any] | None:
@@ -123,6 +137,7 @@ class _Piece(Struct):
     name: str = ""
     input: Any = None
     stop_reason: str | None = None
+    stop_details: dict[str, Any] | None = None
 
 
 class _Message(Struct):
@@ -169,7 +184,9 @@ class _Stream:
         elif event.type == "message_delta":
             self._count(event.usage)
             if event.delta and event.delta.stop_reason:
-                self._finish(event.delta.stop_reason)
+                self._finish(event.delta.stop_reason, event.delta.stop_details or {})
+        elif event.type == "ping":
+            self._reply.signs_of_life += 1
         elif event.type == "message_stop":
             self._reply.stop_reason = self._reply.stop_reason or "stop"
             self._reply.ended = True
@@ -191,11 +208,11 @@ class _Stream:
         self._counts |= {name: usage[name] for name in _COUNTS if usage and isinstance(usage.get(name), int)}
         self._reply.count(*self._counts.values())
 
-    def _finish(self, reason: str) -> None:
+    def _finish(self, reason: str, details: dict[str, Any]) -> None:
         if reason == "refusal":
-            raise filtered()
+            raise stopped_by_policy(details.get("category") or reason, details.get("explanation"))
         if reason == "schema_enforcement_failed":
-            raise ModelError("The model wrote a malformed tool call.")
+            raise ModelError("The model wrote a malformed tool call.", "bad_call")
         cut = reason in ("max_tokens", "model_context_window_exceeded")
         self._reply.stop_reason = "length" if cut else "stop"
 

@@ -4,7 +4,8 @@ from typing import Any
 
 from omp.base import jsonio
 from omp.llm.dialects import Decoder, Dialect, data_url
-from omp.llm.dialects.chat_stream import ECHOED_FIELD, ChatStream
+from omp.llm.dialects.chat_stream import REASONING_FIELDS, THINKING_CHUNK, ChatStream
+from omp.llm.dialects.markup import THINK_CLOSE, THINK_OPEN
 from omp.llm.messages import (
     AssistantMessage,
     Content,
@@ -52,12 +53,13 @@ class ChatCompletions(Dialect):
         if images := [block for result in results for block in result.content if isinstance(block, Image)]:
             said.insert(0, (Text("The images from the tool results above:"), *images))
         if said and self.model.compat.get("alternateRoles"):
-            items += [{"role": "assistant", "content": "Noted."}] * bool(results)
+            if results:
+                items.append({"role": "assistant", "content": "Noted."})
             said = [tuple(block for content in said for block in content)]
         return items + [{"role": "user", "content": _user_content(content)} for content in said]
 
     def decoder(self, reply: Reply, request: Request) -> Decoder:
-        return ChatStream(reply).decode
+        return ChatStream(reply, request).decode
 
     def _thinking(self) -> dict[str, Any]:
         level = self.model.effort
@@ -76,13 +78,12 @@ class ChatCompletions(Dialect):
 
     def _reply(self, reply: AssistantMessage) -> dict[str, Any]:
         item: dict[str, Any] = {"role": "assistant", "content": text_of(reply.content)}
-        thoughts = [block for block in reply.content if isinstance(block, Thinking)]
-        echoed = "".join(t.thinking for t in thoughts if t.thinking_signature == ECHOED_FIELD)
-        if echoed or (reply.calls and self.model.compat.get("thinkingFormat") == "deepseek"):
-            item[ECHOED_FIELD] = echoed
-        for thought in thoughts:
-            if (signature := thought.thinking_signature or "").startswith("[{"):
-                item["reasoning_details"] = jsonio.loads(signature)
+        if self.model.compat.get("replayReasoning", True):
+            for block in reply.content:
+                if isinstance(block, Thinking):
+                    _replay(block, item)
+        if reply.calls and self.model.compat.get("thinkingFormat") == "deepseek":
+            item.setdefault("reasoning_content", "")
         if reply.calls:
             item["tool_calls"] = [_call(call) for call in reply.calls]
         return item
@@ -91,6 +92,25 @@ class ChatCompletions(Dialect):
         text = text_of(result.content) or "The image follows."
         name = {"name": result.tool_name} if self.model.compat.get("requiresToolResultName") else {}
         return {"role": "tool", "content": text, "tool_call_id": result.tool_call_id, **name}
+
+
+def _replay(thought: Thinking, item: dict[str, Any]) -> None:
+    """Give a thought back in the form in which it came, which its signature names."""
+    form = thought.thinking_signature or ""
+    content = item["content"]
+    if form in REASONING_FIELDS:
+        item[form] = item.get(form, "") + thought.thinking
+    elif form.startswith("[{"):
+        item["reasoning_details"] = jsonio.loads(form)
+    elif form == THINK_OPEN and isinstance(content, str):
+        item["content"] = f"{THINK_OPEN}{thought.thinking}{THINK_CLOSE}\n\n{content}"
+    elif form.startswith(THINKING_CHUNK):
+        chunk = {"type": "thinking", "thinking": [{"type": "text", "text": thought.thinking}]}
+        if signature := form.removeprefix(THINKING_CHUNK):
+            chunk["signature"] = signature
+        if isinstance(content, str):
+            content = item["content"] = [{"type": "text", "text": content}] if content else []
+        content.insert(sum(each["type"] == "thinking" for each in content), chunk)
 
 
 def _call(call: ToolCall) -> dict[str, Any]:

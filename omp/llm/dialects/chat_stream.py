@@ -7,14 +7,15 @@ from msgspec import Struct
 
 from omp.base import jsonio, secrets
 from omp.llm.dialects import CacheCounts
-from omp.llm.failures import ModelError, classify, filtered
+from omp.llm.dialects.markup import Markup
+from omp.llm.failures import ModelError, classify, stopped_by_policy
 from omp.llm.reply import Part, Reply
-from omp.llm.request import MAX_DOLLARS
+from omp.llm.request import MAX_DOLLARS, Request
 
-ECHOED_FIELD = "reasoning_content"
-"""As a signature: the thought came in this field, and servers that use it want it back."""
-THINK_OPEN = "<think>"
-THINK_CLOSE = "</think>"
+REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
+"""A thought's signature is the field in which it came, since the server wants it back there."""
+THINKING_CHUNK = "chunk:"
+"""Starts the signature of a thought that came in Mistral's form."""
 
 
 class _Function(Struct):
@@ -42,6 +43,7 @@ class _TypedText(Struct):
 
     text: str = ""
     thinking: "list[_TypedText] | None" = None
+    signature: str | None = None
 
 
 class _Delta(Struct):
@@ -66,9 +68,12 @@ class _Usage(Struct):
     prompt_cache_hit_tokens: int | None = None
     prompt_tokens_details: CacheCounts | None = None
     cost: Any = None
+    cost_details: Any = None
+    is_byok: bool | None = None
 
 
 class _Groq(Struct):
+    error: Any = None
     usage: _Usage | None = None
 
 
@@ -83,12 +88,11 @@ _CHUNK = msgspec.json.Decoder(_Chunk)
 
 
 class ChatStream:
-    def __init__(self, reply: Reply) -> None:
+    def __init__(self, reply: Reply, request: Request) -> None:
         self._reply = reply
         self._calls: dict[int | None, Part] = {}
         self._details: list[dict[str, Any]] = []
-        self._add_text = self._add_opening_text
-        self._held = ""  # text that may be the start of a tag
+        self._markup = Markup(reply, request)
 
     def decode(self, data: str) -> None:
         if data == "[DONE]":
@@ -98,6 +102,8 @@ class ChatStream:
         chunk = jsonio.decode(data, _CHUNK)
         if chunk.error:
             raise classify(data)
+        if chunk.x_groq and chunk.x_groq.error:
+            raise classify(jsonio.dumps({"error": chunk.x_groq.error}))
         if chunk.choices:
             choice = chunk.choices[0]
             if choice.delta:
@@ -111,12 +117,12 @@ class ChatStream:
         if thought := delta.reasoning_content or delta.reasoning or delta.reasoning_text:
             part = self._reply.current("thinking")
             part.pieces.append(thought)
-            part.signature = ECHOED_FIELD if delta.reasoning_content else None
+            part.signature = next(field for field in REASONING_FIELDS if getattr(delta, field))
         if delta.reasoning_details:
             self._details += delta.reasoning_details
         if text := delta.content or delta.refusal:
             if isinstance(text, str):
-                self._add_text(text)
+                self._markup.add(text)
             else:
                 self._add_typed(text)
         if delta.tool_calls:
@@ -125,36 +131,13 @@ class ChatStream:
 
     def _add_typed(self, pieces: list[_TypedText]) -> None:
         for piece in pieces:
-            if piece.thinking:
-                self._reply.current("thinking").pieces.extend(inner.text for inner in piece.thinking)
+            if piece.thinking or piece.signature:
+                part = self._reply.current("thinking")
+                part.pieces.extend(inner.text for inner in piece.thinking or ())
+                if piece.signature or not part.signature:
+                    part.signature = THINKING_CHUNK + (piece.signature or "")
             elif piece.text:
-                self._add_text(piece.text)
-
-    def _add_opening_text(self, text: str) -> None:
-        """Some servers leave reasoning in the content, in tags at its very start."""
-        text = self._held + text
-        self._held = ""
-        opening = text.lstrip()
-        if opening.startswith(THINK_OPEN):
-            self._add_text = self._add_tagged_thought
-            self._add_text(opening.removeprefix(THINK_OPEN))
-        elif THINK_OPEN.startswith(opening) and len(text) < 100:
-            self._held = text
-        else:
-            self._add_text = self._add_plain_text
-            self._add_text(text)
-
-    def _add_tagged_thought(self, text: str) -> None:
-        thought, closed, rest = (self._held + text).partition(THINK_CLOSE)
-        start = -1 if closed else thought.rfind("<")
-        self._held = thought[start:] if start >= 0 and THINK_CLOSE.startswith(thought[start:]) else ""
-        self._reply.current("thinking").pieces.append(thought.removesuffix(self._held))
-        if closed:
-            self._add_text = self._add_plain_text
-            self._add_text(rest)
-
-    def _add_plain_text(self, text: str) -> None:
-        self._reply.current("text").pieces.append(text)
+                self._markup.add(piece.text)
 
     def _add_to_call(self, fragment: _CallFragment) -> None:
         call = self._calls.get(fragment.index)
@@ -182,25 +165,41 @@ class ChatStream:
         output = max(usage.completion_tokens or 0, (usage.total_tokens or 0) - prompt)
         reply = self._reply
         reply.count(prompt - read - written, output, read, written)
-        if isinstance(usage.cost, int | float) and 0 <= usage.cost < MAX_DOLLARS:  # the actual charge
-            cost = msgspec.structs.replace(reply.usage.cost, total=float(usage.cost))
+        if (charge := _charge(usage, reply.usage.cost.total)) is not None:
+            cost = msgspec.structs.replace(reply.usage.cost, total=charge)
             reply.usage = msgspec.structs.replace(reply.usage, cost=cost)
 
     def _finish(self, reason: str) -> None:
         if reason == "content_filter":
-            raise filtered()
+            raise stopped_by_policy(reason)
         if reason in ("error", "insufficient_system_resource"):
             raise ModelError("The provider reported an error in the middle of the reply.")
         reply = self._reply
-        if self._held.strip():
-            in_thought = self._add_text == self._add_tagged_thought
-            reply.current("thinking" if in_thought else "text").pieces.append(self._held)
+        cut = reason in ("length", "model_length")
+        self._markup.finish(cut=cut)
         if self._details:
             thoughts = [part for part in reply.parts if part.kind == "thinking"] or [reply.open("thinking")]
             thoughts[0].signature = jsonio.dumps(_joined(self._details))
-        self._held = ""
         self._details = []
-        reply.stop_reason = "length" if reason in ("length", "model_length") else "stop"
+        reply.stop_reason = "length" if cut else "stop"
+
+
+def _charge(usage: _Usage, by_price: float) -> float | None:
+    """What OpenRouter says that a request cost. With the user's own upstream key, `cost` is only its fee."""
+    cost = _dollars(usage.cost)
+    if cost is None:
+        return None
+    details = usage.cost_details if isinstance(usage.cost_details, dict) else {}
+    upstream = _dollars(details.get("upstream_inference_cost"))
+    if usage.is_byok:
+        return cost + (upstream or by_price)
+    if usage.is_byok is None and upstream and upstream > cost:
+        return cost + upstream
+    return cost
+
+
+def _dollars(value: Any) -> float | None:
+    return float(value) if isinstance(value, int | float) and 0 <= value < MAX_DOLLARS else None
 
 
 def _is_whole(arguments: str) -> bool:

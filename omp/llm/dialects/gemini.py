@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from omp.base import jsonio
 from omp.llm.dialects import THINKING_BUDGETS, Decoder, Dialect
-from omp.llm.failures import Kind, ModelError, classify
+from omp.llm.failures import Kind, ModelError, classify, stopped_by_policy
 from omp.llm.messages import AssistantMessage, Image, Message, Text, Thinking, ToolCall, ToolResult, text_of
 from omp.llm.reply import Reply
 from omp.llm.request import Request
@@ -17,11 +17,16 @@ from omp.llm.request import Request
 FOREIGN_SIGNATURE = "skip_thought_signature_validator"
 """What the API takes in place of a signature, for a call that another model made."""
 _LEVELS = {"off": "MINIMAL", "max": "XHIGH"}
-_RETRIED = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "MALFORMED_RESPONSE", "OTHER")
+_FAILURES: dict[str, Kind] = {
+    "MALFORMED_FUNCTION_CALL": "bad_call",
+    "UNEXPECTED_TOOL_CALL": "bad_call",
+    "MALFORMED_RESPONSE": "transient",
+    "OTHER": "transient",
+}
+_POLICIES = ("SAFETY", "PROHIBITED_CONTENT", "BLOCKLIST", "SPII", "MODEL_ARMOR", "PUP_LIMITED_DISABLED")
 
 
 class Gemini(Dialect):
-    key_header = "x-goog-api-key"
     history_field = "contents"
 
     @property
@@ -59,12 +64,17 @@ class Gemini(Dialect):
                 parts += self._reply_parts(message)
             elif isinstance(message, ToolResult):
                 images = [_input(block) for block in message.content if isinstance(block, Image)]
-                answers.append(_answer(message, [] if self._is_legacy else images))
-                parts += images if self._is_legacy else []
+                if self._is_legacy:
+                    parts += images
+                    images = []
+                answers.append(_answer(message, images))
             else:
                 parts += map(_input, message.content)
         role = "model" if isinstance(messages[0], AssistantMessage) else "user"
         return [{"role": role, "parts": each} for each in (answers, parts) if each]
+
+    def continuing(self, token: str) -> dict[str, Any]:
+        return {"continuationToken": token}
 
     def decoder(self, reply: Reply, request: Request) -> Decoder:
         return partial(_decode, reply)
@@ -84,8 +94,9 @@ class Gemini(Dialect):
         for block in reply.content:
             if isinstance(block, ToolCall):
                 part = {"functionCall": {"id": block.id, "name": block.name, "args": block.arguments}}
-                must_be_signed = block is reply.calls[0] and not self._is_legacy
-                signature = block.thought_signature or (FOREIGN_SIGNATURE if must_be_signed else None)
+                signature = block.thought_signature
+                if not signature and block is reply.calls[0] and not self._is_legacy:
+                    signature = FOREIGN_SIGNATURE
             elif isinstance(block, Text):
                 part = {"text": block.text}
                 signature = block.text_signature
@@ -130,6 +141,8 @@ class _Content(Struct):
 class _Candidate(Struct, rename="camel"):
     content: _Content | None = None
     finish_reason: str | None = None
+    finish_message: str | None = None
+    continuation_token: str | None = None
 
 
 class _Usage(Struct, rename="camel"):
@@ -162,15 +175,22 @@ def _decode(reply: Reply, data: str) -> None:
         output = usage.candidates_token_count + usage.thoughts_token_count
         reply.count(usage.prompt_token_count - cached, output, cached)
     if chunk.prompt_feedback and (reason := chunk.prompt_feedback.get("blockReason")):
-        raise ModelError(f"The provider blocked the prompt ({reason}).", "fatal")
+        raise stopped_by_policy(reason, chunk.prompt_feedback.get("blockReasonMessage"))
     if candidate.content:
         for piece in candidate.content.parts or ():
             _add(reply, piece)
-    if reason := candidate.finish_reason:
-        if reason not in ("STOP", "MAX_TOKENS"):
-            kind: Kind = "transient" if reason in _RETRIED else "fatal"
-            raise ModelError(f"The provider stopped the reply ({reason}).", kind)
-        reply.stop_reason = "stop" if reason == "STOP" else "length"
+    if candidate.finish_reason:
+        _finish(reply, candidate.finish_reason, candidate)
+
+
+def _finish(reply: Reply, reason: str, candidate: _Candidate) -> None:
+    if reason in _POLICIES:
+        raise stopped_by_policy(reason, candidate.finish_message)
+    if reason not in ("STOP", "MAX_TOKENS", "CONTINUATION"):
+        raise ModelError(f"The provider stopped the reply ({reason}).", _FAILURES.get(reason, "fatal"))
+    reply.stop_reason = "stop" if reason == "STOP" else "length"
+    if reason == "CONTINUATION":
+        reply.continuation = candidate.continuation_token
 
 
 def _add(reply: Reply, piece: _Part) -> None:

@@ -10,8 +10,9 @@ from msgspec import Struct
 
 from omp.base import jsonio, secrets
 from omp.llm.dialects import CacheCounts, Decoder, Dialect, data_url
-from omp.llm.failures import classify, filtered
+from omp.llm.failures import classify, stopped_by_policy
 from omp.llm.messages import (
+    LOADED_TOOLS,
     AssistantMessage,
     Content,
     Image,
@@ -23,13 +24,14 @@ from omp.llm.messages import (
     text_of,
 )
 from omp.llm.reply import Kind, Part, Reply
-from omp.llm.request import Request
+from omp.llm.request import Request, ToolSpec
 
 SMALLEST_OUTPUT_LIMIT = 16
 
 
 class Responses(Dialect):
     history_field = "input"
+    adds_tools_late = True
 
     def url(self) -> str:
         return f"{self.model.base_url}/responses"
@@ -47,14 +49,12 @@ class Responses(Dialect):
         if request.system:
             options["instructions"] = request.system
         if request.tools:
-            options["tools"] = [
-                {"type": "function", **msgspec.structs.asdict(tool), "strict": False}
-                for tool in request.tools
-            ]
+            options["tools"] = [_tool(tool) for tool in request.tools if tool.name not in self.late_tools]
         return options
 
     def turn(self, messages: list[Message]) -> list[Any]:
         items: list[dict[str, Any]] = []
+        loaded: list[ToolSpec] = []
         for message in messages:
             if isinstance(message, AssistantMessage):
                 items += _reply_items(message)
@@ -64,8 +64,13 @@ class Responses(Dialect):
                 items.append(
                     {"type": "function_call_output", "call_id": message.tool_call_id, "output": output}
                 )
+                loaded += message.details[LOADED_TOOLS]
             else:
                 items.append({"type": "message", "role": "user", "content": _input(message.content)})
+        if loaded:
+            after_results = sum(item["type"] == "function_call_output" for item in items)
+            tools = [_tool(tool) for tool in loaded]
+            items.insert(after_results, {"type": "additional_tools", "role": "developer", "tools": tools})
         return items
 
     def decoder(self, reply: Reply, request: Request) -> Decoder:
@@ -77,6 +82,10 @@ class Responses(Dialect):
             return {"effort": "none"}
         summary = {"summary": "auto"} if self.model.compat.get("reasoningSummary", True) else {}
         return summary if level == "auto" else {"effort": level, **summary}
+
+
+def _tool(tool: ToolSpec) -> dict[str, Any]:
+    return {"type": "function", **msgspec.structs.asdict(tool), "strict": False}
 
 
 def _input(content: Content) -> list[dict[str, Any]]:
@@ -97,7 +106,8 @@ def _reply_items(reply: AssistantMessage) -> list[dict[str, Any]]:
         if isinstance(block, Thinking):
             item = _signed(block.thinking_signature)
             keep_ids = bool(item.get("encrypted_content") or item.get("content"))
-            reasoning += [item] * keep_ids
+            if keep_ids:
+                reasoning.append(item)
             continue
         if isinstance(block, ToolCall):
             item = {"type": "function_call", "call_id": block.id, "name": block.name}
@@ -232,7 +242,7 @@ class _Stream:
         if outcome == "response.failed":
             raise classify(jsonio.dumps({"error": response.error or "the response failed"}))
         if (response.incomplete_details or {}).get("reason") == "content_filter":
-            raise filtered()
+            raise stopped_by_policy("content_filter")
         if not reply.parts:
             for index, item in enumerate(response.output or ()):
                 self._take(item, index, done=True)

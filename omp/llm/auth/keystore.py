@@ -30,11 +30,19 @@ class Store(Struct):
     keys: list[StoredKey] = []
     blocks: list[KeyBlock] = []
 
-    def block_on(self, provider: str, key: str) -> KeyBlock | None:
-        wanted = (key_id(key), f"{provider}:api_key")
-        return next(
-            (block for block in self.blocks if (block.credential, block.provider_key) == wanted), None
-        )
+    def block_on(self, provider: str, key: str, scope: str = "") -> KeyBlock | None:
+        wanted = (key_id(key), f"{provider}:api_key", scope)
+        for block in self.blocks:
+            if (block.credential, block.provider_key, block.block_scope) == wanted:
+                return block
+        return None
+
+    def block(self, provider: str, key: str, until_ms: int, scope: str = "") -> None:
+        """A renewed block keeps the later deadline, and always gets a new update time."""
+        if earlier := self.block_on(provider, key, scope):
+            self.blocks.remove(earlier)
+            until_ms = max(until_ms, earlier.blocked_until_ms)
+        self.blocks.append(KeyBlock(key_id(key), f"{provider}:api_key", scope, until_ms, now_ms()))
 
 
 def key_id(key: str) -> int:
@@ -68,11 +76,5 @@ def changing() -> Iterator[Store]:
 
 
 def block(provider: str, key: str, seconds: float) -> None:
-    """A renewed block keeps the later deadline, and always gets a new update time."""
     with changing() as store:
-        now = now_ms()
-        until = now + int(seconds * 1000)
-        if earlier := store.block_on(provider, key):
-            store.blocks.remove(earlier)
-            until = max(until, earlier.blocked_until_ms)
-        store.blocks.append(KeyBlock(key_id(key), f"{provider}:api_key", "", until, now))
+        store.block(provider, key, now_ms() + int(seconds * 1000))

@@ -1,0 +1,43 @@
+"""The output limit to ask for. Many servers refuse a request unless it fits beside the prompt."""
+
+from msgspec.json import encode as to_json
+from msgspec.structs import replace
+
+from omp.llm.messages import AssistantMessage, Image
+from omp.llm.request import Request
+
+SMALLEST_LIMIT = 256
+IMAGE_TOKENS = 1600
+FEWEST_BYTES_A_TOKEN = 3
+
+
+def fitted(request: Request) -> Request:
+    """The limit falls by halves, so that it stays the same over many requests."""
+    model = request.model
+    limits = [limit for limit in (request.output_limit, model.compat.get("outputCeiling")) if limit]
+    if not limits:
+        return request
+    limit = min(limits)
+    prompt = _prompt_tokens(request)
+    # If not even this much fits, the provider's refusal is the better judge, and leads to compaction.
+    least = min(model.context_window // 8, 4096)
+    while prompt + limit > model.context_window and limit > least:
+        limit = max(limit // 2, least)
+    if allowance := model.compat.get("tokenAllowance"):
+        limit = min(limit, max(allowance - prompt, allowance // 8))
+    return replace(request, max_tokens=max(limit, 1))
+
+
+def _prompt_tokens(request: Request) -> int:
+    """The provider's last count, and a generous estimate of what came after it."""
+    tokens = 0
+    for message in reversed(request.messages):
+        if isinstance(message, AssistantMessage) and message.usage.total_tokens:
+            return tokens + message.usage.total_tokens
+        for block in message.content:
+            tokens += IMAGE_TOKENS if isinstance(block, Image) else _estimate(block)
+    return tokens + _estimate([request.system, request.tools])
+
+
+def _estimate(value: object) -> int:
+    return len(to_json(value)) // FEWEST_BYTES_A_TOKEN
