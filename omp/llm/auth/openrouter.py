@@ -8,10 +8,20 @@ from hashlib import sha256
 from secrets import token_urlsafe
 from urllib.parse import parse_qs, urlencode
 
+import httpx
+import msgspec
+
+from omp.base import http
 from omp.base.errors import OmpError
-from omp.llm import discovery
-from omp.llm.failures import ModelError
+from omp.llm.failures import classify
 from omp.llm.providers import Provider, origin
+from omp.llm.transport import connection_failure
+
+EXCHANGE_SECONDS = 30
+
+
+class _Exchanged(msgspec.Struct):
+    key: str
 
 
 class Login:
@@ -38,19 +48,18 @@ class Login:
         if not code:
             raise OmpError("OpenRouter gave no code, so nothing is stored. Was the request denied?")
         body = {"code": code, "code_verifier": self._verifier, "code_challenge_method": "S256"}
+        url = f"{self._provider.base_url}/auth/keys"
         try:
-            async with discovery.connected(self._provider.model(), None) as link:
-                given = await link.ask(f"{self._provider.base_url}/auth/keys", body)
-        except ModelError as error:
-            if not 400 <= error.status < 500:
-                raise
-            raise OmpError(
-                "OpenRouter refused the code. It works once, and not for long: log in again."
-            ) from None
-        key = given.get("key") if isinstance(given, dict) else None
-        if not isinstance(key, str):
-            raise OmpError("OpenRouter's answer holds no key. Log in again.")
-        return key
+            async with http.new_client() as client:
+                response = await client.post(url, json=body, timeout=EXCHANGE_SECONDS)
+        except httpx.HTTPError as error:
+            raise connection_failure(error, url) from None
+        if response.status_code in (400, 401, 403):
+            raise OmpError("OpenRouter refused the code. It works once, and not for long: log in again.")
+        try:
+            return msgspec.json.decode(response.content, type=_Exchanged).key
+        except msgspec.DecodeError:
+            raise classify(response.text, response.status_code, response.headers) from None
 
 
 @asynccontextmanager
