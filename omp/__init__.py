@@ -1,10 +1,9 @@
 """omp: a terminal coding agent with long-term memory. docs/python.md describes the names here."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
 from omp.base.version import VERSION
 
+# Nothing else is imported here: until the command has cleaned `sys.path`, a clone could shadow it.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from omp.agent.command import Command as Command
     from omp.agent.events import Event as Event
@@ -43,6 +42,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> object:
+    from importlib import import_module
+
     if name not in _MODULES:
         raise AttributeError(f"module 'omp' has no attribute {name!r}")
     return getattr(import_module(_MODULES[name]), name)

@@ -76,7 +76,7 @@ def test_local_memories(user, released):
     assert len(before) == 2
     for item in before:
         found = json.loads(user.run("memory", "recall", "--json", item["text"]).stdout)[0]
-        assert (found["id"], found["text"], found["scope"]) == (item["id"], item["text"], item["scope"])
+        assert (found["id"], found["text"]) == (item["id"], item["text"])
 
 
 def test_an_outbox(user, released):

@@ -105,7 +105,9 @@ class Host:
 
     @property
     def cwd(self) -> Path:
-        return self._setup.options.cwd
+        """The project's root, while the folder in which the session started is gone."""
+        cwd = self._setup.options.cwd
+        return cwd if cwd.is_dir() else self.project.root
 
     @property
     def project(self) -> Project:

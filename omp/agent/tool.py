@@ -88,6 +88,8 @@ class Tool(Generic[A]):
 
     def ignored(self, arguments: dict[str, Any]) -> list[str]:
         """Those of the respelled arguments that have no effect. The result names them."""
+        if self.remote:  # its server gets them all, and is the judge
+            return []
         return list(dict.fromkeys(unknown_names(arguments, self._accepted)))
 
     def parse(self, arguments: dict[str, Any]) -> A:

@@ -19,7 +19,7 @@ def test_a_new_session_does_not_renew_the_budget(user, model):
     terminal.enter("One.")
     terminal.wait_for("--max-cost 0.5")
     terminal.enter("/new")
-    terminal.wait_until(lambda: terminal.text.count("/help lists") == 2)
+    terminal.wait_until(lambda: terminal.text.count("omp 0.") == 2)
     terminal.enter("Two.")
     terminal.wait_until(lambda: terminal.text.count("--max-cost 0.5") == 2)
     assert len(model.requests) == 1

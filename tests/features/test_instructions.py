@@ -46,7 +46,7 @@ def test_the_first_message_has_a_short_status_and_the_last_commits(user):
     first = user.model.requests[0].text
     assert "?? new00.py" in first and "and 18 more" in first and "Begin the parser" in first
     user.chat(say("Hi."), flags=["-c"])
-    assert user.model.requests[0].text.count("<git>") == 1
+    assert user.model.requests[0].text.count("Git status") == 1
 
 
 def test_a_folders_instructions_arrive_once_with_its_first_file(user):

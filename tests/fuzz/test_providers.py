@@ -19,6 +19,7 @@ from omp.llm import discovery, providers
 from omp.llm.failures import LONGEST_WAIT_SECONDS, ModelError, classify
 from omp.llm.messages import AssistantMessage, Cost, Text, UserMessage
 from omp.llm.repairs import repair_for
+from omp.llm.request import Request
 from omp.llm.sse import FrameBuffer, data_in
 from tests.fuzz.inputs import cases, fuzz, may_refuse, mutated, texts
 from tests.support import wire
@@ -102,7 +103,8 @@ def test_any_refusal_becomes_one_short_line_and_a_bounded_wait(body, status, hea
     assert not re.search("[\0-\x1f]", str(error))
     assert len(str(error)) < 500 and 0 <= (error.retry_after or 0) <= LONGEST_WAIT_SECONDS
     assert stated_window(str(error)) >= 0
-    if repair := repair_for(error, model := model_of(wire.CHAT), retried=False):
+    model = model_of(wire.CHAT, thinking="high", max_tokens=32_000)
+    if repair := repair_for(error, Request(model, "", []), []):
         assert repair.applied_to(model) != model
 
 

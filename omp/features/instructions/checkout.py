@@ -34,14 +34,14 @@ async def describe(cwd: Path) -> str:
 
 
 def _text(status: list[str], commits: list[str]) -> str:
-    lines = ["Status when this session began:" if status else "Clean when this session began."]
+    lines = ["Git status at the start:" if status else "Git status at the start: clean."]
     lines += (line[:3] + one_line(line[3:], 100) for line in status[:STATUS_LINES])
     if len(status) > STATUS_LINES:
         lines.append(f"and {len(status) - STATUS_LINES:,} more")
     if commits:
         lines.append("Last commits:")
         lines += (one_line(commit, 80) for commit in commits)
-    return "<git>" + "\n".join(lines) + "</git>"
+    return "\n".join(lines)
 
 
 async def _git(cwd: Path, *arguments: str) -> list[str] | None:

@@ -40,8 +40,8 @@ class Guidance(Extension):
         """Log the date and place when they change; in the system prompt they would spoil its cache."""
         facts = self._environment()
         earlier = latest_note(self.host.log.messages, "environment")
-        if earlier is None or text_of(earlier.content) != facts:
-            self.host.record(note("environment", facts))
+        if earlier is None or facts not in text_of(earlier.content):
+            self.host.record(note("environment", f"<environment>{facts}{self._opening()}</environment>"))
         return message
 
     async def after_tool(self, use: ToolUse, output: Output) -> Output:
@@ -57,7 +57,11 @@ class Guidance(Extension):
 
     async def before_cut(self) -> str:
         self._visited.clear()  # a folder's instructions come again with its next file
-        return self._environment()
+        return f"<environment>{self._environment()}</environment>"
+
+    def _opening(self) -> str:
+        """What only the first prompt is told."""
+        return ""
 
     def _introduce(self, folder: Path) -> None:
         """Send the instructions on the way down to a folder that the model does not have."""
@@ -90,7 +94,7 @@ class Guidance(Extension):
             head = (git_dir / "HEAD").read_text(errors="replace").strip()
             branch = head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else "(detached)"
             facts += f" Git branch: {branch[:200]}."
-        return clean(f"<environment>{facts}</environment>")
+        return clean(facts)
 
 
 class Instructions(Guidance):
@@ -111,10 +115,8 @@ class Instructions(Guidance):
             is_fresh = time.monotonic() - self._looked_at < FRESH_SECONDS
             await asyncio.wait([self._looking if self._looking and is_fresh else self._look()])
 
-    def on_prompt(self, message: UserMessage) -> UserMessage:
-        if self._checkout and self._is_due():
-            self.host.record(note("checkout", self._checkout))
-        return super().on_prompt(message)
+    def _opening(self) -> str:
+        return f"\n{self._checkout}" if self._checkout and self._is_due() else ""
 
     def _is_due(self) -> bool:
         has_begun = any(isinstance(message, UserMessage) for message in self.host.log.messages)

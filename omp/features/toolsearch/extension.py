@@ -11,6 +11,7 @@ from omp.agent.host import Host
 from omp.agent.log.entries import CustomEntry, records
 from omp.agent.tool import Arguments, Output, Tool, ToolContext, ToolUse
 from omp.base.text import one_line
+from omp.llm.messages import LOADED_TOOLS
 from omp.llm.request import ToolSpec
 
 LOADED = "tool_loaded"
@@ -47,10 +48,14 @@ class FindTools(Tool[FindArguments]):
         found = [tool for tool in tools if tool.name in named] or _best_matches(arguments.query, tools)
         if not found:
             return Output("No tool matches. Try other words.", "nothing found")
-        for tool in found:
-            _load(self._host, tool.name)
+        offered = {spec.name for spec in self._host.next_request().tools}
+        new = [tool.name for tool in found if tool.name not in offered]
+        for name in new:
+            _load(self._host, name)
         listing = "\n".join(f"{tool.name}: {one_line(tool.description, 160)}" for tool in found)
-        return Output(f"Loaded:\n{listing}", ", ".join(tool.name for tool in found))
+        return Output(
+            f"Loaded:\n{listing}", ", ".join(tool.name for tool in found), details={LOADED_TOOLS: new}
+        )
 
     def _deferred(self) -> list[Tool[Any]]:
         return [tool for tool in self._host.tools().values() if tool.deferred]
