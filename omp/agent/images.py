@@ -35,7 +35,8 @@ def load(data: bytes, name: str) -> tuple[Image, str]:
             kind = picture.format or ""
             if not _fits_as_it_is(picture, data):
                 data, kind, sent = _encoded(picture)
-                size += f", shown at {sent}" * (sent != size)
+                if sent != size:
+                    size += f", shown at {sent}"
     except Pillow.DecompressionBombError:
         raise OmpError(
             f"{name} has over {MAX_PIXELS // 10**6} million pixels. Scale it down first."

@@ -223,7 +223,8 @@ class Session:
         return True
 
     def _start(self, work: Callable[[], Awaitable[None]]) -> asyncio.Task[Any]:
-        self._task = task = asyncio.ensure_future(work())
+        task = asyncio.ensure_future(work())
+        self._task = task
         task.add_done_callback(self._finish)
         self._idle.clear()
         self.host.emit(RunStarted(self.host.log.id, self.host.model.selector))

@@ -128,11 +128,11 @@ class Session:
 
     def _summed_up(self, tally: Tally, spent_before: ModelUsage) -> Result:
         host = self._session.host
-        text = last_answer(tally.replies)
+        text = last_answer(tally.replies) if tally.replies else "\n".join(tally.shown)
         changed: set[Path] = set(tally.changed)
         if tally.replies:
             changed.update(self._session.extensions.changed_files())
-        is_shaped = host.options.output_schema is not None and tally.outcome == "done" and bool(text)
+        is_shaped = host.options.output_schema is not None and tally.outcome == "done" and tally.replies
         return Result(
             text=text,
             data=json_in(text) if is_shaped else None,

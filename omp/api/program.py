@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from omp.agent.events import Event, MessageAdded, Notice, Outcome, RunEnded
+from omp.agent.events import Event, MessageAdded, Notice, Outcome, RunEnded, Shown
 from omp.agent.frontend import Answer, Frontend, Question
 from omp.agent.report import report_of
 from omp.base.errors import OmpError
@@ -21,6 +21,7 @@ class Tally:
     def __init__(self) -> None:
         self.replies: list[AssistantMessage] = []
         self.changed: set[Path] = set()
+        self.shown: list[str] = []
         self.warnings: list[str] = []
         self.outcome: Outcome = "done"
         self.error = ""
@@ -33,6 +34,10 @@ class Tally:
                 self.changed.update(map(Path, report_of(result).modified_files))
             case Notice(level, text) if level != "info":
                 self.warnings.append(text)
+            case Notice(_, text):
+                self.shown.append(text)
+            case Shown(view):
+                self.shown.append(f"{view.title}\n{view.body}".strip("\n"))
             case RunEnded(outcome, error):
                 self.outcome = outcome
                 self.error = error

@@ -12,7 +12,7 @@ from omp.llm.messages import Usage
 
 class Result(Struct, frozen=True, kw_only=True):
     text: str
-    """The model's last reply."""
+    """The model's last reply; if a command asked for none, that command's output."""
     data: Any = None
     """With an output schema: that reply, validated and decoded."""
     outcome: Outcome

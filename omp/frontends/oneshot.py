@@ -31,7 +31,8 @@ def run(launch: Launch, prompt: str, piped: str = "", *, as_json: bool) -> int:
 
 async def _run(launch: Launch, prompt: str, piped: str, printer: "Printer") -> int:
     async with launch.runtime() as runtime:
-        printer.session = session = await runtime.open(launch.options, printer)
+        session = await runtime.open(launch.options, printer)
+        printer.session = session
         await session.submit(prompt, attached=(Text(clean(piped)),) if piped else ())
         outcome = await session.wait()
         if outcome == "done":

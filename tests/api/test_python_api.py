@@ -233,3 +233,14 @@ def test_a_bad_argument_is_named_before_any_request(user, choices, message):
     with pytest.raises((omp.OmpError, TypeError), match=message):
         run(user, **choices)
     assert user.model.requests == []
+
+
+def test_a_commands_output_and_the_files_that_a_shell_command_changed(user, model):
+    async def main():
+        async with omp.open_session(cwd=user.project, approval_mode="yolo") as session:
+            assert (await session.run("Go.")).changed_files == (user.project / "made",)
+            assert "made" in (await session.command("/undo")).text
+
+    model.play([call("bash", command="echo x > made"), say("Done.")])
+    asyncio.run(main())
+    assert not (user.project / "made").exists()

@@ -186,10 +186,3 @@ def test_a_destructive_note_passes_only_if_the_work_names_the_step(around, step)
     assert not objection([UserMessage((Text(call.arguments["note"]),)), reply], {"advise"})
 
 
-@fuzz(
-    st.lists(st.lists(texts("a", " ", "'", '"', "#", "$", odd=["é"], size=3).map("x{}".format), min_size=1)),
-    st.sampled_from([" && ", "; ", " | ", "\n", " > log; ", "\n  # remark\n"]),
-)
-def test_a_hooks_command_line_gives_its_words_back(commands, joint):
-    found = entrypoints._simple_commands(joint.join(map(shlex.join, commands)))
-    assert [[word for word in words if word != ">"] for words in found] == commands

@@ -121,7 +121,8 @@ class Log:
     def close(self) -> None:
         if self._file is not None:
             os.close(self._file)
-        self._file = self.path = None
+        self._file = None
+        self.path = None
         if self._scratch:
             from shutil import rmtree
 
@@ -148,8 +149,9 @@ class Log:
                 self._unfiled = []
                 return
             size = os.fstat(self._file).st_size
-            torn = os.pread(self._file, 1, size - 1) != b"\n"
-            storage.write_all(self._file, b"\n" * torn + line)
+            if os.pread(self._file, 1, size - 1) != b"\n":  # a crash tore the last line
+                line = b"\n" + line
+            storage.write_all(self._file, line)
         except OSError as error:
             raise OmpError(f"Cannot save the session to {path}: {error.strerror}.") from None
 

@@ -15,6 +15,7 @@ from omp.base import jsonio
 from omp.base.errors import OmpError
 
 FIRST_TAIL_BYTES = 256 << 10
+USUAL_BLOCK_BYTES = 8 << 20
 MAX_HEADER_BYTES = 1 << 16
 
 
@@ -99,7 +100,9 @@ def parse_entries(lines: Iterable[bytes], damaged: list[int], first_number: int 
 
 
 def damage_report(lines: Sequence[int]) -> str:
-    numbers = ", ".join(map(str, lines[:5])) + ", …" * (len(lines) > 5)
+    numbers = ", ".join(map(str, lines[:5]))
+    if len(lines) > 5:
+        numbers += ", …"
     return f"Skipped a damaged record in the session file (line {numbers}); the rest is intact."
 
 
@@ -161,7 +164,8 @@ def _blocks_backwards(file: BinaryIO, body: int) -> Iterator[tuple[int, list[byt
         if file.seek(max(body, end - size)) > body:
             file.readline()
         start = file.tell()
-        size = size * 2
+        if size < USUAL_BLOCK_BYTES or start == end:  # only a longer line needs a larger block
+            size *= 2
         if start < end:
             file.seek(start)
             yield start, file.read(end - start).split(b"\n")

@@ -45,7 +45,8 @@ class Reviewer(Frontend):
 
     async def review(self, batch: list[Message], *, unfinished: bool) -> None:
         earlier = [] if self._session else self._host.log.messages[: -len(batch) or None]
-        self._session = session = self._session or await self._open()
+        session = self._session or await self._open()
+        self._session = session
         self._advise.unfinished = unfinished
         room = overflow.result_budget(session.host)
         update = transcript.update(earlier, batch, room, unfinished=unfinished)

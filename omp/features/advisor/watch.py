@@ -34,7 +34,9 @@ class Watch:
         return self._dropped >= MAX_DROPPED_BATCHES
 
     def status(self) -> str:
-        return "advisor halted" if self.halted else "advisor reviewing" if self._reviewing else "advisor"
+        if self.halted:
+            return "advisor halted"
+        return "advisor reviewing" if self._reviewing else "advisor"
 
     def on_event(self, event: Event) -> None:
         host = self._host

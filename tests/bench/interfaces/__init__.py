@@ -1,4 +1,4 @@
-"""Each scenario through the REPL, print mode and ACP: a whole process, from its start to its exit."""
+"""Each scenario through the REPL, print mode, ACP and the Python API: a whole process, from start to exit."""
 
 from tests.bench._inputs import fresh_users
 from tests.bench._timing import median_ms

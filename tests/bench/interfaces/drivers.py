@@ -1,6 +1,8 @@
 """A driver starts omp, gives it one prompt, lets it finish and exit, and returns what was shown."""
 
+import subprocess
 from contextlib import suppress
+from pathlib import Path
 
 import pexpect
 
@@ -10,6 +12,16 @@ from tests.support.scripted_model import MODEL
 from tests.support.user import OMP, PATIENCE
 
 IDLE = rf"(?<!· )local/{MODEL}"  # during a run, a spinner and a time come first
+PROGRAM = """
+import asyncio, sys, omp
+
+async def main(prompt, resume):
+    async with omp.open_session(resume=resume) as session:
+        result = await (session.command if prompt.startswith("/") else session.run)(prompt)
+    print(result.text)
+
+asyncio.run(main(*sys.argv[1:]))
+"""
 
 
 def flags(job):
@@ -52,4 +64,9 @@ def acp(user, job):
     return editor.text()
 
 
-DRIVERS = {"REPL": repl, "-p": print_mode, "ACP": acp}
+def python_api(user, job):
+    command = [Path(OMP).with_name("python"), "-c", PROGRAM, job.prompt, job.resume or ""]
+    return subprocess.check_output(command, cwd=user.project, env=user.env, text=True, timeout=PATIENCE)
+
+
+DRIVERS = {"REPL": repl, "-p": print_mode, "ACP": acp, "API": python_api}
