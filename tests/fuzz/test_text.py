@@ -1,7 +1,6 @@
 """Text that is searched, masked, drawn or taken apart."""
 
 import re
-import shlex
 from fnmatch import fnmatchcase
 
 import pyte
@@ -21,7 +20,6 @@ from omp.features.web.readable import to_markdown
 from omp.frontends.render.markdown import MarkdownStream
 from omp.frontends.render.style import BOLD, paint, width_of, wrap
 from omp.llm.messages import AssistantMessage, Text, ToolCall, Usage, UserMessage
-from omp.workspace import entrypoints
 from omp.workspace.search import globs
 from omp.workspace.sources import frontmatter, guidance
 from tests.fuzz.inputs import fuzz, may_refuse, texts
@@ -184,5 +182,3 @@ def test_a_destructive_note_passes_only_if_the_work_names_the_step(around, step)
     reply = AssistantMessage((call,), "", "", "", Usage(), "toolUse")
     assert objection([UserMessage((Text("Go."),)), reply], {"advise"})
     assert not objection([UserMessage((Text(call.arguments["note"]),)), reply], {"advise"})
-
-
