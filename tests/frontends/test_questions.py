@@ -3,10 +3,27 @@
 import pytest
 
 from tests.frontends.test_repl import prompts
-from tests.support.scripted_model import Reply, say
+from tests.support.scripted_model import Reply, call, say
 from tests.support.terminal import CTRL_S, ENTER, ESC
 
 LISTENING = "a reason to refuse"
+ASKER = """
+import asyncio
+from omp.agent.events import ToolStarted
+from omp.agent.extension import Extension
+from omp.agent.frontend import Question
+
+class Asker(Extension):
+    def on_event(self, event):
+        if isinstance(event, ToolStarted):
+            self.host.background(self.ask_for_a_while())
+
+    async def ask_for_a_while(self):
+        asking = asyncio.create_task(self.host.ask(Question("Which host?", free_text="a name")))
+        while not (self.host.cwd / "withdraw").exists():
+            await asyncio.sleep(0.02)
+        asking.cancel()
+"""
 
 
 @pytest.fixture
@@ -109,3 +126,24 @@ def test_a_dumb_terminal_also_lets_a_begun_line_end(user, model, asking):
     terminal.enter("y")
     terminal.wait_for("Done.")
     assert (user.project / "a").exists() and prompts(model.requests[1]) == ["go", "use the other file"]
+
+
+def test_a_long_question_is_printed_whole_above_its_options(user, model):
+    question = "\n".join(f"Point {number}." for number in range(40))
+    model.play([call("ask", question=question, options=["this", "that"])])
+    terminal = user.repl("go", rows=20, columns=60)
+    terminal.wait_for("Point 0.\n❯ 1  this\n  2  that")
+    assert question in terminal.text
+
+
+def test_what_was_typed_for_a_question_that_is_withdrawn_is_kept(user, model):
+    user.configure({"extensions": [str(user.write(user.root / "asker.py", ASKER))]})
+    model.play([call("bash", command="sleep 100")])
+    terminal = user.repl("--approval-mode", "yolo", "go")
+    terminal.wait_for("Which host?")
+    terminal.press("half an ans")
+    terminal.wait_for("› half an ans")
+    user.write("withdraw", "")
+    terminal.wait_gone("Which host?")
+    terminal.enter("wer")
+    terminal.wait_for("Steer: half an answer")

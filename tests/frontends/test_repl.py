@@ -22,7 +22,7 @@ COLOUR = rb"\x1b\[(\d+;)*(3[0-8]|9\d|4[0-8])(;\d+)*m"
 
 def prompts(request):
     texts = [message["content"] for message in request.json["messages"] if message["role"] == "user"]
-    return [text for text in texts if not text.startswith("<environment>")]
+    return [text for text in texts if not text.startswith(("<environment>", "<git>"))]
 
 
 def working(user, *later_replies):
@@ -95,6 +95,20 @@ def test_stopping_keeps_the_partial_reply_and_restores_what_was_typed(user, mode
         "Working",
         "one\n\ntwo",
     ]
+
+
+def test_a_command_takes_the_place_of_a_prompt_that_came_back(user, model):
+    terminal, _ = working(user)
+    terminal.enter("queued")
+    terminal.wait_for("Steer: queued")
+    terminal.press(ESC)
+    terminal.wait_idle("Interrupted.\n\n› queued")
+    terminal.enter("/help")
+    terminal.wait_for("Ctrl-Q")
+    terminal.press(UP + UP)
+    terminal.wait_for("› queued")
+    terminal.press("/path")
+    terminal.wait_for("› queued/path")
 
 
 def test_a_stopped_tool_keeps_its_output_and_later_calls_get_results(user, model):

@@ -1,5 +1,6 @@
 """What each key does."""
 
+import re
 import time
 from typing import TYPE_CHECKING
 
@@ -84,6 +85,11 @@ def _bind_writing(keys: KeyBindings, screen: "Screen") -> None:
     def _new_line(event: KeyPressEvent) -> None:
         buffer.insert_text("\n")
 
+    @keys.add("/", filter=_editing)
+    def _slash(event: KeyPressEvent) -> None:
+        screen.make_way_for_command()
+        buffer.insert_text("/")
+
     @keys.add("c-s", filter=_editing)
     def _turn_to_question(event: KeyPressEvent) -> None:
         screen.turn_to_question()
@@ -113,6 +119,8 @@ def _bind_writing(keys: KeyBindings, screen: "Screen") -> None:
         elif is_prompt and (mentions := dropped.as_mentions(text)):
             screen.insert_word(mentions)
         else:
+            if re.fullmatch(r"/[\w:.-]+( .*)?", text):
+                screen.make_way_for_command()
             if "\n" in text.strip() and not buffer.text.strip():
                 pasted_block = text.strip().partition("\n")[0] + "\n"
             buffer.insert_text(text)

@@ -45,6 +45,9 @@ class PlainScreen:
     def width(self) -> int:
         return shutil.get_terminal_size().columns
 
+    def height(self) -> int:
+        return shutil.get_terminal_size().lines
+
     def write(self, lines: list[str]) -> None:
         print(strip_colours("\n".join(["", *lines] if self._prompted else lines)), flush=True)
         self._prompted = False

@@ -30,11 +30,12 @@ from omp.base import paths, secrets, storage
 from omp.base.errors import OmpError
 from omp.base.ids import short_id
 from omp.base.reporting import explain
+from omp.base.text import printable
 from omp.base.version import VERSION
 from omp.frontends.help import help_command
 from omp.frontends.launch import Launch
 from omp.frontends.render.renderer import Renderer
-from omp.frontends.render.style import CYAN, DIM, paint, summary
+from omp.frontends.render.style import CYAN, DIM, paint, summary, width_of
 from omp.frontends.repl import clipboard, dropped, keys
 from omp.frontends.repl.attention import Attention
 from omp.frontends.repl.completion import InputCompleter
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
 
 REPLAYED_PROMPTS = 3
 MAX_CHIPS = 6
+MAX_TITLE_ROWS = 8
 SYNONYMS = {"/clear": "/new", "/quit": "/exit"}
 """What other agents have taught people to type."""
 EXPECTING_SECONDS = 1.5
@@ -147,11 +149,7 @@ class Repl(Frontend):
 
     async def ask(self, question: Question) -> Answer | None:
         self._echo_command()
-        if detail := question.detail:
-            if detail.body or summary(detail.title, self.screen.width()) != detail.title:
-                self._renderer.view(detail)
-            else:  # a single line comes and goes with the question; the call's own line will repeat it
-                question = msgspec.structs.replace(question, title=f"{detail.title}\n{question.title}")
+        question = self._introduced(question)
         invocation = _invocation.get()
         expected = False
         if invocation and invocation.under_way and not question.tool_call_id:
@@ -238,6 +236,22 @@ class Repl(Frontend):
         self._renderer.view(View(f"omp {VERSION} · {place} · {state}", style="line"))
         for event in session.replay(REPLAYED_PROMPTS):
             self._renderer.on_event(event)
+
+    def _introduced(self, question: Question) -> Question:
+        """Print what the live area has no room for, and return what is left to show there."""
+        width = self.screen.width()
+        title = question.title
+        passing = ""
+        if detail := question.detail:
+            if detail.body or summary(detail.title, width) != detail.title:
+                self._renderer.view(detail)
+            else:  # a single line comes and goes with the question; the call's own line will repeat it
+                passing = f"{detail.title}\n"
+        rows = sum(1 + width_of(line) // width for line in printable(title).split("\n"))
+        if rows > max(2, min(MAX_TITLE_ROWS, self.screen.height() // 3)):
+            self._renderer.view(View(body=title))
+            title = summary(title.strip().partition("\n")[0], width - 1)
+        return msgspec.structs.replace(question, title=passing + title)
 
     def _read_settings(self) -> None:
         settings = self.session.host.settings

@@ -73,6 +73,7 @@ class Screen:
         self._colour = wants_colour(sys.stdout)
         self._set_aside = Document()
         """The draft, while the editor holds an answer."""
+        self._restored = ""
         self._early_answer = ""
         self.keyboard = Keyboard()
         self.buffer = Buffer(
@@ -109,6 +110,9 @@ class Screen:
     def width(self) -> int:
         return max(20, self.app.output.get_size().columns)
 
+    def height(self) -> int:
+        return self.app.output.get_size().rows
+
     def write(self, lines: list[str]) -> None:
         self.app.print_above(self._coloured("\n".join(lines)))
 
@@ -141,7 +145,14 @@ class Screen:
         if self.answering:
             self._set_aside = _joined(text, self._set_aside.text)
         else:
+            self._restored = "" if self.buffer.text else text
             self.buffer.document = _joined(text, self.buffer.text)
+
+    def make_way_for_command(self) -> None:
+        """A prompt that came back, as after `/undo`, must not turn `/redo` into a message. Up recalls it."""
+        if self._restored and self.buffer.document == Document(self._restored):
+            self.buffer.reset(append_to_history=True)
+        self._restored = ""
 
     # Questions. One is shown at once, but gets the keys only when none can be meant for the draft.
 
@@ -230,7 +241,7 @@ class Screen:
 
     def _above(self) -> ANSI:
         rows = self.owner.live()
-        room = max(2, self.app.output.get_size().rows - 2 - min(self.buffer.text.count("\n"), INPUT_ROWS - 1))
+        room = max(2, self.height() - 2 - min(self.buffer.text.count("\n"), INPUT_ROWS - 1))
         if self.choice:
             self.choice.shown_at = min(self.choice.shown_at, time.monotonic())
             typed = self.buffer.text if self.answering else ""
