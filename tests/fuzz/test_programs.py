@@ -181,7 +181,7 @@ def test_a_search_reports_the_true_name_number_and_text(tmp_path_factory, run, p
         patch.setattr(
             executables, "find", lambda wanted: find(wanted) if wanted in (program, "git") else None
         )
-        run(files.search("a", folder, lambda match: not found.append(match)))
+        run(files.search(files.Query("a"), folder, lambda match: not found.append(match)))
         assert run(files.list_files(folder)) == [name]
     expected = [(name, number, line, line.index("a")) for number, line in enumerate(lines, 1) if "a" in line]
     assert [(each.name, each.number, each.line, each.offset) for each in found] == expected
