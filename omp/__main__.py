@@ -3,17 +3,23 @@
 import gc
 import os
 import sys
-from contextlib import suppress
 from io import TextIOWrapper
 
-from omp.base.scope import Scope
+from omp.base import startup
 
 
 def main() -> None:
+    startup.shield_imports()  # any other import waits for this
+    startup.restart_in_utf8()
+    from contextlib import suppress
+
+    from omp.base.scope import Scope
+
     gc.set_threshold(100_000, 10, 10)  # collecting during imports frees nothing
     streams = [stream for stream in (sys.stdout, sys.stderr) if isinstance(stream, TextIOWrapper)]
     for stream in streams:
         stream.reconfigure(errors="replace")
+    startup.speak_as_the_terminal_does()
     scope = Scope()
     with scope.entered():
         code = _run()
@@ -27,6 +33,12 @@ def main() -> None:
 
 
 def _run() -> int:
+    try:
+        if notice := startup.leave_deleted_folder():
+            _report(notice)
+    except FileNotFoundError as error:
+        _report(str(error))
+        return 1
     try:
         import click
 
@@ -58,6 +70,8 @@ def _run() -> int:
 
 
 def _report(message: str) -> None:
+    from contextlib import suppress
+
     from omp.base.secrets import mask
     from omp.base.text import printable
 

@@ -27,6 +27,11 @@ def add(project: Project, new: tuple[Grant, ...]) -> None:
         grants.allowed = sorted({*new, *(old for old in grants.allowed if _code_file(old) not in replaced)})
 
 
+def remove(project: Project, old: tuple[Grant, ...]) -> None:
+    with jsonio.changing_state(_file(project), _Grants) as grants:
+        grants.allowed = [grant for grant in grants.allowed if grant not in old]
+
+
 def for_code(path: Path, root: Path) -> Grant:
     """The grant to run a file outside the sandbox, as it is now."""
     from hashlib import file_digest

@@ -40,6 +40,12 @@ def search_path() -> list[str]:
     return [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
 
 
+def safe_search_path() -> list[str]:
+    """For a program of omp's own that starts others."""
+    distrusted = [Path(root) for root in scope.current().project_roots]
+    return [each for each in search_path() if not any(leads_through(Path(each), root) for root in distrusted)]
+
+
 def leads_through(path: Path, root: Path) -> bool:
     """Whether a command in the project could change where a path leads."""
     return any(Path(os.path.realpath(step)).is_relative_to(root) for step in (path, *path.parents))

@@ -1,10 +1,20 @@
 """A project's installed packages, which git ignores and a copy of the project needs all the same."""
 
 import os
+import re
+import shutil
+from contextlib import suppress
 from pathlib import Path
+
+from omp.base import storage
+from omp.base.errors import OmpError
 
 MAX_DEPTH = 3
 MAX_FOLDERS = 2000
+MAX_SCRIPT_BYTES = 1 << 20
+_CACHES = {".cache", ".tmp", ".vite", ".vite-temp", "__pycache__"}
+_VENV_LAYOUT = r"bin|lib(64)?|(python|pypy)[\d.]+t?|site-packages"
+_NAMES_PATHS = r"pyvenv\.cfg|\.gitignore|.*\.(pth|egg-link)|_+editable.*\.py"
 
 
 def is_dependency_folder(path: str) -> bool:
@@ -31,3 +41,63 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
         return list(os.scandir(folder))
     except OSError:
         return []
+
+
+def lend(root: Path, copy: Path) -> list[Path]:
+    """Give a copy of the project folders of its own, in which each package is a link to the original's.
+
+    A link to the whole folder would not do: an editable install, or a package of the workspace, would then
+    lead back to the original's code, and tests would pass or fail without the copy's changes.
+    """
+    lent = []
+    for folder in installed(root):
+        target = copy / folder.relative_to(root)
+        if target.parent.is_dir() and not os.path.lexists(target):
+            _mirror(folder, target, root, copy)
+            lent.append(target)
+    return lent
+
+
+def _mirror(folder: Path, target: Path, root: Path, copy: Path) -> None:
+    target.mkdir()
+    for entry in _entries(str(folder)):
+        new = target / entry.name
+        if entry.is_symlink():
+            new.symlink_to(_link_for(entry.path, root, copy))
+        elif entry.is_dir():
+            if _holds_packages(folder, entry.name):
+                _mirror(Path(entry.path), new, root, copy)
+            elif entry.name not in _CACHES:
+                new.symlink_to(entry.path)
+        elif (text := _text_with_paths(folder, entry)) is not None:
+            new.write_bytes(_moved(text, root, copy))
+            shutil.copymode(entry.path, new)
+        else:
+            new.symlink_to(entry.path)
+
+
+def _holds_packages(parent: Path, name: str) -> bool:
+    if parent.name == "node_modules":
+        return name == ".bin" or name.startswith("@")
+    return parent.name != "site-packages" and re.fullmatch(_VENV_LAYOUT, name) is not None
+
+
+def _link_for(link: str, root: Path, copy: Path) -> str:
+    written = os.readlink(link)
+    leads_to = Path(os.path.normpath(Path(link).parent / written))
+    if not leads_to.is_relative_to(root):
+        return str(leads_to)
+    return str(copy / leads_to.relative_to(root)) if os.path.isabs(written) else written
+
+
+def _text_with_paths(folder: Path, entry: os.DirEntry[str]) -> bytes | None:
+    """The content of a file that may name the project, or that git would not read through a link."""
+    if folder.name in ("bin", ".bin") or re.fullmatch(_NAMES_PATHS, entry.name):
+        with suppress(OSError, OmpError):
+            data = storage.read_bytes(Path(entry.path), MAX_SCRIPT_BYTES)
+            return None if b"\0" in data else data
+    return None
+
+
+def _moved(text: bytes, root: Path, copy: Path) -> bytes:
+    return re.sub(re.escape(os.fsencode(root)) + rb"(?![\w.-])", lambda _: os.fsencode(copy), text)

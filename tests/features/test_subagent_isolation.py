@@ -1,4 +1,5 @@
 import signal
+import venv
 
 import pytest
 
@@ -167,3 +168,65 @@ def test_two_that_create_the_same_file_conflict_and_a_deletion_does_too(user, mo
     assert cast["main"][1].results[0].count('status="unmerged"') == len(leftovers(user)) == 2
     assert (user.project / "new.txt").read_text() in ("one\n", "two\n")
     assert committed.read_text() == "the user's\n"
+
+
+def test_ignored_files_that_a_command_made_come_back_and_replace_nothing(user, model, committed):
+    user.write(".gitignore", "*.csv\nout/\n__pycache__/\n")
+    mine = user.write("out/b.txt", "mine")
+    work = "mkdir -p out __pycache__; echo new | tee report.csv out/a.txt out/b.txt __pycache__/x.pyc"
+    cast = Cast(model, main=[tasks(APART)], worker_1=[call("bash", command=work)])
+    stderr = user.chat(flags=YOLO).stderr
+    assert (user.project / "report.csv").read_text() == (user.project / "out/a.txt").read_text() == "new\n"
+    assert mine.read_text() == "mine" and not (user.project / "__pycache__").exists()
+    [aside] = leftovers(user)
+    assert (aside / "out/b.txt").read_text() == "new\n" and aside.name in stderr
+    assert "out/a.txt and report.csv" in cast["main"][1].results[0]
+
+
+def test_no_filter_runs_and_nothing_enters_the_users_git(user, model, committed):
+    script = user.write("filter.sh", "tr a-z A-Z")
+    user.write(".gitattributes", "*.txt filter=shout merge=mine\n")
+    for key in ("filter.shout.clean", "filter.shout.smudge", "merge.mine.driver"):
+        user.git("config", key, "sh filter.sh")
+    user.git("config", "filter.shout.required", "true")
+    user.git("add", "--renormalize", ".")
+    user.git("commit", "-qm", "Filtered")
+    script.write_text(f"touch {user.root}/ran; cat")
+    user.write(".env", "TOKEN=not-for-git\n")
+    objects = user.git("cat-file", "--batch-all-objects", "--batch-check")
+
+    def user_edits_too():
+        committed.write_text(LINES.replace("line 9", "nine"))
+        return edit("line 2", "two")
+
+    Cast(model, main=[tasks(APART)], worker_1=[user_edits_too])
+    user.chat()
+    assert committed.read_text() == LINES.replace("line 2", "two").replace("line 9", "nine")
+    assert not (user.root / "ran").exists()
+    assert user.git("cat-file", "--batch-all-objects", "--batch-check") == objects
+
+
+@pytest.mark.parametrize("mode", ["yolo"])
+def test_it_tests_its_own_copy_with_borrowed_packages(user, model, committed, mode):
+    user.configure({"bash": {"allow": [".venv/bin/check", "cat *"]}})  # for systems that have no sandbox
+    user.write(".gitignore", ".venv/\nnode_modules/\n")
+    venv.create(user.project / ".venv", symlinks=True)
+    [packages] = user.project.glob(".venv/lib/*/site-packages")
+    user.write(packages / "library/__init__.py", "NAME = 'library'")
+    user.write(packages / "__editable__.app.pth", f"{user.project}/src\n")
+    check = "import app, library; print(app.NAME, library.NAME)"
+    user.write(".venv/bin/check", f"#!{user.project}/.venv/bin/python\n{check}").chmod(0o755)
+    user.write("src/app.py", "NAME = 'old'\n")
+    user.write("node_modules/@scope/library/index.js", "module\n")
+    (user.project / "node_modules/own").symlink_to("../src")
+    steps = [
+        call("edit", path="src/app.py", old_string="old", new_string="new"),
+        call("bash", command="cat node_modules/own/app.py node_modules/@scope/library/index.js"),
+        call("bash", command=".venv/bin/check"),
+    ]
+    cast = Cast(model, main=[tasks(APART)], worker_1=steps)
+    user.chat(flags=["--approval-mode", mode])
+    _, modules, checked = cast["worker-1"][-1].results
+    assert modules == "NAME = 'new'\nmodule"
+    assert checked == "new library"
+    assert (packages / "library/__init__.py").exists() and not leftovers(user)

@@ -53,12 +53,6 @@ class CommandPolicy:
         parts = [part for part in self._script.parts if matches(pattern, part.line)]
         return bool(parts) and all(map(self._allows, parts))
 
-    def of_cleaning(self) -> Iterator[Concern]:
-        """Undo is the net under a sandboxed command, and `git clean -x` deletes just what that lacks."""
-        for part in filter(effects.cleans_ignored, self._script.parts):
-            if not (self._allows(part) or self._exactly[0] in self._granted):
-                yield Concern("it would delete ignored files, which /undo cannot bring back", self._exactly)
-
     def _of_text(self, *, strict: bool) -> Iterator[Concern]:
         script = self._script
         if not script.understood or sum(map(effects.is_cd, script.parts)) > MAX_DIRECTORY_CHANGES:

@@ -64,8 +64,6 @@ class Policy:
         if access.command is not None:
             if always_ask or access.confinement is not Confinement.SANDBOX:
                 yield from self._commands.concerns(always_ask=always_ask)
-            elif "clean" in access.command and not self._host.read_only:
-                yield from self._commands.of_cleaning()
         elif access.tier == "exec" or (access.tier == "write" and always_ask):
             grant = ("tool", f"{self._use.tool.name} {access.scope}".rstrip())
             if grant not in self._granted:

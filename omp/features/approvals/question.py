@@ -27,6 +27,7 @@ def question_about(use: ToolUse, concerns: list[Concern]) -> Question:
         View(use.title, detail.body, detail.style),
         free_text="a reason to refuse",
         tool_call_id=use.call.id,
+        call=use.call,
     )
 
 
@@ -61,6 +62,8 @@ def _described(wanted: tuple[Grant, ...]) -> str:
             names.append(f"reading `{value}`")
         elif kind == "write":
             names.append(f"writing `{value}`")
+        elif kind == "without undo":
+            names.append(f"changes to `{value}` that /undo cannot take back")
         elif kind == grants.CODE:
             names.append("that code as it is now")
         else:

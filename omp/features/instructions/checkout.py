@@ -6,7 +6,7 @@ from pathlib import Path
 
 from omp.base import process
 from omp.base.text import one_line
-from omp.workspace.git import GIT
+from omp.workspace import git
 
 STATUS_LINES = 12
 COMMITS = 4
@@ -17,17 +17,7 @@ async def describe(cwd: Path) -> str:
     """Empty if git fails or is slow: the model can ask for itself."""
     with suppress(TimeoutError, OSError):
         async with asyncio.timeout(PATIENCE_SECONDS):
-            status, commits = await asyncio.gather(
-                _git(
-                    cwd,
-                    "--no-optional-locks",
-                    "status",
-                    "--short",
-                    "--no-branch",
-                    "--ignore-submodules=dirty",
-                ),
-                _git(cwd, "log", f"-{COMMITS}", "--format=%h %s", "--no-show-signature"),
-            )
+            status, commits = await asyncio.gather(_status(cwd), _commits(cwd))
         if status is not None:
             return _text(status, commits or [])
     return ""
@@ -44,6 +34,16 @@ def _text(status: list[str], commits: list[str]) -> str:
     return "\n".join(lines)
 
 
-async def _git(cwd: Path, *arguments: str) -> list[str] | None:
-    done = await process.run([*GIT, "-c", "color.status=false", *arguments], cwd)
+async def _status(cwd: Path) -> list[str] | None:
+    setup = await git.without_programs(cwd)
+    arguments = ("--no-optional-locks", "status", "--short", "--no-branch", "--ignore-submodules=dirty")
+    return _lines(await process.run([*git.GIT, "-c", "color.status=false", *arguments], cwd, env=setup.env))
+
+
+async def _commits(cwd: Path) -> list[str] | None:
+    arguments = ("log", f"-{COMMITS}", "--format=%h %s", "--no-show-signature")
+    return _lines(await process.run([*git.GIT, *arguments], cwd))
+
+
+def _lines(done: process.Finished) -> list[str] | None:
     return None if done.code else done.stdout.decode(errors="replace").splitlines()

@@ -16,7 +16,8 @@ from omp.base import paths, secrets
 from omp.base.errors import OmpError, did_you_mean
 from omp.base.reporting import explain
 from omp.base.tasks import uninterrupted
-from omp.base.text import one_line, prompt_beside
+from omp.base.text import clean, one_line, prompt_beside
+from omp.base.wording import listed
 from omp.features.subagents.definitions import Kind
 from omp.features.subagents.member import Member
 from omp.features.subagents.message import SendMessage
@@ -26,9 +27,11 @@ from omp.features.subagents.task import Assignment, Task
 from omp.features.subagents.worktree import Worktree
 from omp.llm.messages import CustomMessage, View
 from omp.llm.settings import ROLES
+from omp.workspace import authorship
 
 ENTRY_TYPE = "subagent"
 LISTED_PEERS = 20
+LISTED_FILES = 100
 State = Literal["queued", "running", "done", "failed", "unmerged", "cancelled"]
 
 
@@ -64,6 +67,7 @@ class Subagent:
         self._relay = Relay(parent, self.name, assignment.task)
         self._read_only = self._kind.read_only or parent.read_only  # for good, whatever the parent does later
         self._remarks: list[str] = []
+        self._lent: list[Path] = []
         self._transcript: Path | None = None
 
     @property
@@ -132,38 +136,58 @@ class Subagent:
         return Member(host, tools)
 
     async def _work_apart(self) -> None:
-        parent = self.parent
-        worktree = Worktree(parent.project, self.name)
-        async with self.team.merging:
-            await worktree.create()
+        worktree = Worktree(self.parent.project, self.name)
         try:
-            await self._work(worktree.counterpart(parent.cwd))
+            async with self.team.merging:
+                await worktree.create()
+        except BaseException:
+            await uninterrupted(worktree.remove())
+            await uninterrupted(worktree.drop_store())
+            raise
+        try:
+            self._lent = worktree.lent
+            await self._work(worktree.counterpart(self.parent.cwd))
         finally:
             await uninterrupted(self._bring_back(worktree))
 
     async def _bring_back(self, worktree: Worktree) -> None:
         """Only finished work is merged. Any other is kept, and both user and model learn where."""
-        kept = worktree.path
         try:
-            changed = await worktree.save_patch(self._relay.written)
-            kept = worktree.patch
+            await worktree.collect(self._relay.written)
             await worktree.remove()
-            if not changed:
+            if worktree.patched or worktree.ignored:
+                await self._merge(worktree)
+            else:
                 self._remarks.append("[It changed no file.]")
-                return
-            if self.state != "done":
-                raise OmpError("it did not finish")
-            if self.parent.read_only:
-                raise OmpError("the session is read-only")
-            async with self.team.merging:
-                await worktree.merge()
-            self._remarks.append(f"[Merged into the working tree: {', '.join(changed)}]")
         except (OmpError, OSError) as error:
-            self.state = "unmerged" if self.state == "done" else self.state
+            if self.state == "done":
+                self.state = "unmerged"
             why = explain(error).rstrip(".")
-            self._remarks.append(f"[Not merged: {why}. All its changes are in {kept}]")
-            self.team.unmerged.append(kept)
-            self.parent.warn(f"{self.name} was not merged: {why}. Its work is in {paths.display(kept)}")
+            kept = [path for path in (worktree.patch, worktree.aside, worktree.path) if path.exists()]
+            self.team.unmerged += kept
+            self._remarks.append(
+                f"[Not merged: {why}. All its changes are in {listed(list(map(str, kept)))}]"
+            )
+            places = listed(list(map(paths.display, kept)))
+            self.parent.warn(f"{self.name} was not merged: {why}. Its work is in {places}")
+        finally:
+            await worktree.drop_store()
+
+    async def _merge(self, worktree: Worktree) -> None:
+        if self.state != "done":
+            raise OmpError("it did not finish")
+        if self.parent.read_only:
+            raise OmpError("the session is read-only")
+        async with self.team.merging:
+            with authorship.writing(self.parent.settings.project):
+                kept = await worktree.merge()
+        if merged := worktree.patched + sorted(set(worktree.ignored).difference(kept)):
+            self._remarks.append(f"[Merged into the working tree: {clean(listed(merged, LISTED_FILES))}]")
+        if kept:
+            self.team.unmerged.append(worktree.aside)
+            news = f"also made {clean(listed(kept))}, which the project has already. Its version is in"
+            self._remarks.append(f"[It {news} {worktree.aside}]")
+            self.parent.warn(f"{self.name} {news} {paths.display(worktree.aside)}")
 
     def _fail(self, reason: str) -> None:
         self.state = "failed"
@@ -227,6 +251,10 @@ class Subagent:
             sections.append("You are read-only: a call that could change anything is refused.")
         if cwd != self.parent.cwd:
             sections.append(prompt_beside(__file__, "isolated").format(original=self.parent.project.root))
+        if self._lent:
+            sections.append(
+                prompt_beside(__file__, "packages").format(folders=listed(list(map(str, self._lent))))
+            )
         if peers:
             sections.append("\n".join(["Working beside you:", *peers[:LISTED_PEERS]]))
         return secrets.mask("\n\n".join(sections))

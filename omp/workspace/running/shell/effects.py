@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from fnmatch import fnmatchcase
-from itertools import islice, takewhile
+from itertools import islice
 from pathlib import Path
 
 from omp.base import paths
@@ -28,18 +28,6 @@ def is_cd(part: Part) -> bool:
         words[1].is_pattern or words[1].text.startswith("-") or os.environ.get("CDPATH")
     )
     return plain and not part.altered and words[0].text == "cd"
-
-
-def cleans_ignored(part: Part) -> bool:
-    """Whether it is a `git clean` that deletes ignored files, or a shell that is given one."""
-    program, *arguments = [word.text for word in part.words] or [""]
-    if re.fullmatch(r"(.*/)?\w*sh", program):
-        return any(cleans_ignored(inner) for script in arguments for inner in parse(script).parts)
-    if os.path.basename(program) != "git" or "clean" not in arguments:
-        return False
-    options = [*takewhile("--".__ne__, arguments[arguments.index("clean") :])]
-    letters = "".join(word.partition("e")[0] for word in options if re.match(r"-\w", word))  # -e has a value
-    return "x" in letters.lower() and "n" not in letters and "--dry-run" not in options
 
 
 def expand(word: Word, cwd: Path) -> list[str]:
