@@ -111,3 +111,13 @@ def test_login_refuses_a_rejected_key_and_bad_input(user):
     assert "exactly one key" in user.run("models", "login", "local", stdin="", code=1).stderr
     assert "Did you mean local" in user.run("models", "login", "locl", stdin=KEYS[0], code=1).stderr
     assert not (user.state / "credentials.json").exists()
+
+
+def test_a_command_runs_again_when_its_key_is_rejected(user, model):
+    user.declare_model({"apiKey": "!echo >> runs; echo key-of-run-$(($(wc -l < runs)))"})
+    done = user.chat(
+        call("glob", pattern="*"), failure(401, "Expired."), call("glob", pattern="*"), say("Done.")
+    )
+    assert [key[-1] for key in keys_used(model)] == ["1", "1", "2", "2"] and "Expired" not in done.stderr
+    user.chat(*[failure(401, "Expired.")] * 9, code=1)
+    assert len(model.requests) == 2

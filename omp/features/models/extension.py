@@ -60,6 +60,10 @@ class Models(Settling):
         if host.settings.source(THINKING) == "flag" and host.model.thinking != host.settings[THINKING]:
             host.set_thinking(host.settings[THINKING])
 
+    async def ready(self) -> None:
+        """Learn the keys before a prompt is logged, so that they are masked in it."""
+        await self.host.client.catalog.credentials.consult_broker_for(self.host.model)
+
     async def before_request(self) -> None:
         await super().before_request()
         model = self.host.model

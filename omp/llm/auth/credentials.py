@@ -48,6 +48,10 @@ class Credentials:
         if self.broker:
             await self.broker.refresh()
 
+    async def consult_broker_for(self, model: Model) -> None:
+        if model.auth != "none" and not model.api_keys:
+            await self.consult_broker()
+
     def missing(self, model: Model) -> str | None:
         """What to do, if the model needs a key and has none. This runs no command."""
         unset = [key for key in model.api_keys if names_variable(key) and not written_value(key)]
@@ -65,8 +69,7 @@ class Credentials:
         """Each key, and where it is from."""
         if model.auth == "none":
             return {}
-        if not model.api_keys:
-            await self.consult_broker()
+        await self.consult_broker_for(model)
         if problem := self.missing(model):
             raise OmpError(problem)
         found = {} if model.api_keys else self._undeclared(model)

@@ -70,6 +70,8 @@ def add(upload: wire.Upload, origins: dict[str, str]) -> list[wire.Entry]:
     key = upload.credential.key.strip()
     if upload.credential.type != "api_key" or not (key and key.isascii() and key.isprintable()):
         raise Rejected(400, "This broker keeps API keys only.")
+    if key.startswith("!"):  # oh-my-pi's clients would run it
+        raise Rejected(400, "A key cannot be a `!command`.")
     provider = wire.own_name(upload.provider)
     with keystore.changing() as store:
         if len(store.keys) >= MAX_KEYS:
