@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import stat
+import time
 
 import pytest
 from hypothesis import given
@@ -72,6 +73,19 @@ def test_a_timeout_in_milliseconds_is_noticed_and_a_wrong_guess_costs_nothing(us
     )
     assert exact == "[timed out after 0.1 s]"
     assert "after 1 s, so it goes on as job 1" in guessed and "1000 was taken as milliseconds" in guessed
+
+
+def test_time_in_which_omp_is_suspended_does_not_count(user):
+    command = "echo $$ > pid.tmp; mv pid.tmp pid; until [ -e go ]; do sleep 0.02; done; echo done"
+    user.model.play([call("bash", command=command, timeout=2), say("Done.")])
+    omp = user.start("chat", "--approval-mode", "yolo", "-p", "Go.")
+    child_of(user)
+    omp.send_signal(signal.SIGSTOP)
+    time.sleep(2.1)  # the limit itself has to pass
+    omp.send_signal(signal.SIGCONT)
+    user.write("go", "")
+    omp.communicate(timeout=30)
+    assert user.model.requests[-1].results == ["done"]
 
 
 def test_commands_know_that_nobody_watches(user):

@@ -114,6 +114,10 @@ def test_any_output_is_accounted_for_within_its_budget(runs):
         (Purpose.CONTENT, ["make > log 2>&1; cat log", "grep -r a . 2>/dev/null", "# it's long\ncat a"]),
         (Purpose.LOG, ["pytest -v 2>&1", "A=1 timeout 9 make | tee log", "sed -i s/a/b/ a && go test ./..."]),
         (Purpose.LOG, ["cat in | ./run", "cat > a.py <<'E'\ncat 'a\nE\npython a.py", "echo 'open", ""]),
+        (
+            Purpose.CONTENT,
+            ["bash -c 'cat a'", "docker exec db cat a", "python -m json.tool a", "git -c a=b -C c show"],
+        ),
         (Purpose.BOTH, ["git diff; cargo test"]),
     ],
 )
@@ -136,3 +140,14 @@ def test_a_real_test_run_is_folded_and_saved_but_what_is_asked_for_is_whole(user
     saved = Path(re.match(r"\[The whole output is in (.*)\]\n", log)[1]).read_text()
     assert_accounts_for_every_line(log.partition("\n")[2].removesuffix("\n[exit code 1]"), saved)
     assert [text.count("\n") + 1 for text in (ranged, source, found, short)] == [300, 402, 400, 1000]
+
+
+def test_beside_content_and_in_a_modest_table_only_successes_are_folded(user):
+    user.write("rows.csv", "".join(f"{n},north,open\n" for n in range(900)))
+    user.write("tests.sh", "seq -f 'test_%g ... ok' 600")
+    user.write("report.sh", "head -600 rows.csv")
+    both, table = user.use_tools(
+        call("bash", command="cat rows.csv; echo; echo Tests:; sh tests.sh"),
+        call("bash", command="sh report.sh"),
+    )
+    assert both.count("north") == 900 and both.count("... ok") < 10 and table.count("north") == 600

@@ -16,12 +16,18 @@ _QUIET = re.compile(
     rf"|denied|refused|cannot|could not|segmentation fault){_AFTER}(?![:=] ?0\b)",
     re.IGNORECASE,
 )
+# Most lines have none of these, and looking for them takes a fraction of the time.
+_STEMS = re.compile(
+    r"fail|err|fatal|panic|critical|trace|not|exception|warn|abort|timed|denied|refused|segm|e  |[✗✘✖×❌]"
+)
 _PLACE = re.compile(r"\s*(?:--> )?(?:[^\s:(]+\.[A-Za-z]\w*(?::\d+:|\(\d+,\d+\))|\d+:\d+  )|[-+] ")
 
 
 def is_alarm(line: str, family: str | None = None) -> bool:
     """The name of a test that passed may well speak of errors."""
     text = line[: 4 * EXAMINED_CHARS]
+    if not _STEMS.search(text.lower()):
+        return False
     return bool(_LOUD.search(text) or (family not in SUCCESS_MARKS and _QUIET.search(text)))
 
 

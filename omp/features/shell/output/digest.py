@@ -9,6 +9,7 @@ from omp.features.shell.launch import Launch
 from omp.features.shell.output.redraws import final_text
 
 SHORT_CHARS = 6000
+TABLE_CHARS = 12_000  # like lines up to this size may well be the results that a script was run for
 THREAD_CHARS = 200_000
 RESERVED_CHARS = 1500  # for the path, the exit code and the sandbox's remarks
 WORTHWHILE = 0.8  # folding that saves less than a fifth only costs the model a second look
@@ -34,11 +35,12 @@ def _excerpt(output: str, launch: Launch, budget: int) -> tuple[str, str]:
     if purpose is not Purpose.CONTENT:  # in a file, a carriage return hides nothing
         output = final_text(output).rstrip("\n")
     fits = len(output) <= budget
-    if fits and (len(output) <= SHORT_CHARS or purpose is not Purpose.LOG):
+    if fits and (len(output) <= SHORT_CHARS or purpose is Purpose.CONTENT):
         return output, output
     excerpt = Excerpt(output)
     if purpose is not Purpose.CONTENT:
-        excerpt.fold()
+        may_be_wanted = purpose is Purpose.BOTH or len(output) <= TABLE_CHARS
+        excerpt.fold(only_successes=fits and may_be_wanted)
     excerpt.cut(budget)
     shown = excerpt.text()
     return output, output if fits and len(shown) > len(output) * WORTHWHILE else shown

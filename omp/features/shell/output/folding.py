@@ -25,7 +25,7 @@ class Excerpt:
         self._kept = [True] * len(self._lines)
         self._families: list[str | None] = [None] * len(self._lines)
 
-    def fold(self) -> None:
+    def fold(self, *, only_successes: bool = False) -> None:
         """Leave out long runs of lines that are like many others, but for each run's ends."""
         self._families = likeness.families(self._lines)
         needed = self._needed()
@@ -34,7 +34,7 @@ class Excerpt:
             family is not None and index not in needed for index, family in enumerate(self._families)
         ):
             size = len(list(run))
-            if foldable and size >= MIN_RUN:
+            if foldable and size >= MIN_RUN and (not only_successes or self._are_successes(start, size)):
                 self._kept[start : start + size] = [False] * size
             start += size
 
@@ -59,6 +59,13 @@ class Excerpt:
             rows += self._lines[start:end] if kept else [self._gap(start, end)]
             start = end
         return "\n".join(rows)
+
+    def _are_successes(self, start: int, size: int) -> bool:
+        """A passing test may take a line or two besides the one with its mark."""
+        return (
+            3 * sum(family in likeness.SUCCESS_MARKS for family in self._families[start : start + size])
+            >= size
+        )
 
     def _needed(self) -> set[int]:
         total = len(self._lines)

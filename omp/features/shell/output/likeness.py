@@ -5,8 +5,10 @@ all of a family agree is part of its form, and a line that departs from the form
 """
 
 import re
+import sys
 from collections import Counter
-from collections.abc import Iterator
+from functools import cache
+from itertools import chain
 
 MIN_FAMILY = 20
 MAX_FAMILIES = 24
@@ -25,15 +27,13 @@ _VARIABLE_PART = re.compile(r"(?<!\w)(?!(?:[^\W\d_]++|\d{1,3}+)(?![\w%]|[./:\\-]
 _TOKEN = re.compile(r"\w+|\*|[^\w\s*]+")
 
 Shape = tuple[str, ...]
-Trait = tuple[int, str] | tuple[None, Shape]
-"""A word in a column, or a whole shape."""
 
 
 def families(lines: list[str]) -> list[str | None]:
     """For each line, the word that its family shares; `None` if it has no family."""
-    outlines = [outline(line) for line in lines]
-    shapes = {text: tuple(_TOKEN.findall(text)) for text in dict.fromkeys(outlines)}
-    names = _named_shapes(Counter(shapes[text] for text in outlines))
+    outlines = list(map(cache(outline), lines))
+    shapes = {text: tuple(map(sys.intern, _TOKEN.findall(text))) for text in dict.fromkeys(outlines)}
+    names = _named_shapes(Counter(map(shapes.__getitem__, outlines)))
     return [names.get(shapes[text]) for text in outlines]
 
 
@@ -45,51 +45,58 @@ def outline(line: str) -> str:
 
 
 def _named_shapes(shapes: Counter[Shape]) -> dict[Shape, str]:
-    holders: dict[Trait, list[Shape]] = {}
-    sizes: Counter[Trait] = Counter()
-    for shape, lines in shapes.items():
-        for trait in _traits(shape):
-            holders.setdefault(trait, []).append(shape)
-            sizes[trait] += lines
-    sizes = Counter({trait: lines for trait, lines in sizes.items() if lines >= MIN_FAMILY})
+    rest = dict(shapes)
+    sizes = {word: lines for word, lines in _tally(rest).items() if lines >= MIN_FAMILY and _is_word(word[1])}
     names: dict[Shape, str] = {}
     for _ in range(MAX_FAMILIES):
-        large = [trait for trait, lines in sizes.items() if lines >= MIN_FAMILY]
-        if not large:
+        if not sizes:
             break
         # A mark of success says most about its line, so it comes first.
-        trait = max(large, key=lambda trait: (trait[1] in SUCCESS_MARKS, sizes[trait]))
-        del sizes[trait]
-        family = {shape: shapes[shape] for shape in holders[trait] if shape not in names}
-        for shape in _conforming(family):
-            names[shape] = trait[1] if isinstance(trait[1], str) else NO_WORD
-            for other in _traits(shape):
-                if other in sizes:
-                    sizes[other] -= shapes[shape]
+        column, word = max(sizes, key=lambda placed: (placed[1] in SUCCESS_MARKS, sizes[placed]))
+        del sizes[column, word]
+        holders = {
+            shape: lines for shape, lines in rest.items() if word in shape and _at(shape, column) == word
+        }
+        family = {shape: rest.pop(shape) for shape in _conforming(holders)}
+        names |= dict.fromkeys(family, word)
+        taken = _tally(family)
+        sizes = {each: left for each in sizes if (left := sizes[each] - taken[each]) >= MIN_FAMILY}
+    forms: dict[Shape, dict[Shape, int]] = {}
+    for shape, lines in rest.items():
+        forms.setdefault(tuple(VARIABLE if token.isdigit() else token for token in shape), {})[shape] = lines
+    for holders in forms.values():
+        if sum(holders.values()) >= MIN_FAMILY:
+            names |= dict.fromkeys(_conforming(holders), NO_WORD)
     return names
 
 
-def _traits(shape: Shape) -> Iterator[Trait]:
-    for column, token in _columns(shape):
-        is_mark = not token.isascii() and not token.isalnum()  # such as a tick
-        if token.isalpha() or is_mark:
-            yield column, token
-    yield None, tuple(VARIABLE if token.isdigit() else token for token in shape)
+def _is_word(token: str) -> bool:
+    """Or a mark, such as a tick."""
+    return token.isalpha() or not (token.isascii() or token.isalnum())
 
 
-def _columns(shape: Shape) -> Iterator[tuple[int, str]]:
-    ends = shape[-COLUMNS:]
-    yield from enumerate(shape[:COLUMNS])
-    yield from enumerate(ends, -len(ends))
+def _at(shape: Shape, column: int) -> str | None:
+    return shape[column] if -len(shape) <= column < len(shape) else None
+
+
+def _tally(shapes: dict[Shape, int]) -> Counter[tuple[int, str]]:
+    """The number of lines with each token in each column. Columns from the end are negative."""
+    tally: Counter[tuple[int, str]] = Counter()
+    for shape, lines in shapes.items():
+        ends = shape[-COLUMNS:]
+        placed = chain(enumerate(shape[:COLUMNS]), enumerate(ends, -len(ends)))
+        tally.update(placed if lines == 1 else dict.fromkeys(placed, lines))
+    return tally
 
 
 def _conforming(family: dict[Shape, int]) -> list[Shape]:
     """A usual token counts anywhere in the line, since a name with spaces in it shifts the columns."""
     size = sum(family.values())
     columns: dict[int, Counter[str]] = {}
-    for shape, lines in family.items():
-        for column, token in _columns(shape):
-            columns.setdefault(column, Counter())[token] += lines
+    for (column, token), lines in _tally(family).items():
+        if column not in columns:
+            columns[column] = Counter()
+        columns[column][token] = lines
     form = []
     for tokens in columns.values():
         least = max(3, size * USUAL_SHARE)

@@ -11,10 +11,11 @@ _VIEWERS = (
     r"|iconv|ls|find|fd|tree|d[uf]|wc|stat|file|ps|printenv|man|pydoc|curl|gh|psql|mysql|sqlite3|duckdb"
 )
 _VIEWING_VERBS = (
-    r"diff|show|log|blame|grep|status|branch|tag|reflog|shortlog|ls(-\w+)?|cat-file|list|freeze|tree"
+    r"diff|show|log|blame|grep|status|branch|tag|reflog|shortlog|ls(-\w+)?|cat-file|list|freeze|tree|json\.tool|pydoc"
     r"|describe|inspect|view|(--)?help|-h"
 )
 _NEUTRAL = r"cd|pushd|popd|echo|printf|export|source|\.|set|true|sleep|mkdir|rm|for|done|fi|esac|\[+|test|#.*"
+_REMOTE = ("ssh", "docker", "podman", "kubectl")
 _LEADING = r"\w+=.*|-.*|\d[\d.]*[smh]?|[{}!]|do|then|else|if|while|time|timeout|sudo|nice|command|env|xargs"
 _HERE_DOCUMENT = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?([^\n]*)\n.*?^\s*\1$", re.DOTALL | re.MULTILINE)
 _EXAMINED_CHARS = 20_000
@@ -34,7 +35,10 @@ def purpose_of(command: str) -> Purpose:
         last = filters[-1] if filters else first
         if not last or re.fullmatch(_NEUTRAL, last[0]) or _is_silent(last):
             continue
-        found.add(Purpose.CONTENT if _is_viewer(last) else Purpose.LOG)
+        if len(last) > 2 and re.fullmatch(r"(ba|z|da)?sh", last[0]) and re.fullmatch(r"-\w*c", last[1]):
+            found.add(purpose_of(last[2]))
+        else:
+            found.add(Purpose.CONTENT if _is_viewer(last) else Purpose.LOG)
     return Purpose.BOTH if len(found) > 1 else next(iter(found), Purpose.LOG)
 
 
@@ -71,5 +75,8 @@ def _is_silent(words: list[str]) -> bool:
 def _is_viewer(words: list[str]) -> bool:
     if re.fullmatch(_VIEWERS, words[0]):
         return True
-    verbs = words[1:4] if words[0] == "git" else [*words[1:2], words[-1]]
+    if words[0] in _REMOTE and any(re.fullmatch(_VIEWERS, word.partition(" ")[0]) for word in words[1:]):
+        return True
+    arguments = [word for word in words[1:] if word != "-m"]
+    verbs = arguments if words[0] == "git" else arguments[:1] + arguments[-1:]
     return any(re.fullmatch(_VIEWING_VERBS, verb) for verb in verbs)
