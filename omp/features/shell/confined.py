@@ -1,113 +1,175 @@
-"""The sandbox as a session uses it: which commands go there, and what model and user are told of it."""
+"""The sandbox as an extension: which commands go there. A session that runs none loads no more than this."""
 
 import asyncio
-import re
+from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from omp.agent.command import Command
 from omp.agent.events import Outcome
 from omp.agent.extension import Extension
 from omp.agent.host import Host
+from omp.agent.permissions import Concern
 from omp.agent.settings import APPROVAL_MODE
+from omp.agent.tool import Output, ToolUse
 from omp.base import process
 from omp.base.text import prompt_beside
-from omp.features.shell.launch import UNATTENDED, Launch
+from omp.features.shell.launch import Launch
+from omp.llm.messages import AssistantMessage, text_of
+from omp.workspace.running.sandbox import choice, temporary
 from omp.workspace.running.sandbox.confinement import Confinement
+from omp.workspace.running.sandbox.settings import SANDBOX_ENABLED
 
 if TYPE_CHECKING:
-    from omp.workspace.running.sandbox.bubblewrap import Invocation, Sandbox, Wrapped
-
-SANDBOX_SYMPTOMS = (
-    r"(?i)read-only file system|EROFS|permission denied|not permitted|resource busy|EBUSY|^bwrap: |"
-    r"network is unreachable|ENETUNREACH|not resolve|name resolution|EAI_AGAIN|ENOTFOUND|dns error|"
-    r"connection refused|ECONNREFUSED|(failed to|not|n't) connect|command not found|sandbox hides"
-)
+    from omp.features.shell.sandboxing.supervisor import Supervisor
+    from omp.workspace.running.sandbox.policy import Wrapped
 
 
 class Confined(Extension):
     """The shell is a group of this and its own tools, so every method of an extension is called here too."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, parent: "Confined | None" = None) -> None:
         super().__init__(host)
-        self._sandbox: Sandbox | None = None
+        self._parent = parent
+        self._supervisor: Supervisor | None = None
 
     def for_helper(self, host: Host) -> "Confined":
-        return Confined(host)
+        return Confined(host, self._parent or self)
+
+    def prompt(self) -> str:
+        return self._rules
+
+    def commands(self) -> Iterable[Command]:
+        help = "Show or change what sandboxed commands may reach"
+        yield Command("sandbox", help, self._manage, "[allow|revoke WHAT]", self._words)
+
+    def readable(self) -> Iterable[Path]:
+        return [self._tmp]
 
     def confinement(self, command: str, *, unconfined: bool) -> Confinement:
-        read_only = self.host.read_only
-        wanted = read_only or self.host.settings[APPROVAL_MODE] == "write"
-        if not wanted or self._opened().problem():
+        if not self._is_in_use():
             return Confinement.NONE
-        return Confinement.LEFT if unconfined and not read_only else Confinement.SANDBOX
+        return Confinement.LEFT if unconfined and not self.host.read_only else Confinement.SANDBOX
+
+    async def before_tool(self, use: ToolUse) -> ToolUse:
+        """Have each name in /tmp mean to this call what it means to sandboxed commands."""
+        if use.access.confinement is Confinement.SANDBOX:
+            return use
+        arguments = use.call.arguments
+        if use.access.tier == "read" and arguments.get("path") in ("/tmp", "/tmp/") and self._is_in_use():
+            return use.amended(arguments | {"path": str(self._opened().shared.storage.tmp)})
+        links = temporary.Links(self._tmp)
+        names = [
+            name
+            for name in temporary.names_in(str(arguments))
+            if links.has(name) or not temporary.is_foreign(name)
+        ]
+        if not names or not self._is_in_use():
+            return use
+        links = self._opened().shared.links
+        for name in names:
+            if temporary.is_foreign(name):  # the user has a namesake, so no link can be made
+                arguments = links.redirected(arguments, name)
+            elif links.has(name) or (
+                use.access.tier == "write" and f"/tmp/{name}" in str(arguments.get("path"))
+            ):
+                links.share(name)
+        return use.amended(arguments)  # its paths now lead elsewhere
+
+    async def concerns(self, use: ToolUse) -> Iterable[Concern]:
+        access = use.access
+        if access.confinement is not Confinement.SANDBOX or access.command is None:
+            return ()
+        needs = getattr(use.arguments, "needs", ())
+        return list(self._opened().concerns(access.command, access.cwd or self.host.cwd, needs))
+
+    async def after_tool(self, use: ToolUse, output: Output) -> Output:
+        if self._supervisor and use.access.command:
+            self._supervisor.call_ended(use.access.command)
+        return output
+
+    def on_reply(self, reply: AssistantMessage) -> None:
+        """The user must find a file that the model tells them of."""
+        if self._supervisor:
+            self._supervisor.shared.links.share_mentioned(text_of(reply.content))
 
     async def run(self, launch: Launch, sink: process.Sink) -> int:
         """Run a command without input. It may go on for as long as it likes, while others start."""
-        return await self._opened().run(self._invocation(launch), sink)
+        return await self._opened().run(launch, sink)
 
     def wrapped(self, launch: Launch) -> "AbstractAsyncContextManager[Wrapped]":
         """For a command that the caller starts itself. Stay inside until the command has ended."""
-        return self._opened().wrapped(self._invocation(launch))
+        return self._opened().wrapped(launch)
 
     async def elapse(self, seconds: float) -> None:
         """Sleep for a command's time limit. The clock stands still while the sandbox asks the user."""
-        await asyncio.sleep(seconds)
-
-    def _invocation(self, launch: Launch) -> "Invocation":
-        from omp.workspace.running.sandbox.bubblewrap import Invocation
-
-        readable = self._named_folders(launch)
-        return Invocation(
-            launch.command,
-            launch.cwd,
-            self._keyless_environment,
-            launch.read_only,
-            readable,
-            launch.background,
-        )
+        if self._supervisor:
+            await self._supervisor.elapse(seconds)
+        else:
+            await asyncio.sleep(seconds)
 
     def remarks(self, launch: Launch, output: str, *, failed: bool) -> str:
-        """Lines for the model, after a command's output, on what the sandbox did to it."""
-        if not (launch.confined and failed):
-            return ""
-        end = output[-4000:]
-        missing_outside = re.search(r"(?<![\w.])/[^\n]*No such file|(No such file|ENOENT)[^\n]*[ '\"]/", end)
-        if not (missing_outside or re.search(SANDBOX_SYMPTOMS, end, re.MULTILINE)):
-            return ""
-        return "\n" + prompt_beside(__file__, "hint_read_only" if launch.read_only else "hint")
+        """Lines for the model, after a command's output, on what the sandbox did to it. Each comes once."""
+        lines = self._supervisor.remarks(launch, output, failed=failed) if self._supervisor else []
+        return "".join(f"\n[{line}]" for line in lines)
 
     async def rest(self) -> None:
         """Something outside the sandbox may now change the disk."""
-        if self._sandbox:
-            await self._sandbox.rest()
+        if self._supervisor:
+            await self._supervisor.shared.rest()
 
     async def after_run(self, outcome: Outcome) -> None:
         await self.rest()
+        if self._supervisor and not self._parent:
+            self._supervisor.shared.warned.clear()
 
     async def close(self) -> None:
-        if self._sandbox:
-            await self._sandbox.close()
-
-    def _opened(self) -> "Sandbox":
-        if self._sandbox is None:
-            from omp.workspace.running.sandbox.bubblewrap import Sandbox
-
-            host = self.host
-            self._sandbox = Sandbox(host.project, host.settings, host.options.added_folders)
-        return self._sandbox
-
-    def _named_folders(self, launch: Launch) -> list[Path]:
-        """Skills and saved output, which any tool may read. Mounts take time, so only those named."""
-        if "/" not in launch.command:
-            return []
-        host = self.host
-        command = launch.command.replace("~/", f"{Path.home()}/")
-        return [folder for folder in host.readable() if str(folder) in command]
+        if self._supervisor is None:
+            return
+        shared = self._supervisor.shared
+        if self._parent is None:
+            await shared.close()
+        elif self.host.project.root != self._parent.host.project.root:
+            await shared.rest()
+            shared.forget(self.host.project.root)
 
     @cached_property
-    def _keyless_environment(self) -> dict[str, str]:
-        from omp.workspace.running.sandbox import machine
+    def _rules(self) -> str:
+        """Fixed for the session, since a change would cost the provider's prompt cache."""
+        host = self.host
+        applies = host.settings[APPROVAL_MODE] == "write" and host.options.allows("bash")
+        return prompt_beside(__file__, "confined") if applies and choice.is_expected(host.settings) else ""
 
-        return machine.environment() | UNATTENDED
+    @cached_property
+    def _tmp(self) -> Path:
+        return temporary.folder(self.host.project)
+
+    def _is_in_use(self) -> bool:
+        wanted = self.host.read_only or self.host.settings[APPROVAL_MODE] == "write"
+        return wanted and self.host.settings[SANDBOX_ENABLED] and self._works
+
+    @cached_property
+    def _works(self) -> bool:
+        return choice.problem(self.host.project, self.host.settings) is None
+
+    def _opened(self) -> "Supervisor":
+        if self._supervisor is None:
+            from omp.features.shell.sandboxing.supervisor import Shared, Supervisor
+
+            shared = self._parent._opened().shared if self._parent else Shared(self.host)
+            self._supervisor = Supervisor(self.host, shared)
+        return self._supervisor
+
+    async def _manage(self, line: str) -> None:
+        from omp.features.shell.sandboxing import command
+
+        command.manage(self.host, line)
+
+    def _words(self, before: str) -> Iterable[str]:
+        from omp.features.shell.sandboxing import command
+
+        if before == "revoke":
+            return list(command.granted(self.host))
+        return () if before else ("allow", "revoke")

@@ -2,14 +2,15 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from glob import escape, glob
 from pathlib import Path
 
 from omp.base import executables, paths, secrets, storage
 from omp.base.errors import OmpError
-from omp.workspace.running.sandbox import mounts
-from omp.workspace.running.sandbox.mounts import Mount
+from omp.workspace.running.sandbox.policy import is_within_any
 
 SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/sys/devices/system/cpu"),
@@ -20,102 +21,167 @@ SYSTEM_CREDENTIALS = (
     *("/etc/pki/tls/private", "/etc/letsencrypt", "/etc/wireguard", "/etc/NetworkManager/system-connections"),
     *("/etc/kubernetes", "/etc/rancher", "/etc/apt/auth.conf", "/etc/apt/auth.conf.d", "/etc/krb5.keytab"),
 )
-# The next four are relative to the home folder.
-CREDENTIALS = (*paths.SECRET_FOLDERS, ".docker", ".netrc", ".npmrc", ".pypirc", ".git-credentials")
+# The next three are relative to the home folder.
+CREDENTIALS = (*paths.SECRET_FOLDERS, ".docker", ".netrc", ".pypirc", ".git-credentials", ".config/gh")
 TOOLCHAINS = (
     *(".pyenv", ".local/lib", ".local/pipx/venvs", ".local/share/pipx/venvs", ".local/share/virtualenvs"),
     *(".local/share/uv/python", ".local/share/uv/tools", ".local/share/pypoetry", ".virtualenvs"),
     *(".cache/pypoetry/virtualenvs", "miniconda3", "miniforge3", "anaconda3", ".conda/envs"),
-    *(
-        ".nvm",
-        ".volta",
-        ".local/share/fnm",
-        ".local/share/pnpm",
-        ".cache/node/corepack",
-        ".cache/ms-playwright",
-    ),
-    *(".rustup", "go/pkg/mod", "sdk", ".sdkman/candidates", ".jdks", ".dotnet", ".nuget/packages"),
-    *(
-        ".rbenv",
-        ".rvm",
-        ".gem/ruby",
-        ".local/share/gem/ruby",
-        ".ghcup",
-        ".opam",
-        ".asdf",
-        ".local/share/mise",
-    ),
+    *(".nvm", ".volta", ".local/share/fnm", ".local/share/pnpm", ".cache/ms-playwright"),
+    *(".rustup", "sdk", ".sdkman/candidates", ".jdks", ".dotnet", ".ghcup", ".opam"),
+    *(".rbenv", ".rvm", ".gem/ruby", ".local/share/gem/ruby", ".asdf", ".local/share/mise"),
 )
-CACHES = (".cargo/registry", ".cargo/git", ".m2/repository", ".gradle/caches", ".gradle/wrapper", ".cache/uv")
 PREFERENCES = (
-    *(".gitconfig", ".config/git/config", ".config/git/ignore", ".gitignore", ".gitignore_global"),
-    *(".cargo/config.toml", ".m2/settings.xml", ".gradle/gradle.properties", ".config/go/env"),
-    *(".tool-versions", ".config/mise/config.toml", ".python-version"),
+    *(".gitconfig", ".config/git/config", ".config/git/ignore", ".config/git/attributes", ".gitignore"),
+    *(".gitignore_global", ".cargo/config.toml", ".m2/settings.xml", ".gradle/gradle.properties"),
+    *(".config/go/env", ".tool-versions", ".config/mise/config.toml", ".python-version", ".npmrc"),
+    *(".yarnrc", ".yarnrc.yml", ".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml", ".condarc"),
 )
 TOOLCHAIN_VARIABLES = (
-    *("VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "NVM_DIR", "RUSTUP_HOME", "GOROOT", "GOMODCACHE"),
-    *("JAVA_HOME", "ANDROID_HOME", "DOTNET_ROOT"),
+    *("VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "NVM_DIR", "RUSTUP_HOME", "GOROOT"),
+    *("JAVA_HOME", "ANDROID_HOME", "DOTNET_ROOT", "SSL_CERT_DIR"),
+)
+FILE_VARIABLES = (
+    *("SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "NODE_EXTRA_CA_CERTS"),
+    *("GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO", "npm_config_cafile", "PIP_CONFIG_FILE", "GIT_CONFIG_GLOBAL"),
 )
 PASSWORD_IN_URL = r"://[^/\s@]*:[^/\s@]+@|https?://[^/\s@]+@"
 CREDENTIAL_IN_FILE = (
-    rf"(?i){PASSWORD_IN_URL}|token|pass(w|phrase|\s*=)|secret|api.?key|extraheader|authorization"
+    rf"(?i){PASSWORD_IN_URL}|token|pass(w|phrase|\s*=)|secret|api.?key|extraheader|authorization|_auth|"
+    r"private key"
 )
-# Keys, and the addresses of what cannot be reached anyway.
-WITHHELD_VARIABLE = (
+SECRET_VARIABLE = (
     r"(?i)(^|_)(\w*(token|secret|password|passwd|apikey)|key|pass|passphrase|credentials?|auth|pat|dsn|cookie)(_|$)"
-    r"|_proxy$|_pwd$|^(dbus_\w+|xdg_runtime_dir|(wayland_)?display|docker_host|tmux|tmpdir|tmp|temp)$"
+    r"|_pwd$"
 )
+# They point to what cannot be reached from inside.
+OUTSIDE_VARIABLE = (
+    r"(?i)_proxy$|^(dbus_\w+|xdg_runtime_dir|(wayland_)?display|docker_host|ssh_auth_sock|tmux|"
+    r"tmpdir|tmp|temp)$"
+)
+MAX_LINK_HOPS = 10
 
 
-def layout(root: Path, *, overlays: bool) -> list[Mount]:
-    """The system, the user's toolchains, and the package caches that builds expect to write to."""
+def programs(root: Path) -> list[str]:
+    """The system, and the user's toolchains."""
     home = Path.home()
-    system = [folder for folder in SYSTEM if os.path.isdir(folder)]
-    found = [_system_mount(folder) for folder in system]
+    on_path = executables.search_path()
     wanted = {
         *(str(home / name) for name in TOOLCHAINS),
         *(os.environ.get(name, "") for name in TOOLCHAIN_VARIABLES),
-        *map(_installation, executables.search_path()),
+        *map(_installation, on_path),
+        *(place for folder in on_path for place in _behind_links(folder, root)),
+        *interpreter_of(sys.executable),  # omp's own, which hides secret files when there are many
     }
-    covered = system.copy()
-    for folder in sorted(os.path.normpath(folder) for folder in wanted if os.path.isabs(folder)):
-        if os.path.isdir(folder) and not any(mounts.is_within(folder, outer) for outer in covered):
-            source = os.path.realpath(folder)
-            too_wide = home.resolve().is_relative_to(source) or source == "/tmp"
-            if not too_wide and not executables.leads_through(Path(folder), root):
-                covered.append(folder)
-                found.append(mounts.read_only(source, folder))
-    cache_mount = mounts.throwaway if overlays else mounts.read_only
-    caches = (home / name for name in CACHES)
-    return found + [cache_mount(os.path.realpath(path), str(path)) for path in caches if path.is_dir()]
+    covered = [folder for folder in SYSTEM if os.path.isdir(folder)]
+    for path in sorted(os.path.normpath(path) for path in wanted if os.path.isabs(path)):
+        if os.path.exists(path) and not is_within_any(path, covered):
+            source = os.path.realpath(path)
+            too_wide = home.resolve().is_relative_to(source) or source in ("/tmp", "/var/tmp")
+            if not too_wide and not executables.leads_through(Path(path), root):
+                covered.append(path)
+    return covered
 
 
-def _system_mount(folder: str) -> Mount:
-    merged_into_usr = os.path.islink(folder) and os.path.realpath(folder).startswith("/usr/")
-    return mounts.link(folder) if merged_into_usr else mounts.read_only(os.path.realpath(folder), folder)
+def interpreter_of(python: str) -> list[str]:
+    """The Python installations behind a virtual environment's link. A planted link uncovers nothing else."""
+    prefixes = (os.path.dirname(os.path.dirname(hop)) for hop in (*_hops(python), os.path.realpath(python)))
+    found = {prefix for prefix in prefixes if glob(f"{escape(prefix)}/lib/python*/os.py")}
+    return sorted(
+        prefix for prefix in found if not _is_personal(prefix) and not is_within_any(prefix, SYSTEM)
+    )
+
+
+def environments_named(command: str) -> Iterator[str]:
+    """The virtual and conda environments whose programs a command runs by their full path."""
+    for prefix in re.findall(r"(?<![\w./-])(~?/[\w./@+-]+)/bin/[\w.-]", command):
+        folder = os.path.normpath(os.path.expanduser(prefix))
+        if _has(folder, "pyvenv.cfg", "conda-meta") and not (
+            _is_personal(folder) or _has(folder, ".git", ".env")
+        ):
+            yield folder
+        yield from interpreter_of(f"{folder}/bin/python")
+
+
+def _hops(link: str) -> Iterator[str]:
+    for _ in range(MAX_LINK_HOPS):
+        if not os.path.islink(link):
+            return
+        link = os.path.normpath(os.path.join(os.path.realpath(os.path.dirname(link)), os.readlink(link)))
+        yield link
+
+
+def _behind_links(folder: str, root: Path) -> Iterator[str]:
+    """What the links in a folder on PATH need, as pipx, conda and `npm link` make them."""
+    if os.path.realpath(folder) in ("/usr/bin", "/usr/sbin") or executables.leads_through(Path(folder), root):
+        return
+    try:
+        links = [entry.path for entry in os.scandir(folder) if entry.is_symlink()]
+    except OSError:
+        return
+    seen = {folder}
+    for link in links:
+        for hop in _hops(link):
+            if executables.leads_through(Path(hop), root):
+                break
+            if os.path.dirname(hop) not in seen and not is_within_any(hop, SYSTEM) and os.path.isfile(hop):
+                place = _surroundings(hop)
+                if place != hop:
+                    seen.add(os.path.dirname(hop))
+                yield place
+                yield from interpreter_of(f"{place}/bin/python")
+
+
+def _surroundings(program: str) -> str:
+    """A program with what it needs beside it. In a folder that is plainly the user's own, the file alone."""
+    before, packages, _ = program.partition("/node_modules/")
+    if packages:
+        return f"{before}/node_modules"
+    place = _installation(os.path.dirname(program))
+    is_installed = place != os.path.dirname(program)
+    in_home = os.path.dirname(place) == str(Path.home()) and not os.path.basename(place).startswith(".")
+    if not is_installed and (in_home or _is_personal(place) or _has(place, ".git", ".env")):
+        return program
+    return place
 
 
 def _installation(folder: str) -> str:
-    """A folder on PATH, or its parent if that holds the rest of the programs and nothing personal."""
+    """A folder of programs, or its parent if that holds the rest of them and nothing personal."""
     prefix, name = os.path.split(os.path.normpath(folder))
-
-    def has(*names: str) -> bool:
-        return any(os.path.exists(f"{prefix}/{name}") for name in names)
-
-    personal = Path.home().is_relative_to(prefix) or os.path.basename(prefix) == ".local"
-    installed = has("libexec", "pyvenv.cfg") or (has("lib") and not has(".git", ".env"))
-    return prefix if name in ("bin", "shims") and installed and not personal else folder
+    marked = _has(prefix, "libexec", "pyvenv.cfg", "conda-meta")
+    installed = marked or (_has(prefix, "lib") and not _has(prefix, ".git", ".env"))
+    return (
+        prefix if name in ("bin", "shims", "condabin") and installed and not _is_personal(prefix) else folder
+    )
 
 
-def furnish_home(private: Path) -> None:
-    """Start a private home with copies of the preferences that builds heed, unless they hold a credential."""
-    private.mkdir()
-    for name in PREFERENCES:
-        with suppress(OSError, OmpError):
-            text = storage.read_text(Path.home() / name)
-            if not re.search(CREDENTIAL_IN_FILE, text) and secrets.mask(text) == text:
-                (private / name).parent.mkdir(parents=True, exist_ok=True)
-                (private / name).write_text(text, "utf-8")
+def _is_personal(folder: str) -> bool:
+    return Path.home().is_relative_to(folder) or os.path.basename(folder) in (".local", ".config")
+
+
+def _has(folder: str, *names: str) -> bool:
+    return any(os.path.exists(f"{folder}/{name}") for name in names)
+
+
+def preferences(root: Path) -> tuple[list[str], list[str]]:
+    """The files that builds heed: those that may be shown, and those that hold a credential."""
+    named = filter(os.path.isabs, (os.environ.get(name, "") for name in FILE_VARIABLES))
+    plain = []
+    withheld = []
+    for path in (*(f"{Path.home()}/{name}" for name in PREFERENCES), *named):
+        if os.path.isfile(path) and not executables.leads_through(Path(path), root):
+            with suppress(OSError, OmpError):
+                text = storage.read_bytes(Path(path)).decode(errors="replace")
+                is_bundle = "BEGIN CERTIFICATE" in text and "PRIVATE KEY" not in text
+                if is_bundle or not holds_credential(text):
+                    plain.append(path)
+                else:
+                    withheld.append(path)
+    return plain, withheld
+
+
+def holds_credential(text: str) -> bool:
+    return re.search(CREDENTIAL_IN_FILE, text) is not None or secrets.mask(text) != text
 
 
 def credentials() -> list[str]:
@@ -136,11 +202,16 @@ def sockets() -> Iterator[str]:
             yield os.fsdecode(address)
 
 
-def environment() -> dict[str, str]:
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if not re.search(WITHHELD_VARIABLE, name)
-        and not re.search(PASSWORD_IN_URL, value)
-        and secrets.mask(value) == value
-    }
+def environment() -> tuple[dict[str, str], dict[str, str]]:
+    """The variables that commands get, and those that are withheld because they may hold a credential."""
+    plain = {}
+    withheld = {}
+    for name, value in os.environ.items():
+        if re.search(OUTSIDE_VARIABLE, name):
+            continue
+        holds_key = re.search(PASSWORD_IN_URL, value) or secrets.mask(value) != value
+        if name not in ("PATH", "HOME") and (holds_key or re.search(SECRET_VARIABLE, name)):
+            withheld[name] = value
+        else:
+            plain[name] = value
+    return plain, withheld

@@ -1,12 +1,18 @@
-"""A sandbox's file system as a list of mounts, and as bubblewrap's arguments."""
+"""A policy as a list of mounts, and those as bubblewrap's arguments."""
 
 import os
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import Struct
 
-PINS = "/run/omp"
+from omp.workspace.running.sandbox.policy import Policy, is_within, is_within_any
+
+OWN_FOLDER = "/run/omp"
+UNREADABLE_FILE = f"{OWN_FOLDER}/unreadable/file"
+UNREADABLE_FOLDER = f"{OWN_FOLDER}/unreadable/folder"
+SECOND_VIEW = f"{OWN_FOLDER}/pins"
+Cover = tuple[str, str]
+"""One of the two unreadable things, and the path that it is put on."""
 
 
 class Mount(Struct, frozen=True):
@@ -15,18 +21,13 @@ class Mount(Struct, frozen=True):
     source: str = ""
     """The path on this machine that appears at the target."""
 
-
-def read_only(source: str, target: str = "") -> Mount:
-    return Mount(target or source, ("--ro-bind", source), source)
-
-
-def writable(source: str, target: str = "") -> Mount:
-    return Mount(target or source, ("--bind", source), source)
+    @property
+    def is_writable(self) -> bool:
+        return self.options[0] == "--bind"
 
 
-def throwaway(source: str, target: str) -> Mount:
-    """It can be changed, and the changes end with the command."""
-    return Mount(target, ("--overlay-src", source, "--tmp-overlay"), source)
+def bind(source: str, target: str, *, writable: bool = False) -> Mount:
+    return Mount(target, ("--bind" if writable else "--ro-bind", source), source)
 
 
 def opened(target: str, handle: int) -> Mount:
@@ -34,40 +35,101 @@ def opened(target: str, handle: int) -> Mount:
     return Mount(target, ("--ro-bind-fd", str(handle)))
 
 
-def empty(target: str) -> Mount:
-    return Mount(target, ("--tmpfs",))
+def passage(target: str, mode: str = "0755") -> Mount:
+    """An empty folder on the way to other mounts. It ends up read-only."""
+    return Mount(target, ("--perms", mode, "--tmpfs"))
 
 
-def link(target: str) -> Mount:
-    return Mount(target, ("--symlink", os.readlink(target)))
+def shown(path: str) -> Mount:
+    source = os.path.realpath(path)
+    merged_into_usr = source != path and source.startswith("/usr/") and os.path.dirname(path) == "/"
+    return Mount(path, ("--symlink", source)) if merged_into_usr else bind(source, path)
 
 
-def is_within(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+def layout(policy: Policy, kept_caches: Mapping[str, str]) -> list[Mount]:
+    """All but the protected and the hidden paths, outer folders first."""
+    wanted = [
+        *map(shown, policy.readable),
+        *(bind(kept_caches[cache.name], cache.path, writable=True) for cache in policy.caches),
+        *(bind(os.path.realpath(path), path, writable=True) for path in policy.writable),
+        *(bind(each.source, each.path, writable=each.writable) for each in policy.substitutes),
+    ]
+    by_target = {mount.target: mount for mount in wanted}
+    for target in [*by_target]:
+        # Commands can change /tmp, so the way through it to anything else is made afresh.
+        top = "/".join(target.split("/")[:3])
+        if top.startswith("/tmp/") and top not in by_target:
+            by_target[top] = passage(top)
+    found: list[Mount] = []
+    for target in sorted(by_target):
+        outer = next((mount for mount in reversed(found) if is_within(target, mount.target)), None)
+        if mount := _fitted(by_target[target], outer):
+            found.append(mount)
+    return found
 
 
-def places(path: str, layout: Iterable[Mount]) -> Iterator[str]:
+def _fitted(mount: Mount, outer: Mount | None) -> Mount | None:
+    """Within a folder of this machine, bubblewrap can neither make a mount point nor mount on a link."""
+    if outer is None or not outer.source or outer.target == "/tmp":
+        return mount
+    beneath = outer.source + mount.target.removeprefix(outer.target)
+    if os.path.exists(beneath) and os.path.realpath(beneath) == beneath:
+        return mount
+    if os.path.realpath(mount.target) == mount.source != mount.target:
+        return Mount(mount.source, mount.options, mount.source)  # where the link leads
+    return None
+
+
+def places(path: str, mounts: Iterable[Mount]) -> Iterator[str]:
     """Where a path of this machine shows as a part of something larger."""
-    for mount in layout:
+    for mount in mounts:
         if mount.source and path.startswith(f"{mount.source}/"):
             yield mount.target + path.removeprefix(mount.source)
 
 
-def arguments(layout: Iterable[Mount]) -> list[str]:
-    """Outer folders come first. Of two mounts at one place, the later counts."""
-    by_target = {mount.target: mount for mount in layout}
+def hiding(hidden: Iterable[str], mounts: list[Mount]) -> tuple[list[Mount], list[Cover]]:
+    """A hidden folder with something visible in it becomes a passage; all else is covered."""
+    passages = []
+    covers = []
+    targets = [mount.target for mount in mounts]
+    for path in filter(os.path.exists, hidden):
+        is_folder = os.path.isdir(path)
+        for place in places(path, mounts):
+            if is_folder and any(is_within(target, place) for target in targets):
+                passages.append(passage(place, "0111"))
+            else:
+                covers.append((UNREADABLE_FOLDER if is_folder else UNREADABLE_FILE, place))
+    return passages, list(dict.fromkeys(covers))
+
+
+def pins(hidden: Iterable[str], mounts: list[Mount]) -> tuple[list[Mount], list[Cover]]:
+    """Keep the folders above hidden files from being moved to where the next survey does not look.
+
+    Linux renames no folder that is a mount point, even in a second view that is covered up again.
+    Mounts in the real view would break renames from one folder to another.
+    """
+    roots = [mount.source for mount in mounts if mount.is_writable]
+    folders = set()
+    for path in hidden:
+        while (path := os.path.dirname(path)) not in folders and is_within_any(os.path.dirname(path), roots):
+            folders.add(path)
+    if not folders:
+        return [], []
+    views = [
+        bind(root, SECOND_VIEW + root) for root in roots if any(is_within(path, root) for path in folders)
+    ]
+    covers = [(UNREADABLE_FOLDER, SECOND_VIEW + folder) for folder in sorted(folders, reverse=True)]
+    return views, [*covers, (UNREADABLE_FOLDER, SECOND_VIEW)]
+
+
+def arguments(mounts: Iterable[Mount]) -> list[str]:
+    """Of two mounts at one place, the later counts."""
+    by_target = {mount.target: mount for mount in mounts}
     return [word for target in sorted(by_target) for word in (*by_target[target].options, target)]
 
 
-def pins(root: Path, hidden: Iterable[str]) -> list[str]:
-    """Keep the folders above hidden files from being moved to where the next survey does not look.
-
-    Linux renames no folder that is a mount point, even in a second view of the project that is covered
-    up again. Mounts in the real view would break renames from one folder to another.
-    """
-    inside = (Path(path).relative_to(root) for path in hidden if is_within(path, str(root)))
-    folders = sorted({folder for path in inside for folder in path.parents[:-1]}, reverse=True)
-    if not folders:
-        return []
-    pinning = (word for folder in folders for word in ("--tmpfs", f"{PINS}/{folder}"))
-    return ["--ro-bind", str(root), PINS, *pinning, "--tmpfs", PINS]
+def sealing(mounts: Iterable[Mount]) -> list[str]:
+    """What is not stored anywhere must not take writes."""
+    by_target = {mount.target: mount for mount in mounts}
+    passages = [target for target, mount in by_target.items() if mount.options[-1] == "--tmpfs"]
+    return [word for target in (*passages, "/dev", "/") for word in ("--remount-ro", target)]

@@ -6,11 +6,11 @@ Setting a sandbox up takes several times as long as a short command, and longer 
 import asyncio
 import os
 import socket
-from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from omp.base import process
+from omp.workspace.running.sandbox.policy import Wrapped
 
 # It is process 1 there, so `kill -1` reaches all that a command has left behind, and nothing else.
 LOOP = r"""
@@ -27,9 +27,7 @@ CODE_DIGITS = 3
 
 
 class Resident:
-    def __init__(
-        self, launcher: list[str], env: Mapping[str, str], handles: list[int], terms: object, held: ExitStack
-    ) -> None:
+    def __init__(self, launcher: Wrapped, terms: object, held: ExitStack) -> None:
         """`terms` tells whether it still suits a later command, and `held` is released when it has gone."""
         self.terms = terms
         token = os.urandom(8).hex()
@@ -39,9 +37,16 @@ class Resident:
         self._code: asyncio.Future[int] = asyncio.Future()
         self._orders, theirs = map(held.enter_context, socket.socketpair())
         self._orders.setblocking(False)
-        argv = [*launcher, "bash", "--norc", "-c", LOOP, "bash", token, str(process.DRAIN_SECONDS)]
+        argv = [*launcher.argv, "bash", "--norc", "-c", LOOP, "bash", token, str(process.DRAIN_SECONDS)]
         self._life = asyncio.create_task(
-            process.stream(argv, Path("/"), self._receive, env=env, stdin=theirs.fileno(), pass_fds=handles)
+            process.stream(
+                argv,
+                Path("/"),
+                self._receive,
+                env=launcher.env,
+                stdin=theirs.fileno(),
+                pass_fds=launcher.pass_fds,
+            )
         )
         self._held = held
 

@@ -7,3 +7,8 @@ SANDBOX_ENABLED = Setting[bool](
 )
 SANDBOX_READ = Setting[list[str]]("sandbox.read", [], "More paths that sandboxed commands may read.")
 SANDBOX_WRITE = Setting[list[str]]("sandbox.write", [], "More folders that sandboxed commands may change.")
+SANDBOX_NETWORK = Setting[list[str]](
+    "sandbox.network",
+    [],
+    "Hosts that sandboxed commands reach unasked: `example.com`, `*.example.org`, `localhost:5432`.",
+)

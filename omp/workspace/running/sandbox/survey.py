@@ -1,13 +1,9 @@
-"""What must be protected inside a project: the folders that control git and omp, secrets and sockets."""
+"""Finding what must be guarded in a folder that commands may use: repositories, `.omp` and secret files."""
 
 import asyncio
-import fcntl
 import os
-import stat
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -18,15 +14,15 @@ from omp.base.project import Project
 from omp.workspace.git import GIT
 
 if TYPE_CHECKING:
-    from omp.workspace.running.sandbox.watcher import Watcher
+    from omp.workspace.watcher import Watcher
 
 CONTROLS = (".git", ".omp")
 DEPENDENCIES = frozenset({"node_modules", "site-packages", "__pycache__"})
 FIXTURE_FOLDERS = frozenset({"test", "tests", "testdata", "fixtures", "__fixtures__", "__tests__", "spec"})
+TEMPLATES = (".example", ".sample", ".template", ".dist")
 MAX_FOLDERS = 200_000
 LARGE_FOLDERS = 400  # fewer are quickly looked at again, with no watcher and no thread
 SETTLED_NS = 2 * 10**9  # a folder changed more recently may change again within one tick of its clock
-PLACEHOLDER_MODE = 0o700 | stat.S_ISVTX  # the sticky bit tells it from a folder of the user's
 
 
 class Findings(Struct, frozen=True):
@@ -42,6 +38,8 @@ class _Listing(Struct, frozen=True):
     folders: list[str] = []
     controls: list[str] = []
     private: list[str] = []
+    doubtful: list[str] = []
+    """Files and links with a secret name. Their content decides, and it changes without the folder's time."""
 
 
 class Survey:
@@ -51,7 +49,7 @@ class Survey:
         self._root = place.root
         self._git_dir = place.git_dir
         self._listings: dict[str, _Listing] = {}
-        self._found = Findings()
+        self._found = _Listing(0)
         self._tracked: set[str] = set()
         self._tracked_as_of: object = None
         self._watcher: Watcher | None = None
@@ -61,20 +59,21 @@ class Survey:
         if self._walking and not self._walking.done():
             await asyncio.wait([self._walking])  # its caller may have been cancelled
         if len(self._listings) >= LARGE_FOLDERS and self._watcher is None:
-            from omp.workspace.running.sandbox.watcher import Watcher
+            from omp.workspace.watcher import Watcher
 
             self._watcher = Watcher()
         if self._watcher:
             self._watcher.poll()
-        doubtful = len(self._listings.keys() - self._watcher.quiet) if self._watcher else len(self._listings)
-        if not self._listings or doubtful >= LARGE_FOLDERS:
+        stale = len(self._listings.keys() - self._watcher.quiet) if self._watcher else len(self._listings)
+        if not self._listings or stale >= LARGE_FOLDERS:
             self._walking = asyncio.ensure_future(asyncio.to_thread(self._walk))
             await asyncio.shield(self._walking)
-        elif doubtful:
+        elif stale:
             self._walk()
-        tracked = await self._tracked_among(self._found.private)
+        private = [*self._found.private, *filter(None, map(self._secret_behind, self._found.doubtful))]
+        tracked = await self._tracked_among(private)
         fixtures = set(filter(self._is_fixture, tracked))
-        private = [path for path in self._found.private if path not in fixtures]
+        private = [path for path in private if path not in fixtures]
         return Findings(self._found.controls, private, tracked - fixtures)
 
     def distrust(self) -> None:
@@ -87,7 +86,7 @@ class Survey:
             self._watcher.close()
 
     def _walk(self) -> None:
-        found = Findings()
+        found = _Listing(0)
         listings = {}
         folders = [str(self._root)]
         known = self._listings
@@ -95,16 +94,17 @@ class Survey:
         quiet = self._watcher.quiet if self._watcher else set()
         for folder in folders:  # it grows meanwhile
             listing = known.get(folder)
-            listings[folder] = listing = (
-                listing if listing and folder in quiet else self._look_at(folder, listing)
-            )
+            if listing is None or folder not in quiet:
+                listing = self._look_at(folder, listing)
+            listings[folder] = listing
             if listing.folders:
                 folders += listing.folders
                 if len(folders) > MAX_FOLDERS:
                     raise OmpError(
                         f"Not run: a sandbox can guard {MAX_FOLDERS:,} folders at most. Run it unconfined."
                     )
-            if listing.controls or listing.private:
+            if listing.controls or listing.private or listing.doubtful:
+                found.doubtful.extend(listing.doubtful)
                 found.controls.extend(listing.controls)
                 found.private.extend(listing.private)
         self._listings = listings
@@ -120,6 +120,15 @@ class Survey:
             return _Listing(0)
         except OSError:
             return _Listing(0, private=[folder])  # a command could make it readable again
+
+    def _secret_behind(self, path: str) -> str | None:
+        if not paths.is_secret(path):
+            return None
+        if not os.path.islink(path):
+            return path
+        target = os.path.realpath(path)
+        inside = target.startswith(f"{self._root}/") and os.path.isfile(target)
+        return target if inside and not target.endswith(TEMPLATES) else None
 
     async def _tracked_among(self, private: list[str]) -> set[str]:
         """The files that git tracks at or below these paths."""
@@ -147,14 +156,12 @@ def _list(folder: str, changed: int) -> _Listing:
     with os.scandir(folder) as entries:
         for entry in entries:
             name = entry.name.lower()
-            if entry.is_symlink():
-                continue  # what it leads to is judged where it is
-            if name in CONTROLS:
+            if name in CONTROLS and not entry.is_symlink():
                 listing.controls.append(entry.path)
-            elif not entry.is_dir():
-                if not entry.is_file() or paths.is_secret(name):  # a socket, a named pipe or a secret
-                    listing.private.append(entry.path)
-            elif name in paths.SECRET_FOLDERS:
+            elif entry.is_symlink() or entry.is_file():
+                if paths.has_secret_name(name):
+                    listing.doubtful.append(entry.path)
+            elif name in paths.SECRET_FOLDERS or not entry.is_dir():  # or a socket, or a named pipe
                 listing.private.append(entry.path)
             elif name not in DEPENDENCIES:
                 listing.folders.append(entry.path)
@@ -168,55 +175,3 @@ def identity(path: str) -> tuple[int, int] | None:
     except OSError:
         return None
     return status.st_ino, status.st_ctime_ns
-
-
-def git_folders(project: Project) -> list[str]:
-    """Where git keeps the history, which for a work tree or a submodule is somewhere else."""
-    candidates = (project.git_dir, project.identity / ".git", project.identity)
-    return [str(path) for path in candidates if path and path != project.root and (path / "HEAD").is_file()]
-
-
-@contextmanager
-def handle_of(path: str) -> Iterator[int]:
-    """A descriptor for what is at this very path, with no link on the way."""
-    handle = os.open(path, os.O_PATH)
-    try:
-        if os.readlink(f"/proc/self/fd/{handle}") != path:
-            raise OmpError(f"Not run, because {path} has just moved. Send the call again.")
-        yield handle
-    finally:
-        os.close(handle)
-
-
-@contextmanager
-def mount_point(path: Path) -> Iterator[bool]:
-    """Make sure that `path` exists meanwhile, since only then can it be read-only; say whether it does.
-
-    Removing a placeholder would free it in every sandbox, so each holds a lock, and the last removes it.
-    """
-    try:
-        handle = _hold(path)
-    except OSError:
-        yield False
-        return
-    try:
-        yield True
-    finally:
-        with suppress(OSError):
-            if stat.S_IMODE(os.fstat(handle).st_mode) & ~stat.S_ISGID == PLACEHOLDER_MODE:
-                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                path.rmdir()
-        os.close(handle)
-
-
-def _hold(path: Path) -> int:
-    while True:
-        with suppress(FileExistsError):
-            path.mkdir(PLACEHOLDER_MODE)
-        handle = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-        if not os.fstat(handle).st_mode & stat.S_ISVTX:
-            return handle
-        fcntl.flock(handle, fcntl.LOCK_SH)
-        if os.fstat(handle).st_nlink:
-            return handle
-        os.close(handle)  # its last holder has just removed it

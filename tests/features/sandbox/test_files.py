@@ -1,11 +1,11 @@
-"""Commands in `write` mode, confined by bubblewrap. Every file and server here is the test's own."""
+"""What a sandboxed command can read and change. Every file here is the test's own."""
 
 import asyncio
 import os
 import shutil
 import socket
 import subprocess
-import sys
+import tempfile
 from contextlib import ExitStack, chdir, closing, suppress
 from pathlib import Path
 from unittest import mock
@@ -16,51 +16,80 @@ from hypothesis import strategies as st
 
 from omp.api.settings import load_settings
 from omp.base.project import Project
-from omp.workspace.running.sandbox import project
-from omp.workspace.running.sandbox.bubblewrap import Sandbox
+from omp.workspace.running.sandbox import choice, survey
+from omp.workspace.running.sandbox.policy import Wrapped
 from omp.workspace.running.sandbox.resident import Resident
+from tests.support.sandbox import PYTHON, bash, confined, needs_bubblewrap
 from tests.support.scripted_model import call, say
 from tests.support.user import eventually
 
-pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+pytestmark = needs_bubblewrap
 HINT = "unconfined: true"
-PYTHON = os.path.realpath(sys.executable)
 CONNECT = """
 import socket, sys
 for address in sys.argv[1:]:
-    with socket.socket(socket.AF_INET if address.isdigit() else socket.AF_UNIX) as client:
-        target = ("127.0.0.1", int(address)) if address.isdigit() else address.replace("@", "\\0")
-        print("refused" if client.connect_ex(target) else "connected")
+    with socket.socket(socket.AF_UNIX) as client:
+        print("refused" if client.connect_ex(address.replace("@", "\\0")) else "connected")
 """
 
 
-@pytest.fixture(autouse=True)
-def _python_on_path(user):
-    user.env["PATH"] += os.pathsep + os.path.dirname(PYTHON)
-    user.env.pop("OMP_SANDBOX_ENABLED", None)
-
-
-def bash(command, **more):
-    return ("bash", {"command": command, **more})
-
-
-def confined(user, *commands, **options):
-    calls = (bash(command) if isinstance(command, str) else command for command in commands)
-    return user.use_tools(*calls, mode="write", **options)
-
-
-def test_builds_run_without_asking_and_keep_a_private_tmp_and_home(user):
-    user.env["TMPDIR"] = str(user.write(user.root / "temporary/other.txt", "").parent)
-    first, second = confined(
-        user,
-        "mkdir out ~/.cache; echo built > out/a; echo t > /tmp/omp-private; echo c > ~/.cache/c",
-        "cat out/a /tmp/omp-private ~/.cache/c; git status --short",
-    )
-    assert (first, second) == ("(no output)", "built\nt\nc\n?? out/")
-    assert (user.project / "out/a").exists() and not (user.home / ".cache/c").exists()
-    assert not Path("/tmp/omp-private").exists()
-    assert os.listdir(user.env["TMPDIR"]) == ["other.txt"]
+def test_builds_run_without_asking_and_leave_no_litter(user):
+    first, second = confined(user, "mkdir out; echo built > out/a", "cat out/a; git status --short")
+    assert (first, second) == ("(no output)", "built\n?? out/")
     assert sorted(os.listdir(user.project)) == [".git", "out"]
+    assert not list(user.home.glob(".cache/omp/sandbox/*/session-*"))
+    assert "Commands run in a sandbox" in user.model.requests[0].json["messages"][0]["content"]
+
+
+def test_a_run_without_a_command_sets_nothing_up(user):
+    user.chat(say("Hello."))
+    assert not (user.home / ".cache/omp/sandbox").exists()
+
+
+def test_a_write_that_would_not_last_fails_and_says_why(user):
+    user.write("dev.db", "rows")
+    user.write(user.home / ".bashrc", "mine")
+    targets = ["~/.bashrc", "~/new", "../x", "/var/tmp/x", "/dev/x", "/x", "~/.cache/x"]
+    *results, moved = confined(user, *(f"echo x >> {target}" for target in targets), "mv dev.db ~/")
+    assert all("[exit code 1]" in result and "write:PATH" in result for result in (*results, moved)), results
+    assert (user.project / "dev.db").read_text() == "rows"
+    assert (user.home / ".bashrc").read_text() == "mine"
+
+
+def test_every_tool_sees_the_same_tmp_and_it_lasts(user, tmp_name):
+    made, written = f"/tmp/{tmp_name}-made", f"/tmp/{tmp_name}-written"
+    _, read, found, _, seen = confined(
+        user,
+        f"cd /tmp && mkdir {tmp_name}-made && echo needle > {tmp_name}-made/a.txt",
+        call("read", path=f"{made}/a.txt"),
+        call("grep", pattern="needle", path="/tmp"),
+        call("write", path=written, content="by the tool"),
+        f"cat {written}",
+    )
+    assert "needle" in read and "needle" in found and seen == "by the tool"
+    assert Path(made, "a.txt").read_text() == "needle\n"
+    assert confined(user, f"cat {written}; rm -r {written} {made}") == ["by the tool"]
+    assert not os.path.lexists(written) or not os.path.exists(written)
+
+
+def test_the_users_own_files_in_tmp_cannot_be_destroyed(user, tmp_name):
+    public, private = Path("/tmp", tmp_name), Path("/tmp", f"{tmp_name}-private")
+    public.write_text("public")
+    public.chmod(0o644)
+    private.touch(0o600)
+    private.write_text("hunter2")
+    read, denied, changed, _ = confined(
+        user, f"cat {public}", f"cat {private}", f"echo x > {public} || rm {public}", "rm -rf /tmp/*"
+    )
+    assert read == "public" and "Permission denied" in denied and "needs" in denied and "exit code" in changed
+    assert (public.read_text(), private.read_text()) == ("public", "hunter2")
+
+
+def test_package_caches_last_between_runs_apart_from_the_users(user):
+    user.write(user.home / ".npm/kept", "the user's")
+    confined(user, 'echo one > ~/.npm/new; echo two > "$XDG_CACHE_HOME/new"; rm -f ~/.npm/kept')
+    assert confined(user, 'cat ~/.npm/new "$XDG_CACHE_HOME/new"') == ["one\ntwo"]
+    assert os.listdir(user.home / ".npm") == ["kept"]
 
 
 def test_nothing_outside_the_project_is_seen_or_changed(user):
@@ -70,7 +99,7 @@ def test_nothing_outside_the_project_is_seen_or_changed(user):
     files.append(user.state / "models.yml")
     names = " ".join(map(str, files))
     read, _ = confined(user, f"cat {names}", f"for f in {names}; do echo changed > $f; done")
-    assert read.count("No such file") == 4 and HINT in read
+    assert read.count("No such file") == 4 and "The sandbox hides" in read and "needs" in read
     assert not any("changed" in path.read_text() for path in files)
 
 
@@ -96,9 +125,15 @@ def test_a_work_tree_reads_its_history_but_not_the_main_checkout(user):
     user.write("private.txt", "")
     tree = user.state / "worktrees/one"
     user.git("worktree", "add", "-q", str(tree))
-    commands = ["touch new && git log --format=%s", "echo x > .git", "git branch b", f"ls {user.project}"]
+    commands = [
+        "touch new && git log --format=%s",
+        "echo x > .git",
+        "git update-ref refs/heads/b HEAD",
+        f"ls {user.project}",
+    ]
     log, pointer, branch, main = confined(user, *commands, cwd=tree)
-    assert log == "First" and "Read-only" in pointer and "Read-only" in branch and main == "(no output)"
+    assert log == "First" and "Read-only" in pointer and "Read-only" in branch
+    assert "private.txt" not in main and "The sandbox hides" in main
 
 
 def test_secret_files_are_hidden_and_cannot_be_moved_into_view(user):
@@ -116,13 +151,13 @@ def test_secret_files_are_hidden_and_cannot_be_moved_into_view(user):
     )
     (user.project / "deploy").chmod(0o755)
     assert "hunter2" not in "".join(results)
-    assert results[0].count("sandbox hides") == 2 and "template" in results[0]
+    assert results[0].count("Permission denied") == 3 and "template" in results[0]
     assert (
         (user.project / ".env").read_text()
         == (user.project / "deploy/prod/server.key").read_text()
         == "hunter2"
     )
-    assert results[-3] == "plain"
+    assert results[-3].startswith("plain")
 
 
 def test_a_secret_that_an_editor_creates_or_replaces_between_two_commands_is_hidden(user):
@@ -133,19 +168,120 @@ def test_a_secret_that_an_editor_creates_or_replaces_between_two_commands_is_hid
     user.write("config/a", "")
     user.model.respond = save
     _, *reads = confined(user, "true", *["cat config/.env"] * 3)
-    assert all("sandbox hides" in result for result in reads)
+    assert all("Permission denied" in result for result in reads)
 
 
-def test_git_neither_prints_a_committed_secret_nor_calls_it_modified(user):
-    for name in (".env", ".aws/config", "a.txt"):
-        user.write(name, f"{name} hunter2" if name != "a.txt" else "")
-    user.git("add", ".")
-    user.git("commit", "-qm", "First")
-    user.configure({"bash": {"allow": ["git add *"]}})
-    look = "git status --short; git diff | grep hunter2; true"
-    before, _, after = confined(user, f"echo x > a.txt; {look}", bash("git add a.txt", unconfined=True), look)
-    assert (before, after) == (" M a.txt", "M  a.txt")
-    assert user.git("ls-files", "-v", ".env") == "H .env\n"  # the real index has no mark
+def test_a_command_that_went_without_a_secret_file_says_so(user):
+    user.write(".env", "API_KEY=k3y-v4lue-9f8e7d\n")
+    user.write("build.py", "try: open('.env')\nexcept OSError: print('built')")
+    silent, copied, plain = confined(user, "python3 build.py", "cp -r . /tmp/copy; ls -A /tmp/copy", "ls -A")
+    assert (
+        silent.startswith("built\n[This ran without .env")
+        and "`python3 build.py` ran without .env" in user.last.stderr
+    )
+    assert "\n.env\n" not in copied and 'needs: [".env"]' in copied
+    assert "[" not in plain
+
+
+def test_a_secret_file_is_granted_for_the_project_and_its_values_stay_masked(user):
+    user.write(".env", "API_KEY=k3y-v4lue-9f8e7d\n")
+    asking = bash("cp .env copied.txt; cat .env", needs=[".env"], reason="the build needs the key")
+    assert "sandbox.read" in confined(user, asking)[0]
+    user.model.play([call("bash", **asking[1]), say("All done.")])
+    terminal = user.repl("Go.", ready="read .env")
+    assert "the build needs the key" in terminal.text
+    terminal.enter("a")
+    terminal.wait_idle("All done.")
+    assert "k3y-v4lue" in (user.project / "copied.txt").read_text()
+    shown, changed = confined(user, "cat .env", "echo x > .env")
+    assert shown == "API_KEY=[masked-secret]" and "Read-only" in changed
+    terminal.enter("/sandbox revoke .env")
+    terminal.wait_for("no longer granted")
+    assert "Permission denied" in confined(user, "cat .env")[0]
+
+
+def test_a_folder_and_a_variable_are_granted_once_and_the_folders_secrets_stay_hidden(user):
+    folder = user.write(user.home / "out/.env", "hunter2").parent
+    command = 'echo "$DEPLOY_TOKEN" > ~/out/a; cat ~/out/.env'
+    needs = ["write:~/out", "$DEPLOY_TOKEN"]
+    user.model.play(
+        [call("bash", command=command, needs=needs), call("bash", command=command), say("All done.")]
+    )
+    terminal = user.repl("Go.", env={"DEPLOY_TOKEN": "t0k3n-12345"}, ready="change the folder ~/out")
+    terminal.enter("y")
+    terminal.wait_idle("All done.")
+    granted, again = user.model.requests[-1].results
+    assert (folder / "a").read_text() == "t0k3n-12345\n" and "hunter2" not in granted
+    assert "The sandbox hides ~/out/" in again and "withholds the user's DEPLOY_TOKEN" in again
+
+
+@pytest.mark.parametrize("need", ["~", "/", "write:.git", "pypi.org", "write:missing"])
+def test_a_need_that_cannot_be_granted_is_refused_without_a_question(user, need):
+    (result,) = confined(user, bash("touch marker", needs=[need]))
+    assert "approve" not in result and not (user.project / "marker").exists()
+
+
+def test_thousands_of_key_files_are_all_hidden(user):
+    for number in range(3200):
+        user.write(f"keys/{number % 400}/{number}.pem", "hunter2")
+    user.write("keys/0/readme", "plain")
+    look = "cat keys/*/*.pem 2>/dev/null; cat keys/0/readme; umount keys/0/0.pem; mv keys/1 node_modules"
+    result, rights = confined(user, look, "grep -h CapEff /proc/[0-9]*/status | sort -u; yes | head -1")
+    assert result.startswith("plain") and "hunter2" not in result and (user.project / "keys/1").exists()
+    assert rights == "CapEff:\t0000000000000000\ny"
+
+
+def test_an_added_folder_is_writable_and_guarded_like_the_project(user):
+    other = user.write(user.root / "other/.env", "hunter2").parent
+    user.git("init", "-q", str(other))
+    command = f"cd {other}; touch new; cat .env; echo x >> .git/config; mkdir .omp/hooks"
+    user.chat(call("bash", command=command), say("Done."), flags=["--add-dir", str(other)])
+    (result,) = user.model.requests[-1].results
+    assert result.count("Read-only file system") == 2 and "hunter2" not in result
+    assert sorted(os.listdir(other)) == [".env", ".git", "new"]
+
+
+def test_a_project_under_var_tmp_has_a_sandbox(user):
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        (result,) = confined(user, "echo a > a; cat a; touch ../beside", cwd=folder)
+    assert result.startswith("a\n") and "Read-only" in result
+
+
+def test_programs_that_are_links_into_other_folders_work(user):
+    script = '#!/bin/sh\ncat "$(dirname "$(readlink -f "$0")")/{}"'
+    programs = {
+        "apps/venvs/tool/bin/one": "../lib/data",
+        "apps/unpacked-1.2/two": "data",
+        "apps/lib/node_modules/three/bin/three": "../../other/data",
+    }
+    (user.home / ".local/bin").mkdir(parents=True)
+    for name, data in programs.items():
+        program = user.write(user.home / name, script.format(data))
+        program.chmod(0o755)
+        user.write(os.path.normpath(program.parent / data), program.name)
+        (user.home / ".local/bin" / program.name).symlink_to(
+            os.path.relpath(program, user.home / ".local/bin")
+        )
+    user.write(user.home / "apps/notes", "hunter2")
+    path = f"{user.home}/.local/bin:{user.env['PATH']}"
+    works, notes = confined(user, "one; two; three", "cat ~/apps/notes", env={"PATH": path})
+    assert works == "onetwothree" and "hunter2" not in notes
+
+
+def test_an_environment_that_a_command_names_by_its_path_works(user):
+    subprocess.run([PYTHON, "-m", "venv", "--without-pip", user.root / "env"], check=True)
+    (result,) = confined(user, f"{user.root}/env/bin/python -c 'import sys; print(sys.prefix)'")
+    assert result == f"{user.root}/env"
+
+
+def test_pytest_runs_in_plan_mode(user):
+    user.write("test_a.py", "def test_a(): assert 1 + 1 == 2")
+    libraries = str(Path(pytest.__file__).parents[1])
+    user.configure({"sandbox": {"read": [libraries]}})
+    command = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH={libraries} {PYTHON} -m pytest -q"
+    user.chat(call("bash", command=command), say("A plan."), flags=["--plan"], code=None)
+    (result,) = user.model.requests[1].results
+    assert "1 passed in" in result and "exit code" not in result
 
 
 def test_commands_behave_as_they_do_outside(user):
@@ -168,7 +304,7 @@ def test_commands_behave_as_they_do_outside(user):
 @given(st.binary(max_size=60), st.lists(st.integers(1, 30)))
 def test_the_end_of_a_command_is_found_wherever_the_output_is_cut(output, sizes):
     async def scene():
-        resident = Resident(["true"], {}, [], None, ExitStack())
+        resident = Resident(Wrapped(["true"], {}, []), None, ExitStack())
         received = bytearray()
         resident._sink, data = received.extend, output + resident._marker + b"042"
         for size in [*sizes, len(data)]:
@@ -190,7 +326,7 @@ STEPS = st.tuples(
 def test_a_watched_project_always_shows_the_secrets_that_are_there(tmp_path_factory, steps):
     root = tmp_path_factory.mktemp("watched").resolve()
 
-    async def scene(survey):
+    async def scene(watched):
         for action, one, other in [("look", "", ""), *steps, ("look", "", "")]:
             if action == "secret":
                 (root / one).mkdir(parents=True, exist_ok=True)
@@ -201,14 +337,14 @@ def test_a_watched_project_always_shows_the_secrets_that_are_there(tmp_path_fact
                 with suppress(OSError):
                     (root / one).rename(root / other)
             else:
-                assert sorted((await survey.findings()).private) == sorted(map(str, root.rglob(".env")))
-                await survey.findings()
+                assert sorted((await watched.findings()).private) == sorted(map(str, root.rglob(".env")))
+                await watched.findings()
 
     with (
-        mock.patch.object(project, "LARGE_FOLDERS", 1),
-        closing(project.Survey(Project(root, root))) as survey,
+        mock.patch.object(survey, "LARGE_FOLDERS", 1),
+        closing(survey.Survey(Project(root, root))) as watched,
     ):
-        asyncio.run(scene(survey))
+        asyncio.run(scene(watched))
 
 
 def test_committed_test_keys_and_libraries_certificates_stay_visible(user):
@@ -217,7 +353,7 @@ def test_committed_test_keys_and_libraries_certificates_stay_visible(user):
     user.write("tests/certs/real.key", "hunter2")
     user.write(".venv/lib/site-packages/certifi/cacert.pem", " roots ")
     (result,) = confined(user, "cat tests/certs/server.key .venv/lib/*/*/cacert.pem tests/certs/real.key")
-    assert result.startswith("fixture roots # omp's sandbox hides")
+    assert result.startswith("fixture roots cat: tests/certs/real.key: Permission denied")
 
 
 def test_keys_leave_the_environment(user):
@@ -245,25 +381,11 @@ def test_no_socket_of_the_host_can_be_reached(user):
     for server, address in zip(servers, addresses, strict=True):
         server.bind(address.replace("@", "\0"))
         server.listen()
-    command = f"{PYTHON} connect.py {' '.join(addresses)} {user.model.server_port}"
-    assert user.use_tools(bash(command))[0].split() == ["connected"] * 6
-    assert confined(user, command)[0].split() == ["refused"] * 6
+    command = f"{PYTHON} connect.py {' '.join(addresses)}"
+    assert user.use_tools(bash(command))[0].split() == ["connected"] * 5
+    assert confined(user, command)[0].split()[:5] == ["refused"] * 5
     for server in servers:
         server.close()
-
-
-def test_commands_reach_a_server_that_runs_as_a_job_and_still_not_the_host(user):
-    user.write("connect.py", CONNECT)
-    port = user.model.server_port + 1
-    serve = f"import socket, time; s = socket.create_server(('127.0.0.1', {port})); open('up', 'w')"
-    _, reached, still_read_only = confined(
-        user,
-        bash(f'{PYTHON} -c "{serve}; time.sleep(99)"', background=True),
-        f"until [ -e up ]; do sleep 0.02; done; {PYTHON} connect.py {port} {user.model.server_port}",
-        "mkdir .omp/hooks",
-    )
-    assert reached.split() == ["connected", "refused"]
-    assert "Read-only" in still_read_only and not (user.project / ".omp").exists()
 
 
 def test_toolchains_in_the_home_folder_work_and_their_credentials_are_hidden(user):
@@ -279,7 +401,7 @@ def test_toolchains_in_the_home_folder_work_and_their_credentials_are_hidden(use
     )
     works, name, found, _ = confined(
         user,
-        "mynode && mycargo && touch ~/.cargo/.package-cache",
+        "mynode && mycargo",
         "git config user.name",
         "grep -rs hunter2 ~/.cargo ~/.m2",
         "echo x > ~/.cargo/registry/crate; echo x > ~/.cargo/bin/mycargo",
@@ -322,7 +444,7 @@ def test_saved_output_can_be_searched_from_the_sandbox(user):
         return None
 
     user.model.respond = search
-    assert confined(user, "seq 40000")[1] == "20000\nsessions"
+    assert confined(user, "seq 40000")[1].startswith("20000\nsessions\n[The sandbox hides ~/.omp")
 
 
 def test_leaving_the_sandbox_asks_unless_a_rule_covers_the_command(user):
@@ -332,17 +454,6 @@ def test_leaving_the_sandbox_asks_unless_a_rule_covers_the_command(user):
     user.configure({"bash": {"allow": ["git commit *"]}})
     confined(user, commit)
     assert user.git("log", "--format=%s") == "Done\n"
-
-
-def test_cleaning_out_ignored_files_asks_since_undo_lacks_them(user):
-    user.write(".gitignore", "*.db\n")
-    user.git("add", ".gitignore")
-    kept, stray = user.write("local.db", "data"), user.write("stray.txt", "")
-    asking = ["git clean -fdx -enode_modules", "true && git -C . clean -X -f", "bash -c 'git clean -fx'"]
-    passing = ["git clean -nx", "git log --grep 'git clean -x'", "git clean -f -e x"]
-    results = confined(user, *asking, *passing)
-    assert ["cannot bring back" in result for result in results] == [True] * 3 + [False] * 3
-    assert kept.exists() and not stray.exists()
 
 
 def test_the_user_approves_one_command_to_leave(user):
@@ -399,7 +510,7 @@ def test_without_a_sandbox_omp_asks_and_says_why(user, spoil, why, request):
     assert not (user.project / "marker").exists()
     with mock.patch.dict(os.environ, user.env, clear=True), chdir(user.project):
         settings = load_settings()
-        assert why in Sandbox(settings.project, settings).problem()
+        assert why in choice.problem(settings.project, settings)
 
 
 def test_omp_runs_no_helper_that_a_command_could_have_put_on_the_path(user):

@@ -1,0 +1,214 @@
+"""Asks the user about each host and service that a running command connects to."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from omp.agent import grants
+from omp.agent.frontend import Answer, Option, Question
+from omp.agent.host import Host
+from omp.base import secrets
+from omp.base.errors import OmpError
+from omp.base.text import one_line
+from omp.features.shell.launch import Launch
+from omp.features.shell.sandboxing.needs import HOST
+from omp.llm.messages import View
+from omp.workspace.running.sandbox import hosts
+from omp.workspace.running.sandbox.hosts import Destination
+from omp.workspace.running.sandbox.order import Trace
+from omp.workspace.running.sandbox.settings import SANDBOX_NETWORK
+
+SETTLED_SECONDS = 1.0  # most ports that tests open are closed again by then
+MAX_NOTES = 8
+
+
+class Running:
+    """A command in the sandbox, from its start until its result has been given."""
+
+    def __init__(self, launch: Launch, host: Host) -> None:
+        self.launch = launch
+        self.host = host
+        self.trace = Trace()
+        self.is_job = launch.background
+        self.ended = False
+        self.answers: dict[str, bool] = {}
+        """What the user has said about a host, for this command only."""
+        self._notes: dict[str, bool] = {}
+
+    def note(self, text: str) -> None:
+        """Keep a line for the model, which is told it once."""
+        if sum(self._notes.values()) < MAX_NOTES:
+            self._notes.setdefault(text, True)
+
+    def take_notes(self) -> list[str]:
+        unread = [text for text, is_unread in self._notes.items() if is_unread]
+        self._notes = dict.fromkeys(self._notes, False)
+        return unread
+
+
+class Gate:
+    """A session and its helpers share one network, so a connection is put down to the likeliest commands."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self.running: list[Running] = []
+        self._questions: dict[str, tuple[asyncio.Task[bool], list[Running]]] = {}
+        self._allowed_late: dict[str, bool] = {}
+        """Answers of "once" that came after their command had given up. They go to the next."""
+        self._waited = 0.0
+        self._waiting_since = 0.0
+        self._checked: list[str] = []
+
+    @contextmanager
+    def watching(self, running: Running) -> Iterator[None]:
+        self._check_setting()
+        running.answers |= self._allowed_late
+        self._allowed_late = {}
+        self.running.append(running)
+        try:
+            yield
+        finally:
+            running.ended = True
+            self.running.remove(running)
+            for question, askers in self._questions.values():
+                if all(asker.ended for asker in askers):
+                    question.cancel()
+
+    async def settle(self, running: Running) -> None:
+        """A program may give up before the user answers. Its result waits, or the model would try again."""
+        for label, (question, askers) in list(self._questions.items()):
+            if running in askers and not running.is_job:
+                await asyncio.wait([question])
+                if not question.cancelled() and question.result():
+                    self._allowed_late[label] = True
+                    running.note(
+                        f"The user allowed {label} only after the command had given up. Send it again."
+                    )
+
+    def clock(self) -> float:
+        """Seconds, which stand still while a question is open."""
+        return (self._waiting_since if self._questions else time.monotonic()) - self._waited
+
+    def is_granted(self, destination: Destination) -> bool:
+        patterns = [value for kind, value in grants.load(self._host.project) if kind == HOST]
+        if any(map(destination.matches, (*self._listed(), *patterns))):
+            return True
+        return any(running.answers.get(destination.label) for running in self.running)
+
+    async def admits(self, destination: Destination) -> bool:
+        label = destination.label
+        suspects = self._suspects()
+        if not suspects:
+            return False
+        if any(suspect.launch.read_only for suspect in suspects):
+            self._note(suspects, f"{label} was refused: a read-only command has no network.")
+            return False
+        if self.is_granted(destination):
+            return True
+        if any(label in suspect.answers for suspect in suspects):
+            return False
+        if label not in self._questions:
+            self._put(destination, suspects)
+        question, _ = self._questions[label]
+        await asyncio.wait([question])
+        return not question.cancelled() and question.result()
+
+    def explain(self, failure: str) -> None:
+        self._note(self._suspects(), failure)
+
+    def publishes(self, age: float) -> bool:
+        jobs = [running for running in self.running if running.is_job]
+        return bool(jobs) and (age >= SETTLED_SECONDS or len(jobs) == len(self.running))
+
+    def published(self, port: int, outer_port: int) -> None:
+        url = f"http://localhost:{outer_port}/"
+        self._host.inform(f"A job listens on port {port}: {url}")
+        newest = [running for running in self.running if running.is_job][-1]
+        newest.note(f"The user can open the sandbox's port {port} at {url}")
+
+    def _suspects(self) -> list[Running]:
+        return [running for running in self.running if not running.is_job] or [*self.running]
+
+    def _put(self, destination: Destination, suspects: list[Running]) -> None:
+        def close(_: object) -> None:
+            del self._questions[destination.label]
+            if not self._questions:
+                self._waited += time.monotonic() - self._waiting_since
+
+        if not self._questions:
+            self._waiting_since = time.monotonic()
+        question = asyncio.create_task(self._decide(destination, suspects))
+        question.add_done_callback(close)
+        self._questions[destination.label] = question, suspects
+
+    async def _decide(self, destination: Destination, suspects: list[Running]) -> bool:
+        label = destination.label
+        answer = await self._ask(destination, suspects)
+        allowed = answer is not None and answer.key in ("once", "always")
+        for suspect in suspects:
+            suspect.answers[label] = allowed
+        if answer is None:
+            remedy = f'To allow it, add "{label}" to the setting {SANDBOX_NETWORK.key}.'
+            refusal = f"The sandbox refused a connection to {label}. {remedy}"
+            self._host.warn(refusal)
+            self._note(suspects, refusal)
+        elif not allowed:
+            self._note(suspects, f"The user refused the connection to {label}. {answer.text}".rstrip())
+        elif answer.key == "always":
+            try:
+                grants.add(self._host.project, ((HOST, label),))
+            except (OmpError, OSError) as error:
+                self._host.warn(f"{label} is allowed only for now, since the answer was not saved: {error}")
+        return allowed
+
+    async def _ask(self, destination: Destination, suspects: list[Running]) -> Answer | None:
+        """`None` if nobody could be asked."""
+        host = suspects[-1].host
+        if not host.frontend.interactive:
+            return None
+        label = destination.label
+        title = f"Allow this command to connect to {label}? It could download from there, and send data."
+        if destination.is_local:
+            title = (
+                f"Allow this command to use your service on {label}? /undo does not cover what it does there."
+            )
+        commands = " or ".join(
+            f"bash {one_line(secrets.mask(each.launch.command), 200)}" for each in suspects
+        )
+        reasons = [
+            f"The model's reason: {one_line(each.launch.reason, 300)}"
+            for each in suspects
+            if each.launch.reason
+        ]
+        options = (
+            Option("once", "Yes", "y"),
+            Option("always", f"Always allow {label} in this project", "a"),
+            Option("no", "No", "n"),
+        )
+        detail = View(commands, secrets.mask("\n".join(reasons)))
+        try:
+            return await host.ask(Question(title, options, detail, free_text="a reason to refuse")) or Answer(
+                "no"
+            )
+        except OmpError:
+            return None
+
+    def _listed(self) -> list[str]:
+        """The lists add up, so a project's does not take the user's away."""
+        return [pattern for _, patterns in self._host.settings.each(SANDBOX_NETWORK) for pattern in patterns]
+
+    def _check_setting(self) -> None:
+        listed = self._listed()
+        for pattern in listed:
+            if pattern not in self._checked and hosts.split(pattern) is None:
+                self._host.warn(
+                    f"`{one_line(pattern)}` in {SANDBOX_NETWORK.key} grants nothing. "
+                    "Write a host, such as `example.com`, `*.example.org` or `localhost:5432`."
+                )
+        self._checked = listed
+
+    @staticmethod
+    def _note(suspects: list[Running], text: str) -> None:
+        for suspect in suspects:
+            suspect.note(text)

@@ -1,0 +1,192 @@
+"""Runs a session's commands in the sandbox, and tells model and user what it did to them."""
+
+import asyncio
+import re
+import shlex
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+
+from omp.agent.host import Host
+from omp.agent.permissions import Concern, Grant
+from omp.base import process, secrets
+from omp.base.text import one_line
+from omp.features.shell.launch import UNATTENDED, Launch
+from omp.features.shell.sandboxing import needs
+from omp.features.shell.sandboxing.gate import Gate, Running
+from omp.features.shell.sandboxing.remarks import Remarks
+from omp.workspace.running.sandbox import temporary
+from omp.workspace.running.sandbox.git import verbs
+from omp.workspace.running.sandbox.order import Order
+from omp.workspace.running.sandbox.policy import Wrapped
+from omp.workspace.running.sandbox.sandbox import Sandbox, open_backend
+from omp.workspace.running.sandbox.storage import Storage
+
+SHORTEST_SLEEP_SECONDS = 0.05
+
+
+class Shared:
+    """What a session has in common with its helpers."""
+
+    def __init__(self, host: Host) -> None:
+        self.gate = Gate(host)
+        self.storage = Storage(host.project)
+        self.backend = open_backend(self.storage, self.gate)
+        self.links = temporary.Links(self.storage.tmp)
+        self.warned: set[str] = set()
+        """The secret files that the user has been told of in this run."""
+        self._sandboxes: dict[tuple[Path, ...], Sandbox] = {}
+
+    def sandbox(self, host: Host) -> Sandbox:
+        added = host.options.added_folders
+        key = (host.project.root, *added)
+        if key not in self._sandboxes:
+            self._sandboxes[key] = Sandbox(host.project, host.settings, added, self.storage, self.backend)
+        return self._sandboxes[key]
+
+    async def rest(self) -> None:
+        for sandbox in self._sandboxes.values():
+            sandbox.distrust()
+        await self.backend.rest()
+
+    def forget(self, root: Path) -> None:
+        for key in [key for key in self._sandboxes if key[0] == root]:
+            self._sandboxes.pop(key).close()
+
+    async def close(self) -> None:
+        await self.backend.close()
+        for sandbox in self._sandboxes.values():
+            sandbox.close()
+        self.links.prune()
+        self.storage.close()
+
+
+class Supervisor:
+    def __init__(self, host: Host, shared: Shared) -> None:
+        self._host = host
+        self.shared = shared
+        self._asked: dict[tuple[Path, tuple[str, ...]], tuple[Grant, ...]] = {}
+        """What `needs` meant when the user was asked, since a job could redirect a path afterwards."""
+        self._commands: dict[int, Running] = {}
+        """By the id of their launch."""
+
+    def concerns(self, command: str, cwd: Path, asked_for: tuple[str, ...]) -> Iterator[Concern]:
+        host = self._host
+        self._asked[cwd, asked_for] = needs.wanted(asked_for, cwd, host)
+        yield from needs.concerns(self._asked[cwd, asked_for], host)
+        if host.project.git_dir and not host.read_only:
+            yield from needs.git_concerns(command, cwd)
+
+    async def run(self, launch: Launch, sink: process.Sink) -> int:
+        with self._watching(launch) as running:
+            code = await self.shared.sandbox(self._host).run(self._order(launch), sink, running.trace)
+            await self.shared.gate.settle(running)
+        return code
+
+    @asynccontextmanager
+    async def wrapped(self, launch: Launch) -> AsyncIterator[Wrapped]:
+        with self._watching(launch) as running:
+            async with self.shared.sandbox(self._host).wrapped(self._order(launch), running.trace) as wrapped:
+                yield wrapped
+
+    async def elapse(self, seconds: float) -> None:
+        clock = self.shared.gate.clock
+        end = clock() + seconds
+        while (left := end - clock()) > 0:
+            await asyncio.sleep(max(left, SHORTEST_SLEEP_SECONDS))
+
+    def call_ended(self, command: str) -> None:
+        """What still runs has become a job."""
+        for running in self._commands.values():
+            if running.launch.command == command:
+                running.is_job = True
+
+    def remarks(self, launch: Launch, output: str, *, failed: bool) -> list[str]:
+        running = self._commands.get(id(launch))
+        if running is None:
+            return []
+        if running.ended:
+            del self._commands[id(launch)]
+        for name in temporary.names_in(output):
+            if self.shared.links.has(name):
+                self.shared.links.share(name)
+        if running.trace.policy:
+            remarks = Remarks(running, running.trace.policy, output)
+            self._tell_of_secrets(running, *remarks.secrets_missed())
+            for line in remarks.lines(failed=failed):
+                running.note(line)
+        return running.take_notes()
+
+    @contextmanager
+    def _watching(self, launch: Launch) -> Iterator[Running]:
+        running = Running(launch, self._host)
+        self._commands[id(launch)] = running
+        try:
+            with self.shared.gate.watching(running):
+                yield running
+        finally:
+            self._share_tmp(running)
+            if running.trace.not_kept:
+                causes = "; ".join(running.trace.not_kept[:3])
+                running.note(f"Failed: not all changes to .git were kept ({causes}). See `git status`.")
+                self._host.warn(
+                    f"Not all that `{_short(launch)}` did in .git was kept: {one_line(causes, 200)}."
+                )
+
+    def _share_tmp(self, running: Running) -> None:
+        links = self.shared.links
+        command = running.launch.command
+        links.prune()
+        links.share_mentioned(command)
+        for name in temporary.names_in(command):
+            if links.has(name) and temporary.is_foreign(name):
+                running.note(
+                    f"The user has another /tmp/{name}. The sandbox's is at {self.shared.storage.tmp / name}."
+                )
+
+    def _order(self, launch: Launch) -> Order:
+        host = self._host
+        command = launch.command
+        # The terminal is taken only inside, so that Ctrl-C reaches the command and not the sandbox.
+        if launch.terminal and not command.startswith("exec setsid"):
+            command = f"exec setsid --ctty --wait bash -c {shlex.quote(command)}"
+        extras = needs.extras(self._asked.get((launch.cwd, launch.needs), ()), host)
+        git = verbs.verbs_in(launch.command, launch.cwd)
+        return Order(
+            command, launch.cwd, UNATTENDED, launch.read_only, self._named_folders(launch), extras, git
+        )
+
+    def _named_folders(self, launch: Launch) -> tuple[Path, ...]:
+        """Skills and saved output, which any tool may read. Mounts take time, so only those named."""
+        if "/" not in launch.command and launch.cwd == self._host.cwd:
+            return ()
+        text = re.sub(r"~/|\$HOME/", lambda _: f"{Path.home()}/", f"{launch.command} {launch.cwd}")
+        return tuple(folder for folder in self._host.readable() if str(folder) in text)
+
+    def _tell_of_secrets(self, running: Running, files: list[str], surely: bool) -> None:
+        if not files:
+            return
+        names = ", ".join(files)
+        listed = ", ".join(f'"{name}"' for name in files)
+        if surely:
+            running.note(
+                f"The sandbox keeps {names} unreadable. To ask the user, send again with `needs: [{listed}]`."
+            )
+        else:
+            running.note(
+                f"This ran without {names}, unreadable here. If it loads that, add `needs: [{listed}]`."
+            )
+        if names not in self.shared.warned or (surely and running.ended):
+            self.shared.warned.add(names)
+            remedy = (
+                f"`/sandbox allow {files[0]}`"
+                if self._host.frontend.interactive
+                else "the setting sandbox.read"
+            )
+            self._host.warn(
+                f"`{_short(running.launch)}` ran without {names}, which holds secrets. See {remedy}."
+            )
+
+
+def _short(launch: Launch) -> str:
+    return one_line(secrets.mask(launch.command), 60)

@@ -1,0 +1,29 @@
+"""What enforces a policy."""
+
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+
+from omp.base import process
+from omp.workspace.running.sandbox.policy import Policy, Wrapped
+
+
+class Backend:
+    """One serves a session and all its helpers."""
+
+    substitutes = False
+    """Whether it can put one folder in the place of another. If not, variables send programs there."""
+
+    def wrapped(self, policy: Policy, command: str) -> AbstractAsyncContextManager[Wrapped]:
+        raise NotImplementedError
+
+    async def run(self, policy: Policy, command: str, sink: process.Sink) -> int:
+        """Run a command without input, and return its exit code. Whatever it has started ends with it."""
+        async with self.wrapped(policy, command) as wrapped:
+            return await process.stream(
+                wrapped.argv, Path(policy.cwd), sink, env=wrapped.env, pass_fds=wrapped.pass_fds
+            )
+
+    async def rest(self) -> None:
+        """Give up what waits for another command."""
+
+    async def close(self) -> None: ...

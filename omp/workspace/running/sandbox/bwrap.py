@@ -1,0 +1,198 @@
+"""The back end for Linux. Nothing is visible in a bubblewrap sandbox unless it is mounted there."""
+
+import asyncio
+import os
+import subprocess
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from functools import cache
+
+from omp.base import process
+from omp.base.errors import OmpError
+from omp.base.text import one_line
+from omp.workspace.running.sandbox import machine, mounts, namespace, placeholders, proxy
+from omp.workspace.running.sandbox.backend import Backend
+from omp.workspace.running.sandbox.caches import Shelf
+from omp.workspace.running.sandbox.hosts import Gate
+from omp.workspace.running.sandbox.mounts import Cover, Mount
+from omp.workspace.running.sandbox.namespace import Namespace
+from omp.workspace.running.sandbox.policy import Policy, Wrapped
+from omp.workspace.running.sandbox.ports import Ports
+from omp.workspace.running.sandbox.resident import Resident
+from omp.workspace.running.sandbox.storage import Storage
+
+ISOLATION = (
+    *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL", "--die-with-parent"),
+    *("--as-pid-1", "--dev", "/dev", "--tmpfs", "/dev/shm", "--proc", "/proc", "--dir", "/var/tmp"),
+)
+PROBE_SECONDS = 10
+FEW_COVERS = 40  # beyond this, starting a program that mounts them is quicker than bubblewrap
+
+
+class Bubblewrap(Backend):
+    substitutes = True
+
+    def __init__(self, storage: Storage, gate: Gate, bwrap: str, nsenter: str) -> None:
+        self._storage = storage
+        self._gate = gate
+        self._bwrap = bwrap
+        self._nsenter = nsenter
+        self._opening = asyncio.Lock()
+        self._shelf: Shelf | None = None
+        self._network: tuple[Namespace, Ports] | None = None
+        self._idle: dict[str, Resident] = {}
+        """For each working folder, a sandbox that waits for another command."""
+
+    async def run(self, policy: Policy, command: str, sink: process.Sink) -> int:
+        network, ports = await self._shared()
+        # A file that is replaced from outside loses the mount that was on it.
+        terms = (policy, network, [*map(_inode, (*policy.protected, *policy.hidden))])
+        resident = self._idle.pop(policy.cwd, None)
+        if resident and not (resident.alive and resident.terms == terms):
+            await resident.close()
+            resident = None
+        if resident is None:
+            with ExitStack() as held:
+                launcher = self._launcher(policy, network, ports, held)
+                resident = Resident(launcher, terms, held.pop_all())
+        ports.enter()
+        try:
+            code = await resident.run(command, sink)
+        except BaseException:
+            await resident.close()
+            raise
+        finally:
+            ports.leave()
+        if self._idle.setdefault(policy.cwd, resident) is not resident:
+            await resident.close()
+        return code
+
+    @asynccontextmanager
+    async def wrapped(self, policy: Policy, command: str) -> AsyncIterator[Wrapped]:
+        network, ports = await self._shared()
+        with ExitStack() as held:
+            launcher = self._launcher(policy, network, ports, held)
+            ports.enter()
+            held.callback(ports.leave)
+            # Process 1 ignores most signals, so the command must not become it.
+            argv = [*launcher.argv, "bash", "--norc", "-c", 'bash -c "$0"; exit', command]
+            yield Wrapped(argv, launcher.env, launcher.pass_fds)
+
+    async def rest(self) -> None:
+        while self._idle:
+            await self._idle.popitem()[1].close()
+
+    async def close(self) -> None:
+        await self.rest()
+        await self._close_network()
+        if self._shelf:
+            self._shelf.close()
+            self._shelf = None
+
+    async def _close_network(self) -> None:
+        if self._network:
+            network, ports = self._network
+            self._network = None
+            ports.close()
+            await network.close()
+
+    async def _shared(self) -> tuple[Namespace, Ports]:
+        async with self._opening:
+            if self._network and self._network[0].alive:
+                return self._network
+            await self._close_network()
+            self._shelf = self._shelf or Shelf(self._storage.kept, self._storage.caches)
+            overlays = self._shelf.overlays()
+            try:
+                network = await Namespace.open(self._bwrap, self._nsenter, overlays)
+            except OmpError:
+                if not overlays:
+                    raise
+                # Overlays need bubblewrap 0.11 and a willing file system. Without, caches start empty.
+                network = await Namespace.open(self._bwrap, self._nsenter, [])
+            self._network = network, Ports(network, self._gate)
+            return self._network
+
+    def _launcher(self, policy: Policy, network: Namespace, ports: Ports, held: ExitStack) -> Wrapped:
+        """All but the command. What it needs while it runs is put on `held`."""
+        assert self._shelf
+        layout = mounts.layout(policy, self._shelf.folders)
+        passages, covers = mounts.hiding(policy.hidden, layout)
+        views, pins = mounts.pins(policy.hidden, layout)
+        self._hold_mount_points_in_tmp(layout, held)
+        substituted = {substitute.path for substitute in policy.substitutes}
+        protected = {
+            path: _open_protected(path, held) for path in policy.protected if path not in substituted
+        }
+        handles = [*protected.values()]
+        layout = [*passages, *layout, *views, *(mounts.opened(*pair) for pair in protected.items())]
+        covering, then = self._covering([*covers, *pins], handles, held)
+        argv = [*network.entrance, self._bwrap, *ISOLATION, *mounts.arguments(layout), *covering]
+        argv += [*mounts.sealing(layout), "--chdir", policy.cwd, "--", *then]
+        return Wrapped(argv, proxy.with_proxy(policy.env, ports.proxy_port), handles)
+
+    def _covering(
+        self, covers: list[Cover], handles: list[int], held: ExitStack
+    ) -> tuple[list[str], list[str]]:
+        """More arguments for bubblewrap, and the words to put before the command."""
+        unreadable = self._storage.unreadable
+        if len(covers) <= FEW_COVERS:
+            sources = ((f"{unreadable}/{os.path.basename(source)}", target) for source, target in covers)
+            return [word for pair in sources for word in ("--ro-bind", *pair)], []
+        listing = os.memfd_create("covers")
+        held.callback(os.close, listing)
+        handles.append(listing)
+        os.pwrite(listing, b"\0".join(os.fsencode(path) for cover in covers for path in cover), 0)
+        arguments = [
+            "--cap-add",
+            "CAP_SYS_ADMIN",
+            "--ro-bind",
+            unreadable,
+            os.path.dirname(mounts.UNREADABLE_FILE),
+        ]
+        return arguments, [*namespace.python("cover.py"), str(listing)]
+
+    def _hold_mount_points_in_tmp(self, layout: list[Mount], held: ExitStack) -> None:
+        for mount in layout:
+            if os.path.dirname(mount.target) == "/tmp":
+                path = f"{self._storage.tmp}/{os.path.basename(mount.target)}"
+                if os.path.islink(path):  # planted, to send the mount elsewhere
+                    os.unlink(path)
+                is_folder = not mount.source or os.path.isdir(mount.source)
+                held.enter_context(placeholders.mount_point(path, is_folder=is_folder))
+
+
+def _open_protected(path: str, held: ExitStack) -> int:
+    """A descriptor for what is at this very path, with no link on the way."""
+    if not os.path.lexists(path) or placeholders.is_placeholder(os.lstat(path)):
+        held.enter_context(placeholders.mount_point(path))
+    handle = os.open(path, os.O_PATH)
+    held.callback(os.close, handle)
+    if os.readlink(f"/proc/self/fd/{handle}") != path:
+        raise OmpError(f"Not run, because {path} has just moved. Send the call again.")
+    return handle
+
+
+def _inode(path: str) -> int | None:
+    """`None` for a placeholder too, since the sandbox itself makes it."""
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return None
+    return None if placeholders.is_placeholder(status) else status.st_ino
+
+
+@cache
+def failure(bwrap: str) -> str:
+    """Why bubblewrap cannot make a sandbox on this machine, if it cannot."""
+    system = mounts.arguments(mounts.shown(folder) for folder in machine.SYSTEM if os.path.isdir(folder))
+    argv = [bwrap, *ISOLATION, "--unshare-net", *system, "/bin/sh", "-c", ":"]
+    try:
+        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=PROBE_SECONDS)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return type(error).__name__
+    if done.returncode == 0:
+        return ""
+    return (
+        one_line((done.stderr + done.stdout).decode(errors="replace"), 160) or f"exit code {done.returncode}"
+    )

@@ -1,0 +1,107 @@
+"""The copy of git's index. Hidden files count as unchanged in it, or `git status` would stumble."""
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from omp.workspace.running.sandbox.git.repository import NotKept, Repository, opened, replacing
+from omp.workspace.running.sandbox.survey import identity
+
+SUBMODULE_MODE = b"160000"
+
+
+class Index:
+    def __init__(self, repository: Repository, copy: Path, draft: Path) -> None:
+        """`draft` is a path that no command can reach."""
+        self._repository = repository
+        self._real = repository.own / "index"
+        self._copy = copy
+        self._draft = draft
+        self._hidden: list[str] = []
+        self._real_state: object = False
+        self._copy_state: object = None
+
+    @property
+    def is_changed(self) -> bool:
+        return identity(str(self._copy)) != self._copy_state
+
+    async def refresh(self, hidden: list[str]) -> None:
+        """`hidden` are the tracked files that commands cannot read, relative to the project."""
+        state = identity(str(self._real))
+        if (state, hidden) == (self._real_state, self._hidden):
+            return
+        if state:
+            shutil.copy2(
+                self._real, self._draft
+            )  # with its time, by which git tells which files to read again
+            await self._mark("--assume-unchanged", hidden)
+            self._draft.replace(self._copy)
+        self._hidden = hidden
+        self._real_state = state
+        self._copy_state = identity(str(self._copy))
+
+    async def carry_over(self) -> None:
+        self._copy_state = identity(str(self._copy))
+        try:
+            with opened(self._copy) as source, self._draft.open("wb") as draft:
+                shutil.copyfileobj(source, draft)
+                written = os.fstat(source.fileno()).st_mtime_ns
+        except FileNotFoundError:
+            raise NotKept("the index was deleted") from None
+        os.utime(self._draft, ns=(written, written))
+        before = await self._entries(self._real)
+        after = await self._entries(self._draft)
+        marked = [name for name in self._hidden if _is_marked(after, name) and not _is_marked(before, name)]
+        if marked:
+            await self._mark("--no-assume-unchanged", marked)
+            after = await self._entries(self._draft)
+        if after != before:
+            await self._replace_real(before, after)
+
+    async def _replace_real(self, before: dict[bytes, bytes], after: dict[bytes, bytes]) -> None:
+        await self._check({name: entry for name, entry in after.items() if before.get(name) != entry}, before)
+        with replacing(self._real) as new:
+            if identity(str(self._real)) != self._real_state:
+                raise NotKept("something else changed the index meanwhile")
+            shutil.copyfile(self._draft, new)
+            written = self._draft.stat().st_mtime_ns
+            os.utime(new, ns=(written, written))
+        self._real_state = identity(str(self._real))
+
+    async def _check(self, new: dict[bytes, bytes], before: dict[bytes, bytes]) -> None:
+        objects = []
+        for name, entry in new.items():
+            path = name.partition(b"\t")[2]
+            _, mode, digest = entry.split()
+            if {b"..", b".git"}.intersection(path.lower().split(b"/")):
+                raise NotKept(f"git allows no file named {os.fsdecode(path)}")
+            if mode != SUBMODULE_MODE:
+                objects.append(digest)
+            elif SUBMODULE_MODE not in before.get(b"0\t" + path, b"").split():
+                # Git outside would look into it, and heed a configuration that a command has written.
+                raise NotKept(
+                    f"{os.fsdecode(path)} is a repository of its own, which must be added unconfined"
+                )
+        if b" missing" in await self._repository.run("cat-file", "--batch-check", stdin=b"\n".join(objects)):
+            raise NotKept("the index names an object that does not exist")
+
+    async def _entries(self, index: Path) -> dict[bytes, bytes]:
+        """`STAGE<tab>PATH`, with its `FLAG MODE OBJECT`."""
+        listing = await self._repository.run("ls-files", "--stage", "-v", "-z", index=index)
+        lines = (line.split(b" ", 3) for line in listing.split(b"\0")[:-1])
+        return {name: b" ".join(entry) for *entry, name in lines}
+
+    async def _mark(self, option: str, names: list[str]) -> None:
+        if names:
+            written = self._draft.stat().st_mtime_ns
+            listing = os.fsencode("\0".join(names))
+            with suppress(NotKept):  # a file in conflict cannot be marked
+                await self._repository.run(
+                    "update-index", option, "-z", "--stdin", stdin=listing, index=self._draft
+                )
+            os.utime(self._draft, ns=(written, written))
+
+
+def _is_marked(entries: dict[bytes, bytes], name: str) -> bool:
+    return entries.get(b"0\t" + os.fsencode(name), b"")[:1].islower()

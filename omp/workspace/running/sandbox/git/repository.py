@@ -1,0 +1,100 @@
+"""The real repository, and running git on it without running anything of the project's."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, Self
+
+from msgspec import Struct
+
+from omp.base import process
+from omp.base.errors import OmpError
+from omp.base.project import Project
+from omp.base.text import one_line
+from omp.workspace.git import GIT
+
+
+class NotKept(OmpError):
+    """A change to the copy cannot be carried over. The text says which, and why."""
+
+
+class Repository(Struct, frozen=True):
+    own: Path
+    """Where this work tree's index and HEAD are."""
+    common: Path
+    """Where objects and branches are. It is another folder only for a linked work tree."""
+    empty: Path
+    """Stands in for the work tree: with no file to read, git starts no filter."""
+
+    @classmethod
+    def of(cls, project: Project, empty: Path) -> Self | None:
+        if project.git_dir is None:
+            return None
+        for common in (project.git_dir, project.identity / ".git", project.identity):
+            if (common / "objects").is_dir() and (project.git_dir / "HEAD").is_file():
+                return cls(project.git_dir, common, empty)
+        return None
+
+    async def run(
+        self, *arguments: str, stdin: bytes | int | None = None, index: Path | None = None
+    ) -> bytes:
+        env = {
+            name: value
+            for name, value in os.environ.items()
+            if name not in ("GIT_INDEX_FILE", "GIT_COMMON_DIR")
+        }
+        env |= {"GIT_DIR": str(self.own), "GIT_WORK_TREE": str(self.empty), "GIT_NO_LAZY_FETCH": "1"}
+        if index:
+            env["GIT_INDEX_FILE"] = str(index)
+        output = bytearray()
+        errors = bytearray()
+        argv = [*GIT, "-c", "core.splitIndex=false", *arguments]
+        if await process.stream(argv, self.empty, output.extend, errors.extend, env=env, stdin=stdin):
+            raise NotKept(f"git {arguments[0]} failed: {one_line(errors.decode(errors='replace'), 200)}")
+        return bytes(output)
+
+    async def is_ancestor(self, older: str, newer: str) -> bool:
+        return not await self.run("rev-list", "--max-count=1", older, f"^{newer}")
+
+
+def files_below(top: Path, *inner: str) -> Iterator[tuple[str, int]]:
+    """The files of a folder that commands could write: each one's relative path, and its folder's descriptor.
+
+    No link is followed, since one could lead to the user's own files.
+    """
+    prefix = "/".join(inner)
+    for path, folders, files, handle in os.fwalk(top):
+        relative = os.path.relpath(path, top)
+        depth = 0 if relative == "." else relative.count("/") + 1
+        if depth < len(inner):
+            folders[:] = [name for name in folders if name == inner[depth]]
+        else:
+            for name in files:
+                yield os.path.relpath(f"{relative}/{name}", prefix or "."), handle
+
+
+@contextmanager
+def opened(path: str | Path, folder: int | None = None) -> Iterator[BinaryIO]:
+    """Open a plain file that a command has written, and nothing that it has put in one's place."""
+    name = path if folder is None else os.path.basename(path)
+    with open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
+        if not file.seekable():
+            raise NotKept(f"{os.path.basename(path)} is not a plain file")
+        yield file
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """Replace one of git's files under git's own kind of lock. Fill the path that is given."""
+    lock = target.with_name(f"{target.name}.lock")
+    try:
+        lock.touch(exist_ok=False)
+    except FileExistsError:
+        raise NotKept(f"another git holds {lock}") from None
+    try:
+        yield lock
+        lock.replace(target)
+    except BaseException:
+        lock.unlink(missing_ok=True)
+        raise

@@ -1,0 +1,39 @@
+"""A command for the sandbox, with what it has been granted, and what became of it."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from omp.workspace.running.sandbox.policy import Policy
+
+
+class Extras(Struct, frozen=True):
+    """What the user has granted by answering a question. Paths are real."""
+
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()
+
+
+class Order(Struct, frozen=True):
+    command: str
+    cwd: Path
+    env: dict[str, str] = {}
+    """Set on top of the user's variables."""
+    read_only: bool = False
+    readable: tuple[Path, ...] = ()
+    """More folders that any tool may read, such as those of skills."""
+    extras: Extras = Extras()
+    git: frozenset[str] = frozenset()
+    """The verbs by which it may change the history."""
+
+
+class Trace(Struct):
+    """Filled in as the command runs."""
+
+    policy: Policy | None = None
+    secrets: list[str] = []
+    """The project's files that it could not read."""
+    withheld_variables: list[str] = []
+    not_kept: list[str] = []
+    """Which of its changes to the repository were dropped, and why."""

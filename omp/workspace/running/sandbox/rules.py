@@ -1,0 +1,218 @@
+"""Working out a command's policy from the project, the machine, the settings and the user's grants."""
+
+import os
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from omp.base import executables, paths, secrets
+from omp.base.project import Project
+from omp.base.settings.layers import Settings
+from omp.workspace import dependencies
+from omp.workspace.running.sandbox import caches, machine, temporary
+from omp.workspace.running.sandbox.git import preferences
+from omp.workspace.running.sandbox.order import Order
+from omp.workspace.running.sandbox.policy import Policy, Substitute, is_within, is_within_any
+from omp.workspace.running.sandbox.settings import SANDBOX_READ, SANDBOX_WRITE
+from omp.workspace.running.sandbox.storage import Storage
+from omp.workspace.running.sandbox.survey import CONTROLS, Findings
+
+# Checkers keep their notes in the project, and some crash if they cannot.
+READ_ONLY_NOTES = {
+    "RUFF_CACHE_DIR": "ruff",
+    "MYPY_CACHE_DIR": "mypy",
+    "COVERAGE_FILE": "coverage",
+    "HYPOTHESIS_STORAGE_DIRECTORY": "hypothesis",
+    "CARGO_TARGET_DIR": "cargo-target",
+}
+
+
+class Rules:
+    def __init__(
+        self,
+        project: Project,
+        settings: Settings,
+        added: Iterable[Path],
+        storage: Storage,
+        *,
+        substitutes: bool,
+    ) -> None:
+        self._project = project
+        self._root = project.root
+        self._settings = settings
+        self._storage = storage
+        self._substitutes = substitutes
+        self.folders = [str(folder) for folder in (project.root, *added)]
+        """Where the agent works."""
+        self._env, self.withheld_variables = machine.environment()
+        self._preferences, self._private_preferences = machine.preferences(self._root)
+        self._programs = [*machine.programs(self._root), *self._preferences, *self._borrowed_packages()]
+        self._sources: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
+
+    async def prepare(self) -> None:
+        """Once, before the first policy."""
+        storage = self._storage
+        for name in (".venv", "venv", "env"):  # it may come from a Python that is not on PATH
+            self._add_programs(machine.interpreter_of(f"{self._root}/{name}/bin/python"))
+        self._env["XDG_CACHE_HOME"] = str(storage.general_cache)
+        caches.link_into(storage.general_cache, [*self._programs, *(cache.path for cache in storage.caches)])
+        if preferences.needs_rewriting(self._preferences, self._private_preferences):
+            rewritten = storage.new_folder() / "gitconfig"
+            await preferences.rewrite(self._root, rewritten)
+            self._env.setdefault("GIT_CONFIG_GLOBAL", str(rewritten))
+            self._programs.append(str(rewritten))
+        if not self._substitutes:
+            self._env |= caches.variables(storage.general_cache) | {"TMPDIR": str(storage.tmp)}
+
+    def secrets_withheld(self, order: Order, found: Findings) -> list[str]:
+        granted = {*self._uncovered(), *order.extras.reads, *order.extras.writes}
+        return [path for path in found.private if path not in granted]
+
+    def policy(self, order: Order, found: Findings, withheld: list[str], git: list[Substitute]) -> Policy:
+        extras = order.extras
+        self._add_programs(machine.environments_named(order.command))
+        storage = self._storage
+        listed_reads = self._beyond(self._listed(self._settings[SANDBOX_READ]))
+        changeable = [*self.folders, *self._beyond(self._listed(self._settings[SANDBOX_WRITE]))]
+        changeable += self._beyond(extras.writes)
+        readable = [*self._programs, *listed_reads, *self._git_folders]
+        readable += self._beyond((*extras.reads, *map(str, order.readable)))
+        # What the user has opened for writing stays so, whatever else lies in it.
+        readable = [path for path in readable if not is_within_any(path, changeable) or path in listed_reads]
+        protected = []
+        if order.read_only:
+            readable += changeable
+            changeable = []
+        else:
+            uncovered = set(found.private).difference(withheld, extras.writes)
+            protected = sorted({*self._controls, *found.controls, *filter(os.path.exists, uncovered)})
+        writable = (*changeable, str(storage.tmp), str(storage.general_cache))
+        shown = (*readable, *writable)
+        named = {*listed_reads, *extras.reads, *extras.writes}
+        private = (*self._sensitive, *self._sockets_within(shown))
+        substitutes = [*git]
+        if self._substitutes:
+            substitutes += [
+                Substitute("/tmp", str(storage.tmp), writable=True),
+                *self._users_tmp(order, shown),
+            ]
+        return Policy(
+            cwd=os.path.realpath(order.cwd),
+            env=self._environment(order),
+            readable=tuple(readable),
+            writable=writable,
+            protected=tuple(path for path in protected if is_within_any(path, changeable)),
+            hidden=(*withheld, *(path for path in private if path not in named)),
+            substitutes=tuple(substitutes),
+            caches=tuple(cache for cache in storage.caches if not is_within_any(cache.path, changeable)),
+        )
+
+    def _environment(self, order: Order) -> dict[str, str]:
+        env = self._env | order.env
+        for name in order.extras.variables:
+            if name in self.withheld_variables:
+                env[name] = self.withheld_variables[name]
+                secrets.register(env[name])
+        if order.read_only:
+            notes = self._storage.general_cache
+            env |= {name: f"{notes}/read-only-{part}" for name, part in READ_ONLY_NOTES.items()}
+            env["PYTEST_ADDOPTS"] = f"{env.get('PYTEST_ADDOPTS', '')} -o 'cache_dir={notes}/read-only-pytest'"
+        return env
+
+    def _borrowed_packages(self) -> list[str]:
+        """An isolated subagent's copy has links to the packages that are installed in the original."""
+        original = self._settings.project.root
+        if original == self._root:
+            return []
+        for name in ("PATH", "VIRTUAL_ENV"):
+            if name in self._env:
+                folders = (
+                    self._in_copy(folder, str(original)) for folder in self._env[name].split(os.pathsep)
+                )
+                self._env[name] = os.pathsep.join(folders)
+        installed = [str(folder) for folder in dependencies.installed(original)]
+        return [
+            *installed,
+            *(found for folder in installed for found in machine.interpreter_of(f"{folder}/bin/python")),
+        ]
+
+    def _in_copy(self, folder: str, original: str) -> str:
+        return str(self._root) + folder.removeprefix(original) if is_within(folder, original) else folder
+
+    def _add_programs(self, folders: Iterable[str]) -> None:
+        """They stay for the session, so that its sandbox need not be made again each time."""
+        for folder in folders:
+            if not is_within_any(folder, self._programs):
+                self._programs += self._beyond([folder])
+
+    def _users_tmp(self, order: Order, shown: tuple[str, ...]) -> list[Substitute]:
+        """What the command names of the machine's /tmp. A file that anybody may read, it may read too."""
+        found = []
+        links = temporary.Links(self._storage.tmp)
+        for name in sorted(temporary.names_in(order.command)):
+            path = f"/tmp/{name}"
+            if (
+                not temporary.is_foreign(name)
+                or links.has(name)
+                or any(is_within(each, path) for each in shown)
+            ):
+                continue
+            with suppress(OSError):
+                mode = os.lstat(path).st_mode
+                if stat.S_ISREG(mode) and mode & stat.S_IROTH and not paths.is_secret(path):
+                    found.append(Substitute(path, path))
+                else:
+                    kind = "folder" if os.path.isdir(path) else "file"
+                    found.append(Substitute(path, f"{self._storage.unreadable}/{kind}"))
+        return found
+
+    def _sockets_within(self, shown: tuple[str, ...]) -> list[str]:
+        if shown != self._sources[0]:
+            self._sources = shown, tuple(f"{os.path.realpath(path)}/" for path in shown)
+        return sorted(path for path in machine.sockets() if path.startswith(self._sources[1]))
+
+    def _uncovered(self) -> list[str]:
+        """A link counts only under a secret's own name, since a command could plant one."""
+        listed = self._listed(self._settings[SANDBOX_READ])
+        return [
+            *listed,
+            *(os.path.realpath(path) for path in listed if paths.has_secret_name(os.path.basename(path))),
+        ]
+
+    def _listed(self, names: list[str]) -> list[str]:
+        return [os.path.normpath(self._root / os.path.expanduser(name)) for name in names]
+
+    def _beyond(self, wanted: Iterable[str]) -> list[str]:
+        """Those that exist, where no command can have redirected them."""
+        return [
+            path
+            for path in wanted
+            if os.path.exists(path)
+            and not any(
+                executables.leads_through(Path(path), Path(folder))
+                for folder in (*self.folders, str(self._storage.kept))
+            )
+        ]
+
+    @cached_property
+    def _controls(self) -> list[str]:
+        """Protected even where they do not exist yet."""
+        folders = (folder for folder in self.folders if os.access(folder, os.W_OK))
+        every = (f"{folder}/{name}" for folder in folders for name in CONTROLS)
+        return [path for path in every if not os.path.islink(path)]
+
+    @cached_property
+    def _git_folders(self) -> list[str]:
+        """Where git keeps the history, which for a work tree or a submodule is somewhere else."""
+        project = self._project
+        candidates = (project.git_dir, project.identity / ".git", project.identity)
+        return [
+            str(path) for path in candidates if path and path != project.root and (path / "HEAD").is_file()
+        ]
+
+    @cached_property
+    def _sensitive(self) -> list[str]:
+        own = (str(paths.home()), str(paths.cache_dir()))
+        return [*machine.credentials(), *map(os.path.realpath, (*self._private_preferences, *own))]

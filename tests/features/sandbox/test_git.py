@@ -1,0 +1,208 @@
+"""Git in the sandbox: staging is free, history asks, and nothing can be damaged."""
+
+import shutil
+
+import pytest
+
+from omp.agent import grants
+from omp.base.project import find_project
+from omp.workspace.running.sandbox.git.verbs import verbs_in
+from tests.support.sandbox import confined, needs_bubblewrap
+from tests.support.scripted_model import call, say
+
+pytestmark = needs_bubblewrap
+
+
+@pytest.fixture(autouse=True)
+def _history(user):
+    for name in ("a.txt", "b.txt"):
+        user.write(name, f"{name}\n")
+        user.git("add", name)
+        user.git("commit", "-qm", f"Add {name}")
+
+
+def allow(user, *verbs):
+    grants.add(find_project(user.project), tuple(("sandboxed git", f"git {verb}") for verb in verbs))
+
+
+def subjects(user, *revisions):
+    return user.git("log", "--format=%s", *revisions).splitlines()
+
+
+def test_staging_needs_no_question_and_lasts(user):
+    results = confined(
+        user,
+        "echo new > c.txt; echo later > d.txt; git add c.txt && git add -N d.txt && git mv a.txt moved.txt",
+        "echo x > b.txt && git diff --name-only && git restore b.txt && git status --short",
+    )
+    assert results[1] == "b.txt\nd.txt\nA  c.txt\n A d.txt\nR  a.txt -> moved.txt"
+    assert user.git("status", "--short") == "A  c.txt\n A d.txt\nR  a.txt -> moved.txt\n"
+    assert user.git("show", ":c.txt") == "new\n" and not user.git("fsck", "--no-dangling")
+
+
+def test_what_the_user_stages_or_commits_between_two_commands_is_seen(user):
+    def commit(request):
+        if len(request.results) == 1:
+            user.git("switch", "-qc", "other")
+            user.git("commit", "-qm", "By the user")
+
+    user.model.respond = commit
+    _, seen = confined(user, "touch c && git add c", "git status -sb; git log -1 --format=%s")
+    assert seen == "## other\nBy the user"
+
+
+def test_a_commit_asks_once_and_its_hooks_are_confined(user):
+    user.write(".git/hooks/pre-commit", "#!/bin/sh\ntouch hooked ../outside; true").chmod(0o755)
+    commit = "git add -A && git commit -q -m \"$(cat <<'EOF'\n{}\n\nIt's (the) body.\nEOF\n)\""
+    script = [call("bash", command=f"touch {name}; {commit.format(name)}") for name in ("One", "Two")]
+    user.model.play([*script, say("All done.")])
+    terminal = user.repl("Go.", ready="add a commit to the current branch")
+    terminal.enter("a")
+    terminal.wait_idle("All done.")
+    assert subjects(user)[:3] == ["Two", "One", "Add b.txt"]
+    assert (user.project / "hooked").exists() and not (user.root / "outside").exists()
+    assert user.git("status", "--short") == "" and "commit: Two" in user.git("reflog", "-1")
+
+
+def test_without_a_terminal_a_commit_takes_a_rule(user):
+    commit = "git commit -q --allow-empty -m Done"
+    assert "bash.allow" in confined(user, commit)[0]
+    user.configure({"bash": {"allow": ["git commit *"]}})
+    confined(user, commit)
+    assert subjects(user)[0] == "Done"
+
+
+def snapshot(user):
+    files = (path for path in (user.project / ".git").rglob("*") if path.is_file())
+    return {path: path.read_bytes() for path in files if path.name not in ("ORIG_HEAD", "FETCH_HEAD")}
+
+
+DAMAGE = [
+    "rm -rf .git",
+    "rm -rf .git/objects",
+    "rm .git/index",
+    "echo junk > .git/index",
+    "git update-ref refs/heads/main HEAD~1",
+    "git update-ref refs/replace/$(git rev-parse HEAD) HEAD~1",
+    "git branch -D kept",
+    "git tag -d v1",
+    "git config core.pager evil",
+    "echo evil > .git/hooks/pre-commit",
+    "echo /tmp > .git/commondir",
+    "echo junk > .git/HEAD",
+    "mkdir .git/objects/ab && echo junk > .git/objects/ab/" + "c" * 38,
+    "git update-index --add --cacheinfo 100644," + "d" * 40 + ",ghost",
+    "git update-index --add --cacheinfo 160000," + "d" * 40 + ",nested",
+]
+
+
+@pytest.mark.parametrize("first", ["true", "git fetch -h", "git commit -h"])
+def test_the_repository_cannot_be_damaged_even_beside_a_verb_that_is_allowed(user, first):
+    user.git("branch", "kept")
+    user.git("tag", "v1")
+    allow(user, "commit")
+    before = snapshot(user)
+    results = confined(user, *(f"{first} > /dev/null; {command}" for command in DAMAGE))
+    assert [
+        command for command, result in zip(DAMAGE, results, strict=True) if "[exit code" not in result
+    ] == []
+    assert snapshot(user) == before
+
+
+def test_branches_merges_and_the_stash_are_kept(user):
+    allow(user, "commit", "commit --amend", "switch", "merge", "stash", "tag")
+    *_, conflict, _, _, _ = results = confined(
+        user,
+        "git checkout -qb side && echo side > a.txt && git commit -qam Typo",
+        "git commit -q --amend -m Side && git tag v2",
+        "git switch -q - && echo main > a.txt && git commit -qam Main",
+        "git merge side",
+        "echo both > a.txt && git commit -qam Merged",
+        "echo one > b.txt && git stash -q && echo two > b.txt && git stash push -qm Two",
+        "git stash pop -q",
+    )
+    assert "CONFLICT" in conflict and "not all changes" not in "".join(results), results
+    assert subjects(user, "--no-walk=unsorted", "HEAD", "HEAD^1", "HEAD^2", "v2^") == [
+        "Merged",
+        "Main",
+        "Side",
+        "Add b.txt",
+    ]
+    assert (
+        user.git("status", "-sb") == "## main\n M b.txt\n" and not (user.project / ".git/MERGE_HEAD").exists()
+    )
+    assert user.git("show", "stash:b.txt") == "one\n" and user.git("stash", "list").count("\n") == 1
+
+
+def test_a_fetch_needs_no_question(user):
+    origin = user.root / "origin"
+    user.git("clone", "-q", str(user.project), str(origin))
+    user.git("commit", "-q", "--allow-empty", "-m", "Theirs", cwd=origin)
+    user.git("remote", "add", "origin", str(origin))
+    user.git("config", "fetch.unpackLimit", "1")
+    user.configure({"sandbox": {"read": [str(origin)]}})
+    assert confined(user, "git fetch -q") == ["(no output)"]
+    assert subjects(user, "origin/main")[0] == subjects(user, "FETCH_HEAD")[0] == "Theirs"
+
+
+def test_a_linked_work_tree_stages_and_commits(user):
+    tree = user.root / "tree"
+    user.git("worktree", "add", "-q", str(tree))
+    allow(user, "commit")
+    assert confined(user, "touch c; git add c", "git commit -qm There", cwd=tree) == ["(no output)"] * 2
+    assert subjects(user, "tree")[0] == "There" and subjects(user)[0] == "Add b.txt"
+    assert user.git("status", "--short") == user.git("status", "--short", cwd=tree) == ""
+
+
+def test_a_committed_secret_is_neither_printed_nor_called_modified(user):
+    for name in (".env", ".aws/config"):
+        user.write(name, f"{name} hunter2")
+    user.git("add", ".")
+    user.git("commit", "-qm", "Secrets")
+    look = "git status --short 2> /dev/null; git diff | grep hunter2; true"
+    before, after = confined(user, f"echo x > a.txt; {look}", f"git add -A 2> /dev/null; {look}")
+    assert (before, after) == (" M a.txt", "M  a.txt")
+    assert user.git("ls-files", "-v", ".env") == "H .env\n"  # the real index has no mark
+
+
+def test_the_users_identity_survives_a_configuration_with_a_credential(user):
+    for name in [name for name in user.env if name.startswith("GIT_")]:
+        del user.env[name]
+    user.write(user.home / "work.inc", '[user]\nemail = ada@example.com\nname = "Ada \\"L\\" B"')
+    user.write(user.home / ".gitconfig", "[include]\npath = work.inc\n[github]\ntoken = hunter2")
+    allow(user, "commit")
+    (result,) = confined(user, "git commit -q --allow-empty -m Mine; git config --list; cat ~/.gitconfig")
+    assert user.git("log", "-1", "--format=%an <%ae>") == 'Ada "L" B <ada@example.com>\n'
+    assert "hunter2" not in result
+
+
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")
+def test_large_files_are_compared_restored_and_staged(user):
+    user.git("lfs", "install")
+    user.git("lfs", "track", "*.bin")
+    old = user.write("old.bin", "old content")
+    user.git("add", ".")
+    user.git("commit", "-qm", "Large")
+    command = (
+        "rm old.bin; git restore old.bin; echo new content > new.bin; git add new.bin; git status --short"
+    )
+    assert confined(user, command) == ["A  new.bin"]
+    (user.project / "new.bin").unlink()
+    user.git("restore", "new.bin")
+    assert (old.read_text(), (user.project / "new.bin").read_text()) == ("old content", "new content\n")
+    old.touch()
+    user.chat(call("bash", command="git status --short"), say("A plan."), flags=["--plan"], code=None)
+    assert user.model.requests[1].results == ["A  new.bin"]
+
+
+@pytest.mark.parametrize(
+    ("command", "verbs"),
+    [
+        ("git -C . -c a=b commit -m 'git reset'", {"git commit"}),
+        ("git checkout -- x; git checkout a.txt; git reset a.txt; git log --grep commit", set()),
+        ("git branch -a; git branch; git tag -l 'v*'; git stash list; echo git commit", set()),
+        ("git checkout side && git commit --amend", {"git switch", "git commit --amend"}),
+    ],
+)
+def test_only_what_changes_the_history_is_taken_for_it(user, command, verbs):
+    assert verbs_in(command, user.project) == verbs
