@@ -42,7 +42,7 @@ class Recorder:
         self._turn = asyncio.Lock()
         self._caught_up = 0.0
         self._is_logged = False
-        self._covered: list[Path] = []
+        self._let_into: set[Path] = set()
         self._hopeless: OmpError | None = None
         """Why the folders cannot be covered in this session."""
 
@@ -103,6 +103,7 @@ class Recorder:
                     await self._catch_up(recording)
             finally:
                 self.recording = None
+                self._let_into.clear()
                 await self.in_thread(recording.finish)
 
     async def in_thread(self, work: Callable[[], T], on_cancel: Callable[[], None] = lambda: None) -> T:
@@ -127,7 +128,7 @@ class Recorder:
         host = self._host
         root = host.project.root
         granted = [path for kind, path in grants.load(host.project) if kind == "write"]
-        others: list[Path | str] = [*host.options.added_folders, *host.settings[SANDBOX_WRITE], *granted]
+        others: list[Path | str] = [*host.options.added_folders, *host.settings[SANDBOX_WRITE], *granted, *self._let_into]
         places = [root]
         for place in sorted({paths.resolve(other, root) for other in others}):
             if not any(map(place.is_relative_to, places)):
@@ -160,29 +161,31 @@ class Recorder:
         recording = self._opened()
         await self._catch_up(recording, whole=call.opaque, unless_fresh=True)
         await self._cover_files(recording, call.writes)
-        if call.opaque and (recording.tree is None or self.places() != self._covered):
-            await self._cover_folders(recording)
+        if call.opaque:
+            await self._cover_places(recording, call)
         recording.journal.flush()
         if call.opaque:
             return recording.gaps()
         return {name: gap for name, gap in recording.copier.gaps.items() if name in call.writes}
 
-    async def _cover_folders(self, recording: Recording) -> None:
+    async def _cover_places(self, recording: Recording, call: Call) -> None:
         if self._hopeless:
             raise self._hopeless
-        host = self._host
-        if host.project.git_dir is None and Path.home().resolve().is_relative_to(host.project.root):
-            raise OmpError("omp does not copy a whole home folder")
+        if call.command:  # it may have been let into a folder for once
+            self._let_into |= {Path(os.fsdecode(name)) for name in call.writes if os.path.isdir(name)}
         places = self.places()
         roots = [os.fsencode(place) for place in places if place.is_dir()]
-        try:
-            await self.in_thread(partial(recording.cover_folders, roots), recording.stop)
-        except OmpError as error:
-            self._hopeless = error
-            raise
-        self._covered = places
+        if recording.tree is None or roots != recording.tree.roots:
+            project = self._host.project
+            if project.git_dir is None and Path.home().resolve().is_relative_to(project.root):
+                raise OmpError("omp does not copy a whole home folder")
+            try:
+                await self.in_thread(partial(recording.cover_folders, roots), recording.stop)
+            except OmpError as error:
+                self._hopeless = error
+                raise
+            self._caught_up = time.monotonic()
         await self._cover_files(recording, [os.fsencode(place) for place in places if not place.is_dir()])
-        self._caught_up = time.monotonic()
 
     async def _cover_files(self, recording: Recording, names: Iterable[bytes]) -> None:
         if not recording.covers(names):

@@ -31,7 +31,7 @@ class Tree:
     def __init__(self, store: Store, copier: Copier, roots: Sequence[bytes]) -> None:
         self._store = store
         self._copier = copier
-        self._roots = list(roots)
+        self.roots = list(roots)
         self._listings: Listings = {}
         repository = store.repository
         self.scanner = Scanner(roots, lambda folder: bool(repository and repository.tracks_files_in(folder)))
@@ -65,7 +65,7 @@ class Tree:
         self._copy(_wanted(fresh))
         if store.lender and any(listing.borrowed for listing in self._listings.values()):
             store.lender.pin()
-        now = Manifest(FORMAT, self._roots, index, self._listings)
+        now = Manifest(FORMAT, self.roots, index, self._listings)
         if fresh or (manifest.roots, manifest.index, len(known)) != (now.roots, index, len(now.listings)):
             storage.write_private(saved_as, msgspec.msgpack.encode(now), durable=False)
             store.adopt_manifest(saved_as)
