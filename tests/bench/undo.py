@@ -3,6 +3,7 @@
 import shutil
 import statistics
 import time
+from itertools import pairwise
 
 from tests.bench._timing import median_ms, timed
 from tests.support.scripted_model import say
@@ -34,12 +35,16 @@ def run(user, commands, mode="write", **options):
 def round_ms(user, mode, **options):
     run(user, ROUNDS, mode, **options)
     times = [request.at for request in user.model.requests]
-    return statistics.median(later - earlier for earlier, later in zip(times[2:], times[3:], strict=False)) * 1e3
+    return (
+        statistics.median(later - earlier for earlier, later in pairwise(times[2:])) * 1e3
+    )
 
 
 def rounds(user, label):
     off = {"OMP_UNDO_ENABLED": "false"}
-    trials = [(round_ms(user, "write"), round_ms(user, "yolo"), round_ms(user, "yolo", env=off)) for _ in range(3)]
+    trials = [
+        (round_ms(user, "write"), round_ms(user, "yolo"), round_ms(user, "yolo", env=off)) for _ in range(3)
+    ]
     default, yolo, bare = map(statistics.median, zip(*trials, strict=True))
     return {
         f"{label}: a round under default settings, ms": default,

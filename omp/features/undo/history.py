@@ -8,7 +8,7 @@ from pathlib import Path
 from omp.base import locks
 from omp.features.undo import format1
 from omp.features.undo.activity import BRIEF_SECONDS, CLOCK_SLACK, NAMED, changed_at
-from omp.features.undo.changes import Change, combined, same, stored_versions
+from omp.features.undo.changes import Change, combined, same
 from omp.features.undo.copier import Copier
 from omp.features.undo.steps import Entry, Journal, Step, baseline_of, concede, read_step
 from omp.features.undo.store import Store
@@ -90,7 +90,7 @@ def _what_followed(store: Store, step: Step, path: Path) -> Entry:
     for change in changes:
         change.doubtful = not -CLOCK_SLACK <= changed_at(change.name) - last.busy_since <= BRIEF_SECONDS
     if store.lender:
-        store.lender.call_in(stored_versions(changes), store.blobs)
+        store.lender.call_in(changes, store.blobs)
     return Entry(last.busy_since, time.time(), changes)
 
 

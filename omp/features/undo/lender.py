@@ -2,20 +2,23 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from omp.base import storage
 from omp.base.errors import OmpError
 from omp.features.undo.blobs import Blobs
-from omp.features.undo.changes import Version
-from omp.features.undo.repository import Repository, read_objects, run_git
+from omp.features.undo.changes import Change
+from omp.features.undo.repository import ID, NAME_START, Repository, read_objects, run_git
 
-# `H` leaves out the entries that git is told to overlook, such as by `--assume-unchanged`.
-PLAIN_ENTRY = re.compile(rb"(?:^|\0)H 100\d{3} ([0-9a-f]{40}) 0\t([^\0]+)")
-CONVERTING = re.compile(rb"filter|ident|working-tree-encoding")
-MAX_PINNED_FILES = 10_000
+PLAIN_ENTRY = b"H 100"  # a file, and not one that git is told to overlook, as by `--assume-unchanged`
+FILTERING = re.compile(rb"filter|ident|working-tree-encoding")
+CONVERTING = re.compile(rb"filter|ident|working-tree-encoding|text|eol|crlf")
+ANY_SIZE = -1
+MAX_LOOSE_OBJECTS = 25_000  # git packs them long before, unless it is told not to
 BYTES_PER_READ = 16 << 20
 
 
@@ -33,77 +36,101 @@ class Lender:
             "GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{quoted}"',
         }
 
-    def ids(self) -> set[str]:
-        """What the index holds, and so git will not collect."""
-        return {blob.decode() for blob, _ in PLAIN_ENTRY.findall(self._repository.listing())}
+    def index_bytes(self) -> int:
+        return self._repository.identity()[1]
 
-    def offers(self) -> dict[bytes, bytes]:
-        """`ID SIZE` of each file that git takes for unchanged, by its name in the work tree.
+    def offers(self) -> tuple[bytes, dict[bytes, int]]:
+        """The index's listing, and the size in git of each file that git takes for unchanged.
 
-        The caller compares the size with the file's, which tells converted line ends and LFS pointers.
+        The caller compares that with the file's own, which tells converted line ends and LFS pointers.
         """
         repository = self._repository
         identity = repository.identity()
+        listing = repository.listing()
+        rows = [row for row in listing.split(b"\0") if row.startswith(PLAIN_ENTRY)]
+        if not rows or rows[0][NAME_START - 1 : NAME_START] != b"\t":  # the repository uses SHA-256
+            return listing, {}
         try:
             self._furnish()
-            entries = PLAIN_ENTRY.findall(repository.listing())
-            request = b"".join([blob + b"\n" for blob, _ in entries])
-            sized = self._git(
-                "cat-file", "--buffer", "--batch-check=%(objectname) %(objectsize)", stdin=request
-            )
-            changed = self._git("diff-files", "-z", "--name-only", "--ignore-submodules")
-        except (OmpError, OSError):
-            return {}
-        offers = dict(zip([name for _, name in entries], sized.split(b"\n"), strict=False))
-        for name in changed.split(b"\0"):
+            changed = self._git("diff-files", "-z", "--name-only", "--ignore-submodules").split(b"\0")
+            offers = dict(zip([row[NAME_START:] for row in rows], self._sizes(rows, listing), strict=True))
+        except (OmpError, OSError, ValueError):  # the last if git lacks an object
+            return listing, {}
+        for name in changed:
             offers.pop(name, None)
-        return offers if identity == repository.identity() else {}
+        return listing, offers if identity == repository.identity() else {}
 
-    def converted(self, attribute_files: Iterable[bytes]) -> list[bytes]:
+    def filtered(self, attribute_files: Iterable[bytes]) -> list[bytes]:
         """The tracked files that a filter or an encoding may change without changing their size."""
-        repository = self._repository
-        usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/attributes")
-        own = repository.git("config", "--path", "--default", str(usual), "core.attributesFile").strip()
-        texts = []
-        for name in (*attribute_files, own, os.fsencode(self._objects.parent / "info/attributes")):
-            with suppress(OSError):
-                texts.append(storage.read_bytes(Path(os.fsdecode(name))))
-        if not any(map(CONVERTING.search, texts)):
+        if not FILTERING.search(self._attributes(attribute_files)):
             return []
         plain = ":(exclude,attr:!filter !ident !working-tree-encoding)"
-        return repository.git("ls-files", "-z", plain).split(b"\0")
+        return self._repository.git("ls-files", "-z", plain).split(b"\0")
 
     def pin(self) -> None:
         """Link git's object files here. That takes no room, and they outlast `git gc` and `rm -rf .git`."""
-        wanted = _object_files(self._objects)[:MAX_PINNED_FILES]
+        wanted = _object_files(self._objects, loose=not self._is_mostly_loose())
         pinned = self._git_dir / "objects"
-        present = set(_object_files(pinned))
+        present = set(_object_files(pinned, loose=True))
         for name in present.difference(wanted):
             (pinned / name).unlink(missing_ok=True)
+        for folder in {os.path.dirname(name) for name in wanted}:
+            storage.make_private_dir(pinned / folder)
         for name in wanted:
             if name not in present:
                 try:
-                    storage.make_private_dir((pinned / name).parent)
-                    os.link(self._objects / name, pinned / name)
+                    os.link(f"{self._objects}/{name}", f"{pinned}/{name}")
                 except (FileExistsError, FileNotFoundError):
                     continue
                 except OSError:
                     return  # another file system
 
-    def call_in(self, versions: Iterable[Version], blobs: Blobs) -> None:
-        """Copy those of these versions that the store lacks."""
-        missing = {each.blob: each.size for each in versions if not blobs.has(each.blob, each.size)}
-        while missing:
+    def call_in(self, changes: Sequence[Change], blobs: Blobs) -> None:
+        """Copy the former contents that the store lacks."""
+        old = [change.before for change in changes if change.before and change.before.has_content]
+        missing = {version.blob: version.size for version in old if not blobs.has(version.blob, version.size)}
+        with_crlf = {}
+        for batch in _batches(missing):
             self._furnish()
-            batch = []
-            room = BYTES_PER_READ
-            while missing and room > 0:
-                blob, size = missing.popitem()
-                batch.append(blob)
-                room -= size
             with suppress(OmpError):  # /undo names a file whose content is lost
-                for _, data in read_objects(batch, self._git_dir, self._env):
+                for blob, data in read_objects(batch, self._git_dir, self._env):
                     blobs.add_bytes(data)
+                    # Only where sizes were not compared: it was checked out under an `autocrlf` of the past.
+                    if len(data) != missing[blob] == len(data) + data.count(b"\n"):
+                        with_crlf[blob] = blobs.add_bytes(data.replace(b"\n", b"\r\n"))
+        for change in changes if with_crlf else ():
+            if change.before and change.before.blob in with_crlf:
+                change.before = replace(change.before, blob=with_crlf[change.before.blob])
+
+    def _sizes(self, rows: list[bytes], listing: bytes) -> Iterable[int]:
+        if self._is_mostly_loose() and not self._may_convert(listing):
+            return [ANY_SIZE] * len(rows)  # git would open a file for each
+        request = b"\n".join([row[ID] for row in rows])
+        return map(
+            int, self._git("cat-file", "--buffer", "--batch-check=%(objectsize)", stdin=request).split()
+        )
+
+    def _is_mostly_loose(self) -> bool:
+        """Judged by one of the 256 folders, as git does."""
+        sample = self._objects / "17"
+        return sample.is_dir() and len(os.listdir(sample)) * 256 > MAX_LOOSE_OBJECTS
+
+    def _may_convert(self, listing: bytes) -> bool:
+        repository = self._repository
+        if b".gitattributes\0" in listing or (repository.root / ".gitattributes").exists():
+            return True
+        autocrlf = repository.git("config", "--default", "false", "core.autocrlf").strip()
+        return autocrlf != b"false" or bool(CONVERTING.search(self._attributes(())))
+
+    def _attributes(self, files: Iterable[bytes]) -> bytes:
+        """The text of these files, and of those that apply to the whole repository."""
+        usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/attributes")
+        own = self._repository.git("config", "--path", "--default", str(usual), "core.attributesFile").strip()
+        text = b""
+        for name in (*files, own, os.fsencode(self._objects.parent / "info/attributes")):
+            with suppress(OSError):
+                text += storage.read_bytes(Path(os.fsdecode(name)))
+        return text
 
     def _furnish(self) -> None:
         for name in ("objects", "refs"):
@@ -127,17 +154,27 @@ def _common_dir(git_dir: Path) -> Path:
         return git_dir
 
 
-def _object_files(objects: Path) -> list[str]:
-    """Packs come first."""
+def _object_files(objects: Path, *, loose: bool) -> list[str]:
     found = []
     with suppress(OSError):
-        for folder in sorted(os.listdir(objects), key=lambda name: name != "pack"):
+        for folder in os.listdir(objects):
             if folder == "pack":
-                found += [
-                    f"pack/{name}"
-                    for name in os.listdir(objects / folder)
-                    if name.endswith((".pack", ".idx"))
-                ]
-            elif len(folder) == 2:
+                names = os.listdir(objects / folder)
+                found += [f"pack/{name}" for name in names if name.endswith((".pack", ".idx"))]
+            elif loose and len(folder) == 2:
                 found += [f"{folder}/{name}" for name in os.listdir(objects / folder)]
     return found
+
+
+def _batches(sizes: dict[str, int]) -> Iterator[list[str]]:
+    batch = []
+    room = BYTES_PER_READ
+    for blob, size in sizes.items():
+        batch.append(blob)
+        room -= size
+        if room <= 0:
+            yield batch
+            batch = []
+            room = BYTES_PER_READ
+    if batch:
+        yield batch

@@ -128,7 +128,12 @@ class Recorder:
         host = self._host
         root = host.project.root
         granted = [path for kind, path in grants.load(host.project) if kind == "write"]
-        others: list[Path | str] = [*host.options.added_folders, *host.settings[SANDBOX_WRITE], *granted, *self._let_into]
+        others: list[Path | str] = [
+            *host.options.added_folders,
+            *host.settings[SANDBOX_WRITE],
+            *granted,
+            *self._let_into,
+        ]
         places = [root]
         for place in sorted({paths.resolve(other, root) for other in others}):
             if not any(map(place.is_relative_to, places)):

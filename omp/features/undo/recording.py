@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from omp.base.errors import OmpError
 from omp.features.undo import rebuilt
 from omp.features.undo.activity import Activity, Author
-from omp.features.undo.changes import Change, Version, same, stored_versions
+from omp.features.undo.changes import Change, Version, same
 from omp.features.undo.copier import Copier, Gap, status_of
 from omp.features.undo.repository import staged_between
 from omp.features.undo.scanner import is_settled, stamp_of
@@ -116,7 +116,7 @@ class Recording:
             entry.until = time.time()
             try:
                 if self._store.lender:
-                    self._store.lender.call_in(stored_versions(entry.changes), self._store.blobs)
+                    self._store.lender.call_in(entry.changes, self._store.blobs)
             finally:
                 self.journal.append(entry)
 

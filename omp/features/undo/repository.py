@@ -3,8 +3,11 @@
 import os
 import re
 import subprocess
+import threading
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from omp.base import executables
@@ -14,6 +17,9 @@ from omp.features.undo.changes import Staged
 from omp.workspace.git import GIT
 
 Identity = tuple[int, int, int]
+ID = slice(9, 49)
+NAME_START = 52  # both for a row of a listing, with ids of SHA-1
+MAX_SEARCHES = 20  # for more, a table pays
 
 
 class Repository:
@@ -22,6 +28,7 @@ class Repository:
         self.git_dir = git_dir
         self.index = git_dir / "index"
         self._listing = b""
+        self._listing_lock = threading.Lock()
         self._listed: Identity | None = None
 
     def git(self, *arguments: str, stdin: bytes = b"") -> bytes:
@@ -42,16 +49,15 @@ class Repository:
 
     def listing(self) -> bytes:
         """`TAG MODE ID STAGE<tab>NAME<nul>` for each entry of the index; nothing if git cannot read it."""
-        identity = self.identity()
-        if identity != self._listed:
-            self._listing = b""
-            self._listed = identity
-            if any(identity):
-                try:
-                    self._listing = self.git("ls-files", "--stage", "-v", "-z")
-                except OmpError:
-                    return b""
-        return self._listing
+        with self._listing_lock:
+            identity = self.identity()
+            if identity != self._listed:
+                self._listing = b""
+                self._listed = identity
+                if any(identity):
+                    with suppress(OmpError):
+                        self._listing = self.git("ls-files", "--stage", "-v", "-z")
+            return self._listing
 
     def tracks_files_in(self, folder: bytes) -> bool:
         root = os.path.join(os.fsencode(self.root), b"")
@@ -74,6 +80,25 @@ class Repository:
         rows += [b"%b\t%b\0" % (entry, change.name) for change in due for entry in change.before]
         self.git("update-index", "-z", "--index-info", stdin=b"".join(rows))
         return [Staged(change.name, change.after, change.before) for change in due]
+
+
+class Ids:
+    """Looks up the ids in a listing."""
+
+    def __init__(self, listing: bytes) -> None:
+        self.listing = listing
+        self._searches = 0
+
+    def of(self, name: bytes) -> str:
+        self._searches += 1
+        if self._searches > MAX_SEARCHES:
+            return self._table.get(name, b"").decode()
+        position = self.listing.find(b" 0\t%b\0" % name)
+        return self.listing[position - 40 : position].decode() if position > 0 else ""
+
+    @cached_property
+    def _table(self) -> dict[bytes, bytes]:
+        return {row[NAME_START:]: row[ID] for row in self.listing.split(b"\0")}
 
 
 def staged_between(old: bytes, new: bytes) -> list[Staged]:

@@ -35,9 +35,7 @@ class Listing(Struct, array_like=True):
     """Of the files and links."""
     folders: list[bytes] = []
     blobs: dict[bytes, str] = {}
-    """The id of each one's content, if the store has it or nobody does."""
-    borrowed: dict[bytes, str] = {}
-    """And if git has it."""
+    """The id of each one's content. That of a file which is not named here is borrowed from git."""
     unreadable: bool = False
     has_recent: bool = False
     """Some stamp has no time."""
@@ -52,6 +50,11 @@ def stamp_of(status: os.stat_result) -> bytes:
     if abs(time.time_ns() - changed) < tick:
         changed = 0
     return STAMP.pack(status.st_mode, status.st_size, changed, status.st_ino, status.st_nlink)
+
+
+def size_of(stamp: bytes) -> int:
+    size: int = STAMP.unpack(stamp)[1]
+    return size
 
 
 def is_settled(stamp: bytes) -> bool:
