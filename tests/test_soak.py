@@ -1,4 +1,4 @@
-"""A seeded chaos run: bad streams, bad statuses, kill -9, a full disk and a Hindsight outage.
+"""A seeded chaos run: bad streams, bad statuses, kill -9, a full disk, a Hindsight outage, and undo.
 
 `make soak` sets OMP_SOAK_TURNS to 10,000. A turn is one finished reply of the model.
 """
@@ -19,6 +19,7 @@ import pytest
 
 from tests.support.hindsight import FakeHindsight
 from tests.support.scripted_model import Reply, call, completion_frames, say
+from tests.support.undo import plant, wreck_and_undo
 from tests.support.user import eventually
 
 TURNS = int(os.environ.get("OMP_SOAK_TURNS", 100))
@@ -68,7 +69,8 @@ def processes_of(user):
     found = []
     for environ in Path("/proc").glob("[0-9]*/environ"):
         try:
-            found += [environ.parent.name] * (f"HOME={user.home}\0".encode() in environ.read_bytes())
+            if f"HOME={user.home}\0".encode() in environ.read_bytes():
+                found.append(environ.parent.name)
         except OSError:
             continue
     return found
@@ -147,6 +149,18 @@ def test_chaos_loses_nothing_and_repeats_nothing(user, model):
     assert late < early * 1.25
     counts.update({"messages": len(finished), "memories": len(retained)})
     print(f"\n{dict(counts)}; peak MB early {early:.0f}, late {late:.0f}")
+
+
+@pytest.mark.timeout(120 + TURNS)
+def test_havoc_in_one_project_is_undone_prompt_after_prompt(user):
+    """Some prompts are redone, so each starts from what the last ones left, and the store fills up."""
+    dice = random.Random(3)
+    user.configure({"undo": {"maxStoreMb": 12}})
+    plant(user, dice, crowded=True)
+    prompts = TURNS // 50
+    changing = sum(wreck_and_undo(user, dice, dice.choice(["yolo", "write"])) for _ in range(prompts))
+    assert changing
+    print(f"\n{prompts} prompts of random commands undone, of which {changing} had changed files")
 
 
 def test_twenty_processes_share_one_home(user, model):

@@ -35,9 +35,7 @@ def run(user, commands, mode="write", **options):
 def round_ms(user, mode, **options):
     run(user, ROUNDS, mode, **options)
     times = [request.at for request in user.model.requests]
-    return (
-        statistics.median(later - earlier for earlier, later in pairwise(times[2:])) * 1e3
-    )
+    return statistics.median(later - earlier for earlier, later in pairwise(times[2:])) * 1e3
 
 
 def rounds(user, label):

@@ -129,7 +129,7 @@ def test_later_changes_are_asked_about_and_are_never_lost(user, key):
     terminal.enter(key)
     terminal.wait_idle("/redo returns")
     assert mine.exists() == (key == "k") and not (user.project / "b.txt").exists()
-    terminal.enter("\x15/redo")
+    terminal.enter("/redo")
     terminal.wait_idle("Redid")
     assert mine.read_text() == "mine" and (user.project / "b.txt").read_text() == "agent"
 

@@ -5,6 +5,7 @@ import random
 import resource
 import shutil
 import stat
+import time
 
 import pytest
 
@@ -189,6 +190,29 @@ def test_a_large_clone_is_borrowed_from_git_exactly_and_outlasts_its_repository(
     user.git("gc", "-q", "--prune=now")
     work(user, bash("mv .git ../moved.git; rm -r ./*"))
     shutil.move(user.root / "moved.git", user.project / ".git")
+    slash(user, "/undo")
+    assert tree(user.project) == before
+
+
+def test_a_large_file_that_changes_in_each_round_does_not_overfill_the_store(user):
+    user.configure({"undo": {"maxStoreMb": 2}})
+    file = user.write("dev.db", bytes(400_000))
+    used = "du -sk ../home/.omp/undo | cut -f1"
+    work(user, *(bash(f"echo {number} >> dev.db; {used}") for number in range(12)))
+    assert max(int(result) for result in user.model.requests[-1].results) < 2600
+    slash(user, "/undo overwrite")
+    assert file.read_bytes() == bytes(400_000)
+
+
+def test_line_ends_from_a_past_autocrlf_come_back_in_a_repository_of_loose_objects(user):
+    for number in range(210):
+        user.write(f"many/{number}.txt", f"{number}\r\n")
+    user.git("-c", "core.autocrlf=true", "add", ".")
+    for number in range(100):  # git judges how many there are by this folder
+        user.write(f".git/objects/17/{number}", "")
+    os.utime(user.project / ".git/index", (time.time() + 5,) * 2)  # so git trusts the files' times
+    before = tree(user.project)
+    work(user, bash("rm -r many"))
     slash(user, "/undo")
     assert tree(user.project) == before
 

@@ -132,6 +132,7 @@ def havoc(user, dice):
             f"rm -rf {one}; ln -s {other} {one}",
             f"ln -f {one} {other}; echo both >> {other}",
             f"chmod -R go-rwx {one}; chmod +x {other}",
+            f"rm -f {one}/*; chmod -R a-w {one}",
             "find . -name '*.txt' -delete",
             "git clean -ffdxq",
             "git restore .",
@@ -154,7 +155,7 @@ def wreck_and_undo(user, dice, mode):
     assert user.git("ls-files", "--stage") == staged, commands
     survivors = {*kept(user).values(), *(content for _, content in before.values()), None}
     assert {content for _, content in after.values()} <= survivors, commands
-    if dice.random() < 0.3:
+    if dice.random() < 0.3 and len(after) > 30:  # enough is left to go on with
         slash(user, "/redo")
         assert tree(user.project) == after, commands
     return before != after

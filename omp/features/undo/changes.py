@@ -5,6 +5,9 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+LINK_MODE = stat.S_IFLNK | 0o777  # macOS gives a link permissions, which mean nothing
+MAX_LARGE_OVERWRITTEN = 3
+LARGE_BYTES = 1 << 20
 NO_COPY = "?"
 """Starts the `blob` of a file whose content is not stored. The rest tells one content from another."""
 
@@ -82,6 +85,8 @@ def combined(changes: Iterable[Change]) -> list[Change]:
         sum_so_far.doubtful |= change.doubtful
         sum_so_far.evidence = max(sum_so_far.evidence, change.evidence)
         sum_so_far.overwritten += change.overwritten
+        if change.before and change.before.size > LARGE_BYTES:  # such as a database that a server writes to
+            del sum_so_far.overwritten[:-MAX_LARGE_OVERWRITTEN]
     effective = (
         change for change in net.values() if change.overwritten or not same(change.before, change.after)
     )

@@ -6,7 +6,7 @@ import stat
 from msgspec import Struct
 
 from omp.features.undo.blobs import SMALL_BYTES, Blobs, id_of_bytes, id_of_file, open_plainly
-from omp.features.undo.changes import NO_COPY, Version
+from omp.features.undo.changes import LINK_MODE, NO_COPY, Version
 from omp.features.undo.scanner import STAMP, stamp_of
 
 MAX_COPIES = 200_000
@@ -75,6 +75,8 @@ class Copier:
 
 def version_of(stamp: bytes, blob: str) -> Version:
     mode, size, _, inode, names = STAMP.unpack(stamp)
+    if stat.S_ISLNK(mode):
+        mode = LINK_MODE
     return Version(mode, blob, size, inode if names > 1 else 0)
 
 

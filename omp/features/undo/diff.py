@@ -53,7 +53,7 @@ class Diff:
             rows.append([_verb(file), self._names(file), remark or diffs.tally(hunks)])
             if room <= 0:
                 left_out += bool(hunks)
-            elif hunks or remark:
+            elif hunks or file.doubtful:
                 body = hunks if is_whole else self._shortened(hunks, file.name)
                 parts.append(f"{self._heading(file)}\n{body or f'({remark})'}")
                 room -= len(body)
@@ -114,7 +114,7 @@ class Diff:
         after = file.after
         if before and after and before.blob == after.blob:
             return "", _mode_change(file) or "same content"
-        if any(paths.is_secret(os.fsdecode(name)) for name in (file.old_name, file.name)):
+        if _may_hold_secrets(file.old_name) or _may_hold_secrets(file.name):
             return "", "may hold secrets"
         try:
             old = self._content(before)
@@ -147,6 +147,12 @@ class Diff:
         if file.doubtful:
             new += " (perhaps not by the agent alone)"
         return f"--- {old}\n+++ {new}"
+
+
+def _may_hold_secrets(name: bytes) -> bool:
+    """By its name too, since the file may have held one that is gone now."""
+    path = os.fsdecode(name)
+    return paths.is_secret(path) or paths.is_secret(os.path.basename(path))
 
 
 def _is_within(name: bytes, path: bytes) -> bool:

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from msgspec import Struct
 
 from omp.base import jsonio, paths
-from omp.features.undo.changes import NO_COPY, Change, Version, same
+from omp.features.undo.changes import LINK_MODE, NO_COPY, Change, Version, same
 from omp.features.undo.copier import present_version
 from omp.features.undo.repository import read_objects, run_git
 from omp.features.undo.steps import Entry, Journal
@@ -85,7 +85,7 @@ def _version(name: bytes, old: OldVersion | None, sizes: dict[str, int]) -> Vers
     if blob not in sizes:
         blob = NO_COPY
     if git_mode == "120000":
-        return Version(stat.S_IFLNK | 0o777, blob, sizes.get(blob, 0))
+        return Version(LINK_MODE, blob, sizes.get(blob, 0))
     if os.path.isfile(name) and not os.path.islink(name):
         mode = os.stat(name).st_mode
     else:

@@ -3,9 +3,9 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 
 from omp.base.errors import OmpError
-from omp.features.undo import rebuilt
 from omp.features.undo.activity import Activity, Author
 from omp.features.undo.changes import Change, Version, same
 from omp.features.undo.copier import Copier, Gap, status_of
@@ -14,6 +14,7 @@ from omp.features.undo.scanner import is_settled, stamp_of
 from omp.features.undo.steps import Entry, Journal
 from omp.features.undo.store import Store
 from omp.features.undo.tree import Tree
+from omp.workspace import rebuilt
 
 RECHECK_SHARE = 5  # a full look at the end may take a fifth of the time that the run took
 QUICK_SECONDS = 0.05
@@ -119,6 +120,8 @@ class Recording:
                     self._store.lender.call_in(entry.changes, self._store.blobs)
             finally:
                 self.journal.append(entry)
+        if self.copier.added_bytes > self._store.limit_bytes // 10:  # a large file may change in each round
+            self._tidy()
 
     def note(self, lost: str) -> None:
         if lost not in self._noted:
@@ -144,7 +147,12 @@ class Recording:
         finally:
             if self.tree:
                 self.tree.scanner.close()
-        self._store.tidy(self.copier.added_bytes)
+        self._tidy()
+
+    def _tidy(self) -> None:
+        with suppress(OSError):  # the record is whole without it
+            self._store.tidy(has_grown=self.copier.added_bytes > 0)
+        self.copier.added_bytes = 0
 
     def _look_at_tree(self, tree: Tree, entry: Entry) -> list[Change]:
         tree.scanner.stopped = False  # an interrupt may have come too late for the stocktaking

@@ -14,7 +14,7 @@ from omp.base import executables
 from omp.base.errors import OmpError
 from omp.base.text import one_line
 from omp.features.undo.changes import Staged
-from omp.workspace.git import GIT
+from omp.workspace.git import GIT, switched_off
 
 Identity = tuple[int, int, int]
 ID = slice(9, 49)
@@ -27,13 +27,15 @@ class Repository:
         self.root = root
         self.git_dir = git_dir
         self.index = git_dir / "index"
+        self._env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+        self._env["GIT_DIR"] = str(git_dir)
         self._listing = b""
         self._listing_lock = threading.Lock()
         self._listed: Identity | None = None
 
     def git(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-        return run_git(arguments, self.root, inherited | {"GIT_DIR": str(self.git_dir)}, stdin)
+        """Only for what reads no file of the work tree, since that could run a filter."""
+        return run_git(arguments, self.root, self._env, stdin)
 
     def identity(self) -> Identity:
         """It differs once the index has changed."""
@@ -78,7 +80,8 @@ class Repository:
             blob = (change.before or change.after)[0].split()[1]
             rows.append(b"0 %b\t%b\0" % (b"0" * len(blob), change.name))  # mode 0 removes every stage
         rows += [b"%b\t%b\0" % (entry, change.name) for change in due for entry in change.before]
-        self.git("update-index", "-z", "--index-info", stdin=b"".join(rows))
+        env = switched_off(self.git("config", "--list", "-z"), self._env).env
+        run_git(("update-index", "-z", "--index-info"), self.root, env, b"".join(rows))
         return [Staged(change.name, change.after, change.before) for change in due]
 
 

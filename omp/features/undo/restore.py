@@ -253,7 +253,9 @@ class Restoration:
         if os.path.realpath(folder) != folder:
             raise OmpError("its folder is now a link")
         if not os.path.isdir(folder):
-            os.makedirs(folder)
+            self._make_parents(folder)
+            os.mkdir(folder)
+            self._did(folder, None, Version(os.lstat(folder).st_mode))
 
     def _did(self, name: bytes, before: Version | None, after: Version | None) -> None:
         self._present.pop(name, None)

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from omp.base import paths
 from omp.base.errors import OmpError
-from omp.features.undo import rebuilt
+from omp.workspace import rebuilt
 
 if TYPE_CHECKING:
     from omp.workspace.watcher import Watcher

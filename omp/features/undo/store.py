@@ -72,14 +72,14 @@ class Store:
         path.unlink(missing_ok=True)
         storage.link_or_copy(self.manifest, path)
 
-    def tidy(self, added_bytes: int) -> None:
+    def tidy(self, *, has_grown: bool) -> None:
         """Once a day, and when the store may be over its limit. Not while another omp is at work."""
         marker = self.folder / "tidied"
         try:
             due = time.time() - marker.stat().st_mtime > DAY_SECONDS
         except FileNotFoundError:
             due = True
-        if not (due or added_bytes):
+        if not (due or has_grown):
             return
         handle = os.open(self.folder, os.O_RDONLY)
         try:
@@ -97,9 +97,9 @@ class Store:
         """Drop the steps that are old, then the oldest until the rest fit, then what no step needs."""
         sizes = self.blobs.sizes()
         journals = self.journals()
-        needed = (
-            _blobs_in(self.manifest) if journals[1:] or sum(sizes.values()) > self.limit_bytes else set(sizes)
-        )
+        if len(journals) < 2 and sum(sizes.values()) <= self.limit_bytes:
+            return  # a new store has nothing to collect
+        needed = _blobs_in(self.manifest)
         room = self.limit_bytes * 9 // 10 - sum(sizes.get(blob, 0) for blob in needed)
         changing_steps = 0
         for journal in reversed(journals):
