@@ -84,7 +84,6 @@ def test_state_that_was_kept_by_path_is_taken_over(user, key):
     assert key(clone(user, "clone")) == key(user.project) == released.name
 
 
-@pytest.mark.xfail(reason="History does not mark the latest session yet")
 def test_continue_takes_this_work_trees_latest_session_whatever_the_clock_did(user):
     commit(user)
     tree = user.root / "tree"

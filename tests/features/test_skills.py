@@ -1,11 +1,13 @@
 """Skills, Markdown commands and /init."""
 
+import subprocess
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from omp.base.project import find_project
-from omp.features.skills.templates import expand
+from omp.features.skills.placeholders import expand, pieces
 from tests.support.scripted_model import call, say
 from tests.support.terminal import TAB
 
@@ -127,7 +129,6 @@ def test_bad_files_are_named_once_and_untidy_ones_work(user):
         user.write(".omp/skills/binary/SKILL.md", b"\xff\xfe\x00"),
         user.write(".omp/skills/empty/SKILL.md", ""),
         user.write(".omp/commands/endless.md", "---\ndescription: x\nBody"),
-        user.write(".omp/commands/init.md", "Mine."),
     ]
     user.write(
         ".omp/skills/windows/skill.MD", "\ufeff\r\n---\r\nDescription: Use when: asked\r\n---\r\nBody\r\n"
@@ -176,3 +177,85 @@ def test_skills_and_commands_complete_at_the_prompt(user):
 def test_a_skill_typed_without_its_prefix_is_suggested(user):
     user.write(".omp/skills/pdf/SKILL.md", "Read PDFs.")
     assert "Did you mean /skill:pdf?" in user.chat(prompt="/pdf", code=1).stderr
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "```bash\nps aux | awk '{print $2}'\n```",
+        "Run `awk -F':' '$1 > 5 {print $2}' x`.",
+        "```sh\ngreet() {\n  echo $1\n}\n```",
+        "```sh\n#!/bin/sh\ncp $1 $2\n```",
+        "```sql\nSELECT * FROM t WHERE id = $1\n```",
+        '```sh\nawk "{print \\$1}"\n```',
+        "```sh\necho Usage: $0 $3\n```",
+    ],
+)
+def test_the_dollars_of_code_survive_beside_a_placeholder(code):
+    template = f"{code}\n```sh\ngh issue view $1 | grep '$2'\n```"
+    assert expand(template, "41 x") == f"{code}\n```sh\ngh issue view 41 | grep 'x'\n```"
+
+
+@pytest.mark.parametrize(
+    "command", ["printf %s $1", 'printf %s "$1"', "printf %s '$1'", "printf %s $ARGUMENTS"]
+)
+@pytest.mark.parametrize("word", ["a;b", "$(false)", "it's", 'say"', "`id`", "*", "\\"])
+def test_an_argument_reaches_an_inline_command_as_text(command, word):
+    [script] = [text for text, runs in pieces(f"!`{command}`", word) if runs]
+    assert subprocess.check_output(["bash", "-c", script], text=True) == word
+
+
+def test_claude_codes_newer_placeholders(user):
+    user.write(
+        ".claude/commands/move.md", "---\narguments: [what]\n---\n$what: $0 to $1, or $ARGUMENTS[1]. \\$1"
+    )
+    user.chat(say("Done."), prompt="/move a b")
+    assert "a: a to b, or b. $1" in user.model.requests[0].text
+
+
+def test_a_command_includes_files_and_output_under_the_usual_approval(user):
+    user.write("docs/style.md", "Short lines.")
+    diary = user.write(user.home / "diary.txt", "Dear diary")
+    user.configure({"bash": {"deny": ["touch *"]}})
+    text = f"Sum: !`echo $((6 * 7))`. !`touch made` Follow @docs/$1.md, @{diary} and @nobody. $2"
+    user.write(".claude/commands/go.md", text)
+    user.chat(say("Done."), prompt="/go style '!`echo injected | rev`'", flags=["--approval-mode", "yolo"])
+    sent = user.model.requests[0].text
+    assert "Sum: 42" in sent and "Short lines." in sent and "bash.deny" in sent
+    assert "detcejni" not in sent and not (user.project / "made").exists()
+    result = user.chat(say("Done."), prompt="/go style", flags=["--approval-mode", "always-ask"])
+    sent = user.model.requests[-1].text
+    assert "Dear diary" not in sent and "Sum: 42" not in sent and "Denied" in result.stderr
+
+
+def test_review_is_built_in_and_yields_to_a_file(user):
+    user.chat(say("Fine."), prompt="/review main")
+    assert "git merge-base" in user.model.requests[0].text and "/review main" in user.model.requests[0].text
+    user.write(".claude/commands/review.md", "Our own way.")
+    assert "review" not in user.chat(say("Fine."), prompt="/review").stderr
+    assert "Our own way." in user.model.requests[-1].text
+
+
+def test_a_file_named_like_a_built_in_command_gets_a_prefix(user):
+    user.write(".cursor/commands/new.md", "Scaffold it.")
+    assert "/project:new" in user.chat(say("Done."), prompt="/project:new").stderr
+    assert "Scaffold it." in user.model.requests[0].text
+
+
+def test_skills_are_found_in_subfolders_but_not_within_a_skill(user):
+    skill(user, ".codex", "team/deploy")
+    user.write(".codex/skills/team/deploy/templates/SKILL.md", "A template")
+    user.chat(say("Hi."))
+    assert system_prompt(user).endswith("`skill`.\n- deploy: Ships it.")
+
+
+def test_a_loaded_skill_outlasts_compactions(user):
+    skill(user, ".omp", "deploy", body="Step seven is to ring the bell.")
+    user.configure({"compaction": {"keepRecentTokens": 1}})
+    user.chat(call("skill", name="deploy"), say("Loaded."))
+    for _ in range(2):
+        user.chat(say("Words. " * 500), prompt="Talk.", flags=["-c"])
+        user.chat(say("A summary."), prompt="/compact", flags=["-c"])
+    user.chat(say("Yes."), prompt="Go on.", flags=["-c"])
+    last = user.model.requests[-1]
+    assert not last.results and "A summary." in last.text and last.text.count("ring the bell") == 1

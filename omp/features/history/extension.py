@@ -13,6 +13,7 @@ from omp.agent.log.entries import TitleChange
 from omp.agent.log.reader import damage_report
 from omp.base.errors import OmpError
 from omp.base.text import one_line
+from omp.llm.messages import UserMessage
 
 SESSIONS_IN_PICKER = 1000
 MAX_NAME_CHARS = 70
@@ -25,6 +26,11 @@ class History(Extension):
     async def start(self) -> None:
         if damaged := self.host.log.damaged_lines:
             self.host.warn(damage_report(damaged))
+
+    def on_prompt(self, message: UserMessage) -> UserMessage:
+        if path := self.host.log.path:
+            store.mark_latest(self.host.project, path)
+        return message
 
     def commands(self) -> Iterable[Command]:
         yield Command("new", "Start a new session", self._new, exclusive=True)

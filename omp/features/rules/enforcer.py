@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from omp.agent.events import Event, ReplyDiscarded
@@ -13,27 +12,13 @@ from omp.agent.log.entries import CustomEntry, ModelUsage, message_in
 from omp.agent.tool import Output, ToolUse
 from omp.base import paths, secrets
 from omp.base.text import clean, one_line, prompt_beside
-from omp.features.rules.rule import Rule, read
+from omp.features.rules.rule import Rule
 from omp.features.rules.scanner import Match, Scanner
-from omp.features.rules.settings import DISABLED_RULES, REPEAT_GAP, REPEAT_MODE
+from omp.features.rules.settings import REPEAT_GAP, REPEAT_MODE
 from omp.llm.messages import AssistantMessage, CustomMessage, View, note
 from omp.llm.reply import Delta
-from omp.workspace.sources import frontmatter
-from omp.workspace.sources.frontmatter import Folder
 
 INJECTION = "ttsr-injection"
-
-
-def load(host: Host, folders: list[Folder]) -> dict[str, Rule]:
-    """By name; the strongest folder wins."""
-    found = frontmatter.load_each(
-        folders, lambda _, path: read(path), host.warn, lambda folder: folder.files(".md", ".mdc")
-    )
-    rules: dict[str, Rule] = {}
-    for rule in found:
-        if not any(fnmatchcase(rule.name, pattern) for pattern in host.settings[DISABLED_RULES]):
-            rules.setdefault(rule.name, rule)
-    return rules
 
 
 class Enforcer(Extension):
@@ -44,8 +29,9 @@ class Enforcer(Extension):
         self._scanner = Scanner(self._locate, self._give_up)
         self._armed: list[Rule] = []
 
-    def for_helper(self, host: Host) -> Extension:
-        return Enforcer(host, self._rules)
+    def add(self, rules: dict[str, Rule]) -> None:
+        """Take in rules that need no place in the system prompt."""
+        self._rules = rules | self._rules
 
     def readable(self) -> Iterable[Path]:
         root = self.host.settings.project.root
@@ -128,7 +114,8 @@ class Enforcer(Extension):
         names = [rule.name for rule in rules]
         text = "\n".join([prompt_beside(__file__, occasion), *(rule.text for rule in rules)])
         verb = "Interrupted by" if occasion == "interrupted" else "Applied"
-        view = View(f"{verb} rule{'s' * (len(names) > 1)}: {', '.join(names)}", style="line")
+        noun = "rule" if len(names) == 1 else "rules"
+        view = View(f"{verb} {noun}: {', '.join(names)}", style="line")
         self.host.inbox.push(note(INJECTION, text, view, rules=names), timing)
 
     def _locate(self, path: str | Path) -> str:

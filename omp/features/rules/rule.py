@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from omp.base.errors import OmpError
 from omp.base.text import clean, one_line
 from omp.workspace.search import globs
 from omp.workspace.sources import frontmatter
 from omp.workspace.sources.frontmatter import as_list
+from omp.workspace.sources.inventory import Unused
 
 if TYPE_CHECKING:
     import regex
@@ -34,6 +36,7 @@ class _Header(Struct, frozen=True):
     always_apply: bool | None = None
     globs: str | list[str] = ""
     paths: str | list[str] = ""
+    apply_to: str | list[str] = ""
     condition: str | int | list[str | int] = []
     ast_condition: Any = None
     scope: str | list[str] = ""
@@ -70,6 +73,7 @@ class Rule(Struct, frozen=True, eq=False):
     scopes: list[Scope]
     interrupts: tuple[str, ...]
     """The kinds of output in which a match stops the reply."""
+    caveat: str = ""
 
     @property
     def text(self) -> str:
@@ -82,18 +86,40 @@ class Rule(Struct, frozen=True, eq=False):
         return any(scope.covers(kind, tool, path) for scope in self.scopes) and self.concerns(path)
 
 
-def read(path: Path) -> Rule:
+def read(path: Path, name: str = "") -> Rule:
     header, body = frontmatter.read(path, _Header)
+    if path.stem.lower() == "readme" and header == _Header():
+        raise Unused("it describes its folder")
     try:
-        return _rule(path, header, body or header.description)
+        return _rule(one_line(name or path.stem), path, header, body or header.description)
     except OmpError as error:
         raise OmpError(f"{path}: {error}") from None
 
 
-def _rule(path: Path, header: _Header, body: str) -> Rule:
+def within(rule: Rule, folder: str, *, working_there: bool) -> Rule:
+    """A rule that a subfolder of the project keeps, as it applies to that folder alone."""
+
+    def test(path: str) -> bool:
+        inner = path.removeprefix(f"{folder}/")
+        return inner != path and (rule.concerns(inner) or rule.concerns(path))
+
+    named = replace(rule, name=f"{folder}/{rule.name}")
+    if working_there and not rule.globs:
+        return named
+    if rule.trigger == "stream":
+        return replace(named, globs=test)
+    if rule.trigger == "request":
+        pointer = f"Read {rule.path} before work that it concerns: {one_line(rule.description, 200)}"
+        return replace(named, trigger="file", globs=test, body=pointer)
+    if rule.trigger == "always" and not working_there:
+        return replace(named, trigger="file", globs=lambda path: path.startswith(f"{folder}/"))
+    return replace(named, globs=test)
+
+
+def _rule(name: str, path: Path, header: _Header, body: str) -> Rule:
     sources = header.condition if isinstance(header.condition, list) else [header.condition]
     conditions = [_condition(str(source)) for source in sources if source != ""]
-    test = _path_test(as_list(header.globs) + as_list(header.paths))
+    test = _path_test(as_list(header.globs) + as_list(header.paths) + as_list(header.apply_to))
     interrupts = INTERRUPTED_KINDS.get(header.interrupt_mode.lower())
     if not body:
         raise OmpError("it holds no rule.")
@@ -103,7 +129,6 @@ def _rule(path: Path, header: _Header, body: str) -> Rule:
         raise OmpError("astCondition is not supported. Give a regular expression as `condition`.")
     scopes = [_scope(word) for word in as_list(header.scope) or ("text", "tool")]
     trigger = "stream" if conditions else _plain_trigger(header, test is not None)
-    name = one_line(path.stem)
     return Rule(name, path, body, header.description, trigger, test, conditions, scopes, interrupts)
 
 
@@ -123,7 +148,13 @@ def _path_test(patterns: list[str]) -> PathTest | None:
         return None
     wanted = [globs.matcher(pattern) for pattern in patterns if not pattern.startswith("!")]
     unwanted = [globs.matcher(pattern[1:]) for pattern in patterns if pattern.startswith("!")]
-    return lambda path: (not wanted or any(t(path) for t in wanted)) and not any(t(path) for t in unwanted)
+
+    def passes(path: str) -> bool:
+        if any(test(path) for test in unwanted):
+            return False
+        return not wanted or any(test(path) for test in wanted)
+
+    return passes
 
 
 def _scope(word: str) -> Scope:

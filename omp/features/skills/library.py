@@ -1,8 +1,7 @@
 """The skills that a session knows: listed briefly, and loaded when the user or the model asks."""
 
 import re
-from collections.abc import Iterable, Iterator
-from fnmatch import fnmatchcase
+from collections.abc import Iterable
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -15,12 +14,15 @@ from omp.agent.tool import Arguments, Output, Tool, ToolContext
 from omp.base import secrets
 from omp.base.errors import OmpError, did_you_mean
 from omp.base.reporting import explain
+from omp.base.settings.layers import Settings
 from omp.base.text import clean, count, one_line
+from omp.features.skills import placeholders
 from omp.features.skills.settings import IGNORED_SKILLS
 from omp.features.skills.templates import Header, command_name
 from omp.llm.messages import Text, UserMessage
 from omp.workspace.sources import frontmatter
 from omp.workspace.sources.frontmatter import Folder
+from omp.workspace.sources.inventory import Inventory
 
 LISTING_BYTES = 1500
 DESCRIPTION_WIDTHS = (1024, 300, 200, 140, 100, 70, 50)
@@ -35,28 +37,35 @@ class Skill(Struct, frozen=True):
     """Only the user may invoke it."""
     path: Path
     folder: Folder
+    caveat: str = ""
 
-    def instructions(self, arguments: str = "") -> str:
+    def instructions(self, root: Path, arguments: str = "") -> str:
         self.folder.check(self.path)
-        body = frontmatter.read(self.path, Header)[1].replace("$ARGUMENTS", arguments)
+        header, body = frontmatter.read(self.path, Header)
+        body = placeholders.with_folders(body, self.path.parent, root)
+        body = placeholders.in_skill(body, arguments, header.argument_names)
         opening = f'<skill name="{self.name}">\nIts paths are relative to {self.path.parent}.'
+        if re.search(placeholders.SHELL, body):
+            opening += " A command marked with ! stands for its output: run it first."
         return clean(f"{opening}\n\n{body}\n</skill>")
 
     def line(self, width: int) -> str:
         return f"- {self.name}: {one_line(self.description, width)}"
 
 
+def load(settings: Settings, folders: list[Folder], inventory: Inventory) -> dict[str, Skill]:
+    ignored = settings[IGNORED_SKILLS]
+    return inventory.collect(folders, _read, lambda folder: folder.files(marker="skill.md"), ignored)
+
+
 class Library:
     def __init__(self, host: Host, folders: list[Folder]) -> None:
         self._host = host
-        self._skills: dict[str, Skill] = {}
-        for skill in frontmatter.load_each(folders, _read, host.warn, _files):
-            if not any(fnmatchcase(skill.name, pattern) for pattern in host.settings[IGNORED_SKILLS]):
-                self._skills.setdefault(skill.name, skill)
+        self._skills = load(host.settings, folders, Inventory(host.warn))
         self.own_folders = [skill.path.parent for skill in self._skills.values() if not skill.folder.project]
         """Those of the user's skills, which lie outside the project."""
         self._offered = {name: skill for name, skill in self._skills.items() if not skill.hidden}
-        self.tools = [LoadSkill(self._offered)] if self._offered else []
+        self.tools = [LoadSkill(self._offered, host.project.root)] if self._offered else []
 
     @cached_property
     def listing(self) -> str:
@@ -67,7 +76,7 @@ class Library:
 
     def commands(self) -> Iterable[Command]:
         for skill in self._skills.values():
-            yield Command(f"skill:{skill.name}", skill.description, partial(_invoke, skill), skill.usage)
+            yield Command(f"skill:{skill.name}", skill.description, partial(self._invoke, skill), skill.usage)
 
     def attach_mentioned(self, message: UserMessage) -> UserMessage:
         """`/skill:name` also works in the middle of a sentence."""
@@ -77,10 +86,13 @@ class Library:
         for mention in mentions:
             if mention != first and (skill := self._skills.get(mention.removeprefix("/skill:"))):
                 try:
-                    attached.append(Text(skill.instructions()))
+                    attached.append(Text(skill.instructions(self._host.project.root)))
                 except (OmpError, OSError) as error:
                     self._host.warn(f"Skipped {explain(error)}")
         return msgspec.structs.replace(message, content=(*message.content, *attached))
+
+    async def _invoke(self, skill: Skill, arguments: str) -> Prompt:
+        return Prompt(skill.instructions(self._host.project.root, arguments))
 
 
 class SkillArguments(Arguments, frozen=True):
@@ -92,15 +104,16 @@ class LoadSkill(Tool[SkillArguments]):
     description = "Load a skill's instructions by name. Other words search all skills."
     tier = "read"
 
-    def __init__(self, skills: dict[str, Skill]) -> None:
+    def __init__(self, skills: dict[str, Skill], root: Path) -> None:
         self._skills = skills
+        self._root = root
 
     def subject(self, arguments: SkillArguments) -> str:
         return arguments.name
 
     async def run(self, arguments: SkillArguments, context: ToolContext) -> Output:
         if skill := self._skills.get(arguments.name.strip()):
-            return Output(skill.instructions(), "loaded")
+            return Output(skill.instructions(self._root), "loaded")
         words = set(re.findall(r"[^\W_]{2,}", arguments.name.lower()))
         scores = {
             name: sum(2 * (word in name.lower()) + (word in skill.description.lower()) for word in words)
@@ -113,24 +126,13 @@ class LoadSkill(Tool[SkillArguments]):
         return Output(f"Load one of these by its name:\n{lines}", count(len(best), "match", "matches"))
 
 
-async def _invoke(skill: Skill, arguments: str) -> Prompt:
-    return Prompt(skill.instructions(arguments))
-
-
-def _files(folder: Folder) -> Iterator[Path]:
-    for name in folder.names():
-        inner = Folder(folder.path / name)
-        yield from (inner.path / file for file in inner.names() if file.lower() == "skill.md")
-
-
 def _read(folder: Folder, path: Path) -> Skill:
     header, body = frontmatter.read(path, Header)
     if not (description := header.summary(body)):
         raise OmpError(f"{path}: it holds neither a description nor instructions.")
     name = command_name(str(header.name).strip() or path.parent.name)
-    return Skill(
-        name, description, header.usage, header.hide or header.disable_model_invocation, path, folder
-    )
+    hidden = header.hide or header.disable_model_invocation
+    return Skill(name, description, header.usage, hidden, path, folder, header.caveat)
 
 
 def _fitted(skills: list[Skill]) -> str:

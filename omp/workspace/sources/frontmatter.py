@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,15 +15,21 @@ from msgspec import Struct
 from omp.base import paths, storage, yamlfile
 from omp.base.errors import OmpError
 from omp.base.project import Project
-from omp.base.reporting import explain
+from omp.workspace.sources import claude
 
 F = TypeVar("F", bound=Struct)
-T = TypeVar("T")
 
 MAX_FILE_BYTES = 1 << 20
+MAX_FOLDERS = 5000
 _HEADER = r"(?ms)(\s*---[ \t]*\n)(?:(.*?)^(?:---|\.\.\.)[ \t]*$)?"
 # Not YAML, yet common: `globs: *.py`, `description: Use when: asked`, `argument-hint: [a] [b]`.
 _UNQUOTED = r"""(?m)^([\w-]+:)[ \t]+([*@`].*|\[[^]\n]*\].*[^]\s].*|[^\s"'[{|>].*:(?: .*)?)$"""
+# Prose over many lines, with dialogues such as `user: ...` in it, up to the next key that means something.
+_LOOSE_DESCRIPTION = (
+    r"(?ms)^description:[ \t]*([^\s\[{].*?)"
+    r"(?=^(?i:name|tools|model|color|globs|paths|condition|scope|hide|hooks|"
+    r"skills|(?:always|allowed|disallowed|argument|disable|permission|read|interrupt)[\w-]+):|\Z)"
+)
 
 
 class Folder(Struct, frozen=True):
@@ -37,9 +45,39 @@ class Folder(Struct, frozen=True):
         except OSError:
             return []
 
-    def files(self, *suffixes: str) -> list[Path]:
-        """Its Markdown files, or those with other suffixes, in any letter case."""
-        return [self.path / name for name in self.names() if name.lower().endswith(suffixes or ".md")]
+    def files(self, *suffixes: str, marker: str = "") -> Iterator[Path]:
+        """Its Markdown files, or those with other suffixes, in any letter case and in subfolders too.
+
+        With a `marker`, only the files of that name, and none below them.
+        """
+        waiting = deque([self.path])
+        seen = set()
+        while waiting:
+            folder = waiting.popleft()
+            real = os.path.realpath(folder)
+            if real in seen:
+                continue
+            seen.add(real)
+            if self.project and not self.project.contains(folder):
+                yield folder  # for `check` to refuse
+                continue
+            if len(seen) > MAX_FOLDERS:
+                raise OmpError(f"the rest of {self.path}: it has over {MAX_FOLDERS:,} folders.")
+            entries = [folder / name for name in Folder(folder).names() if name != "node_modules"]
+            marked = [path for path in entries if path.name.lower() == marker]
+            if marked:
+                yield from marked
+                if folder != self.path:
+                    continue
+            for path in entries:
+                if os.path.isdir(path):
+                    waiting.append(path)
+                elif not marker and path.name.lower().endswith(suffixes or ".md"):
+                    yield path
+
+    def name_of(self, path: Path) -> list[str]:
+        """The subfolders on the way to a file, and its name without the suffix."""
+        return list(path.relative_to(self.path).with_suffix("").parts)
 
     def check(self, path: Path) -> None:
         if self.project:
@@ -51,7 +89,7 @@ def folders(project: Project, kind: str, *other_tools: str) -> list[Folder]:
 
     `other_tools` are looked in as well as `.omp`: `folders(project, "skills", ".claude")`.
     """
-    own = [paths.home(), *(Path.home() / name for name in other_tools)]
+    own = [paths.home(), *map(home_of, other_tools)]
     shared = [project.config_dir, *(project.root / name for name in other_tools)]
     found = [Folder(base / kind, project) for base in shared if base and base not in own]
     distinct: dict[object, Folder] = {}  # `.claude/skills` is often a link to another of them
@@ -61,20 +99,13 @@ def folders(project: Project, kind: str, *other_tools: str) -> list[Folder]:
     return list(distinct.values())
 
 
-def load_each(
-    places: Iterable[Folder],
-    load: Callable[[Folder, Path], T],
-    warn: Callable[[str], object],
-    files: Callable[[Folder], Iterable[Path]] = Folder.files,
-) -> Iterator[T]:
-    """Load every file. One that is bad, or is a link out of its repository, is named and skipped."""
-    for folder in places:
-        for path in files(folder):
-            try:
-                folder.check(path)
-                yield load(folder, path)
-            except (OmpError, OSError) as error:
-                warn(f"Skipped {explain(error)}")
+def home_of(tool: str) -> Path:
+    """The user's folder of another tool, such as `.claude`."""
+    if tool == ".claude":
+        return claude.home()
+    if tool == ".codex" and (moved := os.environ.get("CODEX_HOME")):
+        return Path(moved).expanduser().absolute()
+    return Path.home() / tool
 
 
 def read(path: Path, fields: type[F]) -> tuple[F, str]:
@@ -98,11 +129,25 @@ def split(text: str, origin: str | Path) -> tuple[dict[str, Any], str]:
     if match[2] is None:
         raise OmpError(f"{origin}: the front matter never ends. Close it with a `---` line.")
     header = "\n" * match[1].count("\n") + match[2]  # so that errors name the file's own lines
+    return _parse_header(header, origin), text[match.end() :].strip()
+
+
+def _parse_header(header: str, origin: str | Path) -> dict[str, Any]:
+    """Other agents take headers that are not quite YAML, so many are written that way."""
+    with suppress(OmpError):
+        return yamlfile.parse_mapping(header, origin)
     try:
-        fields = yamlfile.parse_mapping(header, origin)
-    except OmpError:
-        fields = yamlfile.parse_mapping(re.sub(_UNQUOTED, _quoted, header), origin)
-    return fields, text[match.end() :].strip()
+        return yamlfile.parse_mapping(re.sub(_UNQUOTED, _quoted, header), origin)
+    except OmpError as error:
+        description = re.search(_LOOSE_DESCRIPTION, header)
+        if description is None:
+            raise
+        rest = header[: description.start()] + header[description.end() :]
+        try:
+            fields = yamlfile.parse_mapping(re.sub(_UNQUOTED, _quoted, rest), origin)
+        except OmpError:
+            raise error from None
+        return fields | {"description": description[1].strip().strip("\"'")}
 
 
 def as_list(value: str | Iterable[str]) -> list[str]:
