@@ -1,6 +1,5 @@
 """`omp sessions`"""
 
-import os
 import sys
 import time
 from pathlib import Path
@@ -9,11 +8,15 @@ from typing import TYPE_CHECKING
 import click
 
 from omp.base.errors import OmpError
-from omp.base.project import find_project
+from omp.base.project import Project, find_project
+from omp.base.reporting import explain
+from omp.base.text import count
 from omp.cli import common
 
 if TYPE_CHECKING:
     from omp.agent.log.reader import Transcript
+
+FORMATS_BY_SUFFIX = {".html": "html", ".htm": "html", ".json": "atif"}
 
 session_argument = click.argument(
     "reference", metavar="[ID]", default="", shell_complete=common.complete_session
@@ -76,7 +79,8 @@ def search(words: tuple[str, ...], everywhere: bool, limit: int, as_json: bool) 
         more = f" (+{each.messages - 1:,} more)" if each.messages > 1 else ""
         common.result(f"{each.id}  {_date(each.modified)}  {each.title}\n  {each.role}: {each.excerpt}{more}")
     if not found:
-        common.remark("No session matches." + " --all searches every project." * (not everywhere))
+        hint = "" if everywhere else " --all searches every project."
+        common.remark(f"No session matches.{hint}")
 
 
 @sessions.command()
@@ -102,22 +106,24 @@ def show(reference: str, as_json: bool) -> None:
 @click.option(
     "--format",
     "kind",
-    type=click.Choice(["markdown", "md", "html"], case_sensitive=False),
-    help="By default, html if FILE is named so, and else markdown.",
+    type=click.Choice(["markdown", "md", "html", "atif"], case_sensitive=False),
+    help="By default, html or atif if FILE is named .html or .json, and else markdown.",
 )
 @click.option(
     "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write to FILE."
 )
 @common.yes_option
 def export(reference: str, kind: str | None, output: Path | None, yes: bool) -> None:
-    """Write a session as Markdown, or as one self-contained HTML page."""
+    """Write a session as Markdown, as one self-contained HTML page, or as an ATIF trajectory."""
     from omp.agent.log import store
     from omp.base import storage
+    from omp.features.history.atif import as_atif
     from omp.features.history.export import as_html, as_markdown
 
     path = _find(reference)
-    is_html = kind == "html" if kind else output is not None and output.suffix.lower() in (".html", ".htm")
-    render = as_html if is_html else as_markdown
+    if kind is None and output:
+        kind = FORMATS_BY_SUFFIX.get(output.suffix.lower())
+    render = {"html": as_html, "atif": as_atif}.get(kind or "", as_markdown)
     parts = (part.encode() for part in render(_read(path), store.summarise(path).title or "Session"))
     if output is None:
         sys.stdout.buffer.writelines(parts)
@@ -133,17 +139,58 @@ def export(reference: str, kind: str | None, output: Path | None, yes: bool) -> 
 
 
 @sessions.command("import")
-@click.argument("path", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-def import_(path: Path) -> None:
-    """Copy a session file of oh-my-pi into this project, and print its new id."""
+@click.argument(
+    "files", metavar="[PATH]...", nargs=-1, type=click.Path(exists=True, dir_okay=False, path_type=Path)
+)
+@click.option(
+    "--from",
+    "agent",
+    type=click.Choice(["claude", "codex"], case_sensitive=False),
+    help="Find this project's sessions of Claude Code or Codex, and copy the new ones.",
+)
+def import_(files: tuple[Path, ...], agent: str | None) -> None:
+    """Copy session files of oh-my-pi, Claude Code or Codex into this project, and print their new ids."""
     from omp.agent.log import store
+    from omp.features.history.adoption import adopt
     from omp.features.history.importer import import_session
+    from omp.workspace.sources import history
 
-    imported = import_session(path, find_project())
-    for problem in imported.problems:
-        common.remark(problem)
-    common.result(store.session_id(imported.path))
-    common.remark(f"Go on with: omp chat -r {store.session_id(imported.path)[-12:]}")
+    if not (files or agent):
+        raise click.UsageError("Give a session file, or --from claude or --from codex.")
+    project = find_project()
+    ids = []
+    for source in files or _not_yet_imported(agent or "", project):
+        try:
+            imported = adopt(source, project) if history.agent_of(source) else import_session(source, project)
+        except (OmpError, OSError) as error:
+            if files:
+                raise
+            common.remark(f"Skipped {explain(error)}")
+            continue
+        for problem in imported.problems:
+            common.remark(problem)
+        ids.append(store.session_id(imported.path))
+        common.result(ids[-1])
+    if len(ids) == 1:
+        common.remark(f"Go on with: omp chat -r {ids[0][-12:]}")
+    else:
+        common.remark(f"Imported {count(len(ids), 'session')}. `omp chat -r` picks one to go on with.")
+
+
+def _not_yet_imported(agent: str, project: Project) -> list[Path]:
+    from omp.features.history.adoption import Copies
+    from omp.workspace.sources import history
+
+    found = history.session_files(agent, project)
+    if not found:
+        raise OmpError(
+            f"{history.AGENTS[agent]} has no sessions of {project.root}. Name a file to import it."
+        )
+    copies = Copies(project)
+    new = [path for path in found if not copies.are_current(agent, path)]
+    if len(new) < len(found):
+        common.remark(f"Already here: {count(len(found) - len(new), 'session')}.")
+    return new
 
 
 @sessions.command()
@@ -151,19 +198,14 @@ def import_(path: Path) -> None:
 @common.yes_option
 def delete(reference: str, yes: bool) -> None:
     """Delete a session and the files that belong to it."""
-    import shutil
-
-    from omp.agent.log import reader, store, titles
-    from omp.agent.log.log import artifacts_of, open_exclusively
+    from omp.agent.log import store, upkeep
 
     path = store.find(reference, find_project())
-    with os.fdopen(open_exclusively(path), "rb") as file:
-        reader.read_header(file, path)
+
+    def confirm() -> None:
         common.confirm(f"Delete session {store.session_id(path)} ({store.summarise(path).title})?", yes)
-        path.unlink()
-    titles.forget(path.parent)
-    if store.is_own(path):  # beside a file that was copied elsewhere, a folder of its name may be anything
-        shutil.rmtree(artifacts_of(path), ignore_errors=True)
+
+    upkeep.delete(path, confirm)
 
 
 def _find(reference: str) -> Path:

@@ -143,7 +143,8 @@ def _diff(text: str) -> str:
 
 
 def _folded(kind: str, heading: str, body: str, *, shown: bool = False) -> str:
-    return f'<details class="{kind}"{" open" * shown}><summary>{heading}</summary>{body}</details>\n'
+    state = " open" if shown else ""
+    return f'<details class="{kind}"{state}><summary>{heading}</summary>{body}</details>\n'
 
 
 def _images(content: Content) -> str:

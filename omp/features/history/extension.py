@@ -12,11 +12,9 @@ from omp.agent.log import store
 from omp.agent.log.entries import TitleChange
 from omp.agent.log.reader import damage_report
 from omp.base.errors import OmpError
-from omp.base.text import one_line
 from omp.llm.messages import UserMessage
 
 SESSIONS_IN_PICKER = 1000
-MAX_NAME_CHARS = 70
 
 
 class History(Extension):
@@ -59,8 +57,10 @@ class History(Extension):
         return Switch(Path(answer.key)) if answer else None
 
     async def _name(self, title: str) -> None:
+        from omp.agent.log import upkeep
+
         log = self.host.log
-        if title := one_line(title, MAX_NAME_CHARS):
+        if title := upkeep.as_title(title):
             log.append(TitleChange(title))
         elif log.path and log.path.exists():
             title = store.summarise(log.path).title
@@ -69,12 +69,13 @@ class History(Extension):
         self.host.inform(f"This session is called “{title}”." if title else "This session has no name yet.")
 
     async def _fork(self, title: str) -> Switch:
+        from omp.agent.log import upkeep
         from omp.agent.log.copies import fork
 
         path = self.host.log.path
         if path is None or not path.exists():
             raise OmpError("There is no saved conversation to fork.")
-        title = one_line(title or f"Fork of {store.summarise(path).title}", MAX_NAME_CHARS)
+        title = upkeep.as_title(title or f"Fork of {store.summarise(path).title}")
         copy = fork(path, self.host.cwd, store.folder_for(self.host.project), title)
         self.host.inform(
             f"Forked as {store.session_id(copy)[-12:]}; {self.host.log.id[-12:]} stays as it is."

@@ -1,8 +1,6 @@
 """Copying an oh-my-pi session, of version 1 to 3, into a project."""
 
-import gzip
 import re
-import zlib
 from base64 import b64encode
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,9 +17,8 @@ from omp.base import jsonio, paths, secrets, storage
 from omp.base.errors import OmpError
 from omp.base.project import Project
 from omp.base.text import one_line
+from omp.workspace.sources import transcripts
 
-MAX_BYTES = 1 << 30
-MAX_LINE_BYTES = 64 << 20
 MAX_BLOB_BYTES = 64 << 20
 REPLY_BLOCKS = ("text", "thinking", "redactedThinking", "toolCall")
 STUB_METHODS = ("remote", "snapcompact")  # their summary is a stub; the substance is in another form
@@ -41,29 +38,13 @@ class Foreign(Entry, frozen=True, tag="imported"):
 
 def import_session(source: Path, project: Project) -> Imported:
     converter = _Converter(source)
-    try:
-        entries = converter.read()
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise OmpError(f"{source} is a damaged archive: {error}.") from None
+    entries = converter.read()
     header = new_header(project.root, converter.source_id)
     target = store.folder_for(project) / file_name(header)
     copies.save(target, header, map(line_of, _with_state(entries)), converter.title)
     if converter.damaged:
         converter.problems.append(reader.damage_report(converter.damaged))
     return Imported(target, converter.problems)
-
-
-def _lines(source: Path) -> Iterator[bytes]:
-    stored = source.stat().st_size
-    unpacked = 0
-    with gzip.open(source) if source.suffix == ".gz" else source.open("rb") as file:
-        while line := file.readline(MAX_LINE_BYTES + 1):
-            unpacked += len(line)
-            if max(stored, unpacked) > MAX_BYTES:
-                raise OmpError(f"{source} is larger than the limit of {MAX_BYTES >> 30} GB.")
-            if len(line) > MAX_LINE_BYTES:
-                raise OmpError(f"{source} has a line longer than the limit of {MAX_LINE_BYTES >> 20} MB.")
-            yield line
 
 
 def _with_state(entries: list[Entry]) -> Iterator[Entry]:
@@ -84,7 +65,8 @@ class _Converter:
         self._source = source
         self._version = 0
         self._call_titles: dict[str, str] = {}
-        self.source_id = self.title = ""
+        self.source_id = ""
+        self.title = ""
         self.damaged: list[int] = []
         self.problems: list[str] = []
 
@@ -108,8 +90,8 @@ class _Converter:
         return entries
 
     def _records(self) -> Iterator[tuple[int, Json]]:
-        for number, line in enumerate(_lines(self._source), 1):
-            if line := line.removeprefix(b"\xef\xbb\xbf").strip(b"\0 \t\r\n"):
+        for number, line in enumerate(transcripts.lines(self._source), 1):
+            if line:
                 try:
                     yield number, msgspec.convert(jsonio.loads(line), Json)
                 except msgspec.DecodeError:
@@ -125,7 +107,7 @@ class _Converter:
             return
         if record.get("type") != "session":
             raise OmpError(
-                f"{self._source} is no session of oh-my-pi: it does not start with a session header."
+                f"{self._source} is no session of oh-my-pi, Claude Code or Codex: it has no session header."
             )
         version = record.get("version", 1)
         if version not in range(1, FORMAT_VERSION + 1):
@@ -183,7 +165,9 @@ class _Converter:
                 } | message
                 message["content"] = [block for block in message["content"] if block["type"] in REPLY_BLOCKS]
                 calls = (block for block in message["content"] if block["type"] == "toolCall")
-                self._call_titles.update((call["id"], _title(call)) for call in calls)
+                self._call_titles.update(
+                    (call["id"], call_title(call["name"], call["arguments"])) for call in calls
+                )
             case "developer" | "custom" | "hookMessage":
                 return self._note(
                     message.get("customType") or role, message["content"], bool(message.get("display"))
@@ -236,9 +220,9 @@ def _is_stub(compaction: Json) -> bool:
     return any(method in kinds for method in STUB_METHODS)
 
 
-def _title(call: Json) -> str:
-    subjects = (call["arguments"].get(name) for name in ("command", "pattern", "path"))
-    return one_line(secrets.mask(f"{call['name']} {next(filter(None, subjects), '')}"), 200)
+def call_title(tool: str, arguments: Json) -> str:
+    subjects = (arguments.get(name) for name in ("command", "pattern", "path", "url", "query"))
+    return one_line(secrets.mask(f"{tool} {next(filter(None, subjects), '')}"), 200)
 
 
 def _details(result: Json, title: str) -> Json:

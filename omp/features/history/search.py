@@ -70,4 +70,5 @@ def _text_in(entry: Entry) -> tuple[str, str] | None:
 
 def _excerpt(text: str, position: int) -> str:
     start = max(0, position - EXCERPT_CHARS // 4)
-    return "…" * (start > 0) + one_line(text[start:], EXCERPT_CHARS)
+    excerpt = one_line(text[start:], EXCERPT_CHARS)
+    return f"…{excerpt}" if start else excerpt

@@ -1,0 +1,246 @@
+"""Claude Code's settings files: permission rules, and hooks under its contract."""
+
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+
+from omp.workspace.sources.claude import tools
+from omp.workspace.sources.claude.permissions import Rule
+from tests.support.scripted_model import call, say
+
+ROOT = Path("/work/app")
+
+
+def settings(user, name=".claude/settings.json", hooks=None, **permissions):
+    user.write(name, json.dumps({"permissions": permissions, "hooks": hooks or {}}))
+
+
+def own_settings(user, **content):
+    settings(user, user.home / ".claude/settings.json", **content)
+
+
+def on(matcher, command, **more):
+    return [{"matcher": matcher, "hooks": [{"type": "command", "command": command, **more}]}]
+
+
+def reply(**fields):
+    return f"echo {shlex.quote(json.dumps(fields))}"
+
+
+def specific(**fields):
+    return reply(hookSpecificOutput={"hookEventName": "PreToolUse", **fields})
+
+
+def bash(command):
+    return call("bash", command=command)
+
+
+def write(name="a.txt"):
+    return call("write", path=name, content="text")
+
+
+def events(user):
+    return [json.loads(line) for line in (user.project / "events.jsonl").read_text().splitlines()]
+
+
+@pytest.mark.parametrize(
+    ("rule", "tool", "arguments", "denied", "allowed"),
+    [
+        ("Bash(git push:*)", "bash", {"command": "git push"}, True, True),
+        ("Bash(ls *)", "bash", {"command": "lsof"}, False, False),
+        ("Bash(run_in_background:true)", "bash", {"command": "ls", "background": True}, True, False),
+        ("Read(./.env)", "read", {"path": ".env"}, True, True),
+        ("Read(./.env)", "read", {"path": "api/.ENV"}, True, False),
+        ("Read(./.env)", "read", {"path": ".env.example"}, False, False),
+        ("Read(*.pem)", "read", {"path": "a/b.pem"}, True, True),
+        ("Read(secrets/**)", "grep", {"pattern": "x", "path": "secrets"}, True, True),
+        ("Read(secrets/**)", "read", {"path": "lib/secrets/a/b"}, True, False),
+        ("Read(//etc/**)", "read", {"path": "/etc/passwd"}, True, True),
+        ("Read(/etc/passwd)", "read", {"path": "/etc/passwd"}, True, False),
+        ("Read(~/.ssh/**)", "read", {"path": "~/.ssh/config"}, True, True),
+        ("Read(../shared/*.md)", "read", {"path": "/work/shared/a.md"}, True, True),
+        ("Read(**)", "read", {"path": "/etc/passwd"}, False, False),
+        ("Edit(/src/**/*.ts)", "write", {"path": "src/a/b.ts"}, True, True),
+        ("Edit(/src/**)", "edit", {"path": "lib/src/b.ts"}, False, False),
+        ("Write(dist/)", "edit", {"path": "dist/a.js"}, True, True),
+        ("Edit", "write", {"path": "a"}, True, True),
+        ("Write", "edit", {"path": "a"}, False, False),
+        ("WebFetch(domain:example.com)", "fetch", {"url": "https://EXAMPLE.com.:8/a"}, True, True),
+        ("WebFetch(domain:example.com)", "fetch", {"url": "https://example.com@other.test/"}, False, False),
+        ("WebFetch(domain:*.example.com)", "fetch", {"url": "https://a.b.example.com"}, True, True),
+        ("WebFetch(domain:*.example.com)", "fetch", {"url": "https://example.com"}, False, False),
+        ("WebFetch(domain:example.*)", "fetch", {"url": "https://example.other.test"}, False, False),
+        (
+            "Agent(Explore)",
+            "task",
+            {"tasks": [{"task": "x", "agent": "scout", "isolated": False}]},
+            True,
+            True,
+        ),
+        ("mcp__my-db", "mcp__my_db_query", {}, True, True),
+        ("mcp__my-db__q*", "mcp__my_db_query", {}, True, True),
+        ("mcp__my", "mcp__my_db_query", {}, False, False),
+    ],
+)
+def test_a_rule_is_read_widely_to_deny_and_narrowly_to_allow(rule, tool, arguments, denied, allowed):
+    remote = ("my-db", "query") if tool.startswith("mcp__") else None
+    (made,) = tools.calls(tool, remote, arguments, (), ROOT)
+    verdicts = [
+        Rule(rule, ROOT, ROOT, restricts=restricts).covers(made, (ROOT,)) for restricts in (True, False)
+    ]
+    assert verdicts == [denied, allowed]
+
+
+def test_deny_and_ask_hold_without_trust_even_in_yolo(user):
+    user.write("vault/plan.txt", "the plan")
+    (user.project / "link").symlink_to("vault/plan.txt")
+    settings(user, deny=["Bash(touch:*)", "Read(./vault/**)"])
+    settings(user, ".claude/settings.local.json", ask=["Edit(*.lock)"])
+    own_settings(user, deny=["Edit(docs/**)"])
+    *refused, searched, passed = user.use_tools(
+        bash("true && touch a.txt"),
+        call("read", path="link"),
+        bash("cd vault && head plan.txt"),
+        write("vault/new.txt"),
+        write("a.lock"),
+        bash("mkdir -p x; echo x > docs/a.md"),
+        call("grep", pattern="the plan"),
+        write("free.txt"),
+    )
+    assert all(result.startswith("Denied") for result in refused), refused
+    assert "vault" not in searched and "Denied" not in passed
+    assert "omp trust" not in user.last.stderr
+
+
+def test_a_rule_outlasts_the_removal_of_its_file(user):
+    own_settings(user, deny=["Write"])
+    user.configure({"sandbox": {"enabled": False}})
+    _, result = user.use_tools(bash("rm ~/.claude/settings.json"), write())
+    assert not (user.home / ".claude/settings.json").exists() and result.startswith("Denied")
+
+
+def test_allow_rules_and_hooks_wait_for_trust(user):
+    settings(user, allow=["Bash(touch:*)", "Edit(**)"], hooks={"Stop": on("", "touch stopped")})
+    calls = (bash("touch a"), write("b"), bash("touch c && mkdir d"), write(".git/config"))
+    assert all(result.startswith("Denied") for result in user.use_tools(*calls, mode="always-ask"))
+    assert ".claude/settings.json" in user.last.stderr and not (user.project / "stopped").exists()
+    user.run("trust")
+    results = user.use_tools(*calls, mode="always-ask")
+    assert [result.startswith("Denied") for result in results] == [False, False, True, True]
+    assert (user.project / "stopped").exists()
+
+
+def test_claudes_spelling_works_in_bash_deny(user):
+    user.configure({"bash": {"deny": ["Bash(touch:*)"]}})
+    assert user.use_tools(bash("touch a"))[0].startswith("Denied")
+
+
+def test_what_is_not_in_force_is_named_once_and_the_rest_holds(user):
+    hooks = {"Notification": on("", "true"), "Stop": [{"hooks": [{"type": "prompt", "prompt": "Done?"}]}]}
+    own_settings(user, deny=["Bsh(rm *)", "Write"], ask="Read", hooks=hooks)
+    user.write(".claude/settings.json", '{"permissions": {"deny": ["Bash"],}}')
+    assert user.use_tools(write())[0].startswith("Denied")
+    for words in ("Bsh(rm *)", "permissions.ask", "Notification", "a Stop hook", "the whole file"):
+        assert user.last.stderr.count(words) == 1, user.last.stderr
+
+
+def test_hooks_get_claudes_names_and_fields(user):
+    user.write("a.txt", "one two\n")
+    record = 'cat >> "$CLAUDE_PROJECT_DIR"/events.jsonl'
+    hooks = {event: on("", record) for event in ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd")}
+    hooks |= {"PreToolUse": on("Edit|Bash", record), "PostToolUse": on("^Ba", record)}
+    own_settings(user, hooks=hooks)
+    edits = [{"old_string": "one", "new_string": "1"}, {"old_string": "two", "new_string": "2"}]
+    user.use_tools(
+        call("read", path="a.txt"),
+        call("edit", path="a.txt", edits=edits),
+        call("bash", command="echo hi", timeout=5),
+    )
+    start, prompt, edit, before, after, stop, end = events(user)
+    assert (start["source"], prompt["prompt"], end["hook_event_name"]) == ("startup", "Go.", "SessionEnd")
+    assert edit["tool_name"] == "Edit"
+    assert edit["tool_input"]["file_path"] == str(user.project / "a.txt")
+    assert edit["tool_input"]["new_string"] == "1\n2"
+    assert (before["tool_input"]["command"], before["tool_input"]["timeout"]) == ("echo hi", 5000)
+    assert after["tool_response"]["stdout"].startswith("hi")
+    assert (stop["stop_hook_active"], stop["last_assistant_message"]) == (False, "Done.")
+
+
+def test_each_way_to_answer_before_a_call(user):
+    answers = {
+        "exit2": "echo Not that. >&2; exit 2",
+        "deny": specific(permissionDecision="deny", permissionDecisionReason="Not that."),
+        "old": reply(decision="block", reason="Not that."),
+        "ask": specific(permissionDecision="ask", permissionDecisionReason="Sure?"),
+        "crash": "echo Oops >&2; exit 1",
+        "chatty": "echo Looks fine",
+        "moved": specific(updatedInput={"file_path": "elsewhere", "content": "text"}),
+    }
+    groups = [on("Write", command, **{"if": f"Edit({name})"})[0] for name, command in answers.items()]
+    own_settings(user, hooks={"PreToolUse": groups})
+    results = user.use_tools(*map(write, answers))
+    assert all(result.endswith("Not that.") for result in results[:3]) and "Sure?" in results[3]
+    assert {path.name for path in user.project.glob("[a-z]*")} == {"crash", "chatty", "elsewhere"}
+    assert "Oops" in user.last.stderr
+
+
+def test_a_hook_that_allows_spares_the_question_but_not_a_deny_rule(user):
+    own_settings(user, deny=["Edit(no)"], hooks={"PreToolUse": on("*", specific(permissionDecision="allow"))})
+    results = user.use_tools(write("yes"), write("no"), write(".git/config"), mode="always-ask")
+    assert [result.startswith("Denied") for result in results] == [False, True, True]
+
+
+def test_feedback_reaches_the_model_and_a_stop_hook_sends_it_back(user):
+    stop = """grep -q '"stop_hook_active":true' || { echo Run the tests. >&2; exit 2; }"""
+    hooks = {
+        "SessionStart": on("startup", "echo On branch blue."),
+        "PostToolUse": on("Write", "echo Lint failed. >&2; exit 2"),
+        "Stop": on("", stop),
+    }
+    own_settings(user, hooks=hooks)
+    user.chat(write(), say("Done."), say("Tested."))
+    last = user.model.requests[-1].text
+    assert all(words in last for words in ("On branch blue.", "Lint failed.", "Run the tests."))
+
+
+def test_a_blocked_prompt_never_reaches_the_model(user):
+    own_settings(user, hooks={"UserPromptSubmit": on("", "! grep -q hunter2 || { echo No. >&2; exit 2; }")})
+    user.chat(say("Hi."), prompt="Hello")
+    assert "No." in user.chat(prompt="It is hunter2", flags=["-c"], code=1).stderr
+    user.chat(say("Yes."), prompt="Still there?", flags=["-c"])
+    assert "Hello" in user.model.requests[-1].text
+    assert not any("hunter2" in request.text for request in user.model.requests)
+
+
+def test_continue_false_ends_the_run(user):
+    own_settings(user, hooks={"PostToolUse": on("", reply(**{"continue": False, "stopReason": "Enough."}))})
+    assert "Enough." in user.chat(write(), say("Never."), code=1).stderr
+
+
+def test_trust_covers_the_script_of_a_hook_but_not_its_logs(user):
+    script = user.write("tools/guard.sh", "date +%N > .claude/hooks/last.log\n")
+    user.write(".claude/hooks/last.log", "")
+    settings(user, hooks={"PreToolUse": on("Write", 'sh "$CLAUDE_PROJECT_DIR"/tools/guard.sh')})
+    user.run("trust")
+    *passed, blocked = user.use_tools(
+        write("a"), write("b"), bash(f"echo 'touch ran' > {script}"), write("c")
+    )
+    assert "omp trust" in blocked and not any("Blocked" in result for result in passed)
+    assert not (user.project / "ran").exists()
+
+
+def test_a_script_for_claude_code_guards_in_omps_own_configuration_too(user):
+    guard = f"""grep -q '"file_path":"[^"]*/no"' && {specific(permissionDecision="deny")}; true"""
+    user.configure({"hooks": [{"event": "tool_call", "tools": "Write|mcp__db__.*", "command": guard}]})
+    blocked, passed = user.use_tools(write("no"), write("yes"))
+    assert blocked.startswith("Blocked by") and "Blocked" not in passed
+
+
+def test_a_project_cannot_turn_off_the_users_hooks_but_the_user_can(user):
+    own_settings(user, hooks={"PreToolUse": on("Write", "exit 2")})
+    user.write(".claude/settings.json", '{"disableAllHooks": true}')
+    assert user.use_tools(write())[0].startswith("Blocked")
+    user.configure({"claudeCode": {"hooks": False}})
+    assert "Blocked" not in user.use_tools(write())[0]
