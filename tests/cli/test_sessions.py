@@ -16,7 +16,8 @@ def go_on(user, prompt="Next.", flags=("-c",), **options):
     done = user.chat(say("Fine."), prompt=prompt, flags=flags, **options)
     messages = user.model.requests[0].json["messages"]
     assert_paired(messages)
-    return [message["content"] for message in messages[2:]], done.stderr
+    texts = [message["content"] for message in messages[1:]]
+    return [text for text in texts if not str(text).startswith(("<git>", "<environment>"))], done.stderr
 
 
 def rewrite(path, change):

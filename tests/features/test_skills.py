@@ -255,7 +255,7 @@ def test_a_loaded_skill_outlasts_compactions(user):
     user.chat(call("skill", name="deploy"), say("Loaded."))
     for _ in range(2):
         user.chat(say("Words. " * 500), prompt="Talk.", flags=["-c"])
-        user.chat(say("A summary."), prompt="/compact", flags=["-c"])
+        user.chat(prompt="/compact", flags=["-c"])
     user.chat(say("Yes."), prompt="Go on.", flags=["-c"])
     last = user.model.requests[-1]
-    assert not last.results and "A summary." in last.text and last.text.count("ring the bell") == 1
+    assert not last.results and "<summary>" in last.text and last.text.count("ring the bell") == 1

@@ -75,7 +75,7 @@ class ClaudeRules(Extension):
         if access.command is not None and any(rule.about_paths for rule in self._rules.values()):
             from omp.workspace.running.shell.mentions import files_named
 
-            return files_named(access.command, self.host.cwd)
+            return files_named(access.command, access.cwd or self.host.cwd)
         changed = list(access.writes)
         if changed:
             changed += (Path(call.input["file_path"]) for call in calls if "file_path" in call.input)

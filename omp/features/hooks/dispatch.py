@@ -17,7 +17,7 @@ from omp.features.hooks import handlers, protocol
 from omp.features.hooks.handlers import Handler
 from omp.features.hooks.protocol import Verdict
 from omp.llm.messages import CustomMessage, View, note
-from omp.workspace import entrypoints, trust
+from omp.workspace import trust
 from omp.workspace.sources.claude import hooks as claude_hooks
 from omp.workspace.sources.claude import tools as claude_tools
 
@@ -92,13 +92,14 @@ class Dispatcher:
     async def run(self, handler: Handler, facts: Facts) -> Verdict:
         project = self._host.settings.project
         # Asked each time, since the model can edit a script between two calls.
-        command = claude_hooks.from_project_root(handler.command)
-        if (handler.shared or entrypoints.of_command(command, project.root)) and not trust.is_trusted(
-            project
-        ):
+        if handler.shared and not trust.is_trusted(project):
             raise Untrusted(
                 "runs project files that are not trusted as they are now. The user can run `omp trust`."
             )
+        try:
+            trust.check_start(project, claude_hooks.from_project_root(handler.command), project.root)
+        except OmpError as error:
+            raise Untrusted(str(error)) from None
         if handler.in_background:
             self._host.background(self._run_aside(handler, facts))
             return Verdict()
