@@ -6,6 +6,7 @@ import shutil
 import stat
 import sys
 from collections.abc import AsyncIterator, Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import click
@@ -15,7 +16,7 @@ from omp.api.settings import load_settings
 from omp.base import paths
 from omp.base.errors import OmpError
 from omp.base.reporting import explain
-from omp.base.settings.layers import Settings, config_file
+from omp.base.settings.layers import MAX_SINGLE_WARNINGS, Settings, config_file
 from omp.base.text import count
 from omp.cli import common
 from omp.llm.settings import FALLBACK_CHAINS, ROLES
@@ -42,7 +43,8 @@ Findings = AsyncIterator[Finding]
 def doctor(as_json: bool) -> int:
     """Check the configuration, model, memory, tools and permissions, and say how to fix what is wrong.
 
-    The default model is asked for one small tool call.
+    It also lists the instructions, rules, skills, commands, agents, guards and MCP servers that are loaded,
+    and from where. The default model is asked for one small tool call.
     """
     import asyncio
 
@@ -53,7 +55,9 @@ def doctor(as_json: bool) -> int:
     def report(area: str, found: Finding) -> None:
         findings.append((area, found))
         if not as_json:
-            lines = found.finding.split("\n") + [f"Fix: {found.fix}"] * bool(found.fix)
+            lines = found.finding.split("\n")
+            if found.fix:
+                lines.append(f"Fix: {found.fix}")
             if sys.stdout.isatty():
                 room = max(30, shutil.get_terminal_size().columns - 15)
                 lines = [row for line in lines for row in wrap(line, room)]
@@ -76,6 +80,7 @@ async def _examine(report: Callable[[str, Finding], None]) -> None:
         return
     areas = {
         "config": _config,
+        "files": _files,
         "model": _model,
         "memory": _memory,
         "tools": _tools,
@@ -93,6 +98,9 @@ async def _config(settings: Settings) -> Findings:
     unknown = settings.unknown_keys()
     for warning in unknown:
         yield Finding("warning", warning, "Correct or remove the key with `omp config edit`.")
+    for file, keys in settings.all_unknown_keys().items():
+        if len(keys) > MAX_SINGLE_WARNINGS:
+            yield Finding("ok", f"Not used in {paths.display(file)}: {', '.join(keys)}")
     if not unknown:
         file = config_file()
         yield Finding(
@@ -101,6 +109,18 @@ async def _config(settings: Settings) -> Findings:
     if ignored := trust.ignored_names(settings.project, settings.withheld):
         text = f"This project is not trusted, so omp ignores its {', '.join(ignored)}."
         yield Finding("warning", text, "Read those files, then run `omp trust`.")
+
+
+async def _files(settings: Settings) -> Findings:
+    from omp.cli import loaded
+
+    lines = await loaded.lines(settings, Path.cwd().resolve())
+    for line in lines:
+        yield Finding("warning" if line.is_problem else "ok", f"[{line.area}] {line.text}")
+    if not lines:
+        yield Finding(
+            "ok", "There are no instructions, rules, skills, commands, agents, hooks or MCP servers."
+        )
 
 
 async def _model(settings: Settings) -> Findings:
@@ -156,20 +176,18 @@ async def _memory(settings: Settings) -> Findings:
 
 
 async def _tools(settings: Settings) -> Findings:
-    from shutil import which
-
     from omp.workspace.running.sandbox.bubblewrap import Sandbox
 
     install = "Install {} with your package manager."
-    if not which("bash"):
+    if not shutil.which("bash"):
         yield Finding("failure", "bash is not on PATH, so no command can run.", install.format("bash"))
-    if not which("git"):
+    if not shutil.which("git"):
         yield Finding("failure", "git is not on PATH.", install.format("git"))
-    if not which("rg"):
+    if not shutil.which("rg"):
         yield Finding(
             "warning", "Without ripgrep, searches in large projects are slower.", install.format("ripgrep")
         )
-    if present := [program for program in ("bash", "git", "rg") if which(program)]:
+    if present := [program for program in ("bash", "git", "rg") if shutil.which(program)]:
         yield Finding("ok", f"On PATH: {', '.join(present)}.")
     if problem := Sandbox(settings.project, settings).problem():
         yield Finding("warning", "Commands run without a sandbox.", problem)

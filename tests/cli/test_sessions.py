@@ -93,7 +93,7 @@ def test_unicode_line_separators_split_no_record(user):
     assert go_on(user) == ([text, text, "Next."], "")
 
 
-@pytest.mark.parametrize("events_seen", [3, 8, 21])
+@pytest.mark.parametrize("events_seen", [5, 10, 23])
 def test_after_kill_9_every_finished_message_is_resumed(user, events_seen):
     user.write("a.txt", "content")
     user.model.play(

@@ -1,6 +1,10 @@
 """Rules, agents and instructions that were written for other agents."""
 
+import pytest
+
+from omp.workspace.sources.frontmatter import split
 from tests.support.scripted_model import call, say
+from tests.support.team import Cast, tasks
 
 
 def system_prompt(user, number=0):
@@ -57,3 +61,91 @@ def test_other_agents_instructions_stand_in_for_agents_md(user):
     user.write(user.state / "AGENTS.md", "Mine.")
     user.chat(say("Hi."))
     assert system_prompt(user, -1).count("From ") == 1 and "From Claude." in system_prompt(user, -1)
+
+
+@pytest.mark.parametrize(
+    ("header", "key", "expected"),
+    [
+        ('globs: "*.c", "src/{a,b}/**"', "globs", ["*.c", "src/{a,b}/**"]),
+        ("globs: [*.c, **/*.h]", "globs", ["*.c", "**/*.h"]),
+        ("globs:\n  - **/*\n  - !dist/**", "globs", ["**/*", "!dist/**"]),
+        ("globs: {src,lib}/*.c", "globs", "{src,lib}/*.c"),
+        ('argument-hint: "<a>" ["b"]', "argument-hint", '"<a>" ["b"]'),
+        ('description: Use it.\n<example>\nuser: "a"\nuser: "b"\n</example>\nmodel: opus', "model", "opus"),
+    ],
+)
+def test_a_header_that_other_agents_accept_is_read(header, key, expected):
+    assert split(f"---\n{header}\n---\nBody", "a.md")[0][key] == expected
+
+
+def test_an_agent_of_claude_code_gets_its_tools_and_the_sessions_model(user):
+    header = "name: checker\ntools: Read, Grep, WebFetch, Bash, Jira\ndisallowedTools: Bash\nmodel: inherit"
+    rule(user, ".claude/agents/team/checker.md", "Check it.", header)
+    rule(user, ".claude/agents/quick.md", "Be quick.", "model: haiku\ndisallowedTools: [Write, Edit]")
+    user.configure({"modelRoles": {"task": "gone/model"}})
+    assignments = [{"task": "Look.", "agent": name} for name in ("checker", "quick")]
+    cast = Cast(user.model, main=[tasks(*assignments), say("Done.")])
+    stderr = user.run("chat", "-p", "Go.").stderr
+    assert set(cast["checker-1"][0].tool_names) - {"message"} == {"read", "grep", "find_tools"}
+    assert {"bash", "write", "edit"} & set(cast["quick-2"][0].tool_names) == {"bash"}
+    assert "not here: jira." in stderr and "trust" not in stderr
+
+
+def test_a_guard_that_is_not_in_force_is_named_at_each_start_and_the_rest_once(user):
+    rule(user, ".claude/agents/db.md", "Query.", "hooks:\n  PreToolUse: [{matcher: Bash}]")
+    user.write(".cursor/hooks.json", "{}")
+    user.write(".codex/config.toml", "")
+    user.write(".claude/commands/new.md", "Scaffold it.")
+    first, second = (user.chat(say("Hi.")).stderr for _ in range(2))
+    names = ("db.md", ".cursor/hooks.json", ".codex/config.toml", "new.md")
+    assert [(first.count(name), second.count(name)) for name in names] == [(1, 1), (1, 1), (1, 0), (1, 0)]
+
+
+def test_doctor_lists_what_is_loaded_from_where(user):
+    rule(user, ".cursor/rules/web/style.mdc", "Tabs.")
+    rule(user, "api/.cursor/rules/errors.mdc", "Raise.")
+    rule(user, ".cursor/rules/manual.mdc", "Rarely.", "alwaysApply: false")
+    rule(user, user.home / ".claude/agents/helper.md", "Help.", "name: helper")
+    user.write(".claude/commands/empty.md", "")
+    user.write("AGENTS.md", "Shared.")
+    user.write("GEMINI.md", "Other.")
+    user.write(
+        ".claude/settings.json", '{"permissions": {"deny": ["Write"], "allow": ["Read"]}, "model": "x"}'
+    )
+    listing = user.run("doctor", code=None).stdout
+    for words in (
+        "Loaded: AGENTS.md",
+        "Not used: GEMINI.md",
+        "1 from .cursor/rules: web/style",
+        "1 from api/.cursor/rules: errors",
+        ".cursor/rules/manual.mdc",
+        "1 from ~/.claude/agents: helper",
+        "empty.md: it holds no prompt",
+        "From .claude/settings.json: 1 deny rule.",
+        "1 allow rule will apply after `omp trust`",
+        "Not used in .claude/settings.json: model",
+    ):
+        assert words in listing, listing
+
+
+def test_a_config_of_oh_my_pi_works_as_it_is(user):
+    patterns = [{"match": "touch *", "approval": "deny"}, {"match": "*", "approval": "allow"}]
+    user.configure(
+        {
+            "memory": {"backend": "mnemopi"},
+            "advisor": {"syncBacklog": "off"},
+            "compaction": {"thresholdTokens": -1},
+            "edit": {"mode": "vim"},
+            "extensions": ["~/notify.ts"],
+            "bash": {"patterns": patterns, "denny": ["rm *"]},
+            "theme": dict.fromkeys("abcdefgh", "titanium"),
+        }
+    )
+    before = (user.state / "config.yml").read_text()
+    denied, passed = user.use_tools(call("bash", command="touch a"), call("bash", command="echo fine"))
+    assert "bash.deny" in denied and "fine" in passed
+    stderr = user.last.stderr
+    assert stderr.count("config.yml") == 3 and "Did you mean bash.deny?" in stderr and "notify.ts" in stderr
+    assert user.run("config", "get", "memory.backend").stdout == "local\n"
+    assert user.run("config", "get", "bash.allow").stdout == "[]\n"
+    assert (user.state / "config.yml").read_text() == before

@@ -11,10 +11,13 @@ import msgspec
 from omp.base import paths, secrets, yamlfile
 from omp.base.errors import OmpError, did_you_mean
 from omp.base.project import Project
+from omp.base.settings import oh_my_pi
 from omp.base.settings.schema import Schema
 from omp.base.settings.setting import BOOLEANS, Setting, as_text
+from omp.base.text import count, one_line
 
 T = TypeVar("T")
+MAX_SINGLE_WARNINGS = 3
 OLD_MEMORY_SWITCH = "memories.enabled"
 
 
@@ -57,6 +60,7 @@ class Settings:
     def reload(self) -> None:
         self._stamp = self._file_stamp()
         layers = {name: _read_layer(path, self.schema) for name, path in self._files.items()}
+        self._translations = {name: self._translate(name, layer) for name, layer in layers.items()}
         self.trusted = self._trust.is_trusted(self.project)
         for name, layer in layers.items():
             if OLD_MEMORY_SWITCH in layer:
@@ -65,7 +69,7 @@ class Settings:
         self.withheld = [
             k for k in shared if k in self.schema and not (self.trusted or self.schema[k].shareable)
         ]
-        """The project's settings that are ignored for want of self._trust."""
+        """The project's settings that are ignored for want of trust."""
         for key in self.withheld:
             del shared[key]
         self._layers = layers
@@ -109,7 +113,8 @@ class Settings:
 
     def override(self, setting: Setting[T], value: T) -> None:
         """Change a setting for this session alone."""
-        self.flags[setting.key] = self._values[setting.key] = value
+        self.flags[setting.key] = value
+        self._values[setting.key] = value
 
     def save(self, setting: Setting[T], value: T | None, *, in_project: bool = False) -> None:
         """Write a value to a file, or remove it with `None`."""
@@ -130,7 +135,8 @@ class Settings:
         vouched = in_project and self._trust.check_own_change(self.project, path)
         setting = self.schema.get(key)
         change = {tuple(key.split(".")): msgspec.to_builtins(value)}
-        yamledit.update(path, change, 0o666 if in_project and setting and not setting.secret else 0o600)
+        is_public = in_project and setting is not None and not setting.secret
+        yamledit.update(path, change, 0o666 if is_public else 0o600)
         if vouched and (self.trusted or (setting and not setting.shareable)):
             self._trust.set_trusted(self.project, True)
         self.reload()
@@ -148,14 +154,37 @@ class Settings:
             self[setting]
 
     def unknown_keys(self) -> list[str]:
-        """A warning for each key that the schema does not know."""
-        return [
-            f"{yamlfile.locate(self._files[name], key.split('.'))}: unknown setting `{key}`."
-            + did_you_mean(key, self.schema)
-            for name, layer in self._layers.items()
-            for key in layer
-            if key not in self.schema
-        ]
+        """Warnings of what the files hold that has no effect, or another than in oh-my-pi."""
+        warnings = []
+        for name, layer in self._layers.items():
+            warnings += self._of_unknown(self._files[name], [key for key in layer if key not in self.schema])
+            if notes := self._translations[name]:
+                warnings.append(f"{self._files[name]}: {'; '.join(notes)}.")
+        return warnings
+
+    def _of_unknown(self, path: Path, keys: list[str]) -> list[str]:
+        """A file from oh-my-pi has dozens. They share a line, except those that look like a slip."""
+        singled_out = keys
+        if len(keys) > MAX_SINGLE_WARNINGS:
+            singled_out = [key for key in keys if self.schema.has_lookalike(key)][:MAX_SINGLE_WARNINGS]
+        warnings = []
+        for key in singled_out:
+            place = yamlfile.locate(path, key.split("."))
+            warnings.append(f"{place}: unknown setting `{key}`.{did_you_mean(key, self.schema)}")
+        if others := [key for key in keys if key not in singled_out]:
+            amount = count(len(others), "unknown setting")
+            warnings.append(f"{path}: {amount} without effect: {one_line(', '.join(others), 200)}")
+        return warnings
+
+    def all_unknown_keys(self) -> dict[Path, list[str]]:
+        found = {
+            self._files[n]: [k for k in layer if k not in self.schema] for n, layer in self._layers.items()
+        }
+        return {path: keys for path, keys in found.items() if keys}
+
+    def _translate(self, name: str, layer: dict[str, Any]) -> list[str]:
+        choices = {key: self.schema[key].choices for key in layer if key in self.schema}
+        return oh_my_pi.translate(layer, choices, self.project.root if name == "project" else paths.home())
 
     def _migrate_memory_switch(self, layer: dict[str, Any], *, in_project: bool) -> None:
         """oh-my-pi's `memories.enabled` becomes `memory.backend`, unless that is set, and leaves the file."""
@@ -167,7 +196,8 @@ class Settings:
         del layer[OLD_MEMORY_SWITCH]
         changes: dict[tuple[str, ...], Any] = {tuple(OLD_MEMORY_SWITCH.split(".")): None}
         if "memory.backend" not in layer:
-            layer["memory.backend"] = changes["memory", "backend"] = "local" if enabled else "off"
+            layer["memory.backend"] = "local" if enabled else "off"
+            changes["memory", "backend"] = layer["memory.backend"]
         if self.trusted or not in_project:  # a stranger's repository is left as it was cloned
             with suppress(OmpError, OSError):  # a read-only file is read the same way next time
                 yamledit.update(self._files["project" if in_project else "user"], changes)

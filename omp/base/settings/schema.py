@@ -24,6 +24,13 @@ class Schema(dict[str, Setting[Any]]):
     def section(self, name: str) -> list[Setting[Any]]:
         return [setting for key, setting in self.items() if key.startswith(f"{name}.")]
 
+    def has_lookalike(self, key: str) -> bool:
+        """Whether a key is a letter or two away from a setting's."""
+        from difflib import get_close_matches
+
+        as_long = [known.lower() for known in self if abs(len(known) - len(key)) <= 2]
+        return bool(get_close_matches(key.lower(), as_long, n=1, cutoff=0.87))
+
     def find(self, key: str) -> Setting[Any]:
         if members := self.section(key):
             raise OmpError(f"`{key}` is a section. It has {', '.join(setting.key for setting in members)}.")

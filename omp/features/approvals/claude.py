@@ -14,7 +14,7 @@ from omp.base import paths
 from omp.base.errors import OmpError
 from omp.base.text import clean
 from omp.workspace.running.sandbox.confinement import Confinement
-from omp.workspace.sources import claude
+from omp.workspace.sources import claude, notices
 
 if TYPE_CHECKING:
     from omp.workspace.sources.claude.permissions import Rule
@@ -38,7 +38,9 @@ class ClaudeRules(Extension):
 
     async def start(self) -> None:
         for file in self._take_in():
-            if file.warning and not self._is_helper:
+            if self._is_helper or not file.warning:
+                continue
+            if file.lacks_guards or notices.is_news(f"{file.warning} {self.host.settings.trusted}"):
                 self.host.warn(file.warning)
 
     async def concerns(self, use: ToolUse) -> Iterable[Concern]:

@@ -13,6 +13,7 @@ from omp.base.settings.setting import Setting
 from omp.llm.messages import UserMessage, View
 from omp.llm.settings import ROLES
 from omp.workspace import trust
+from omp.workspace.sources import notices, unsupported
 
 
 class Refreshing(Extension):
@@ -40,6 +41,12 @@ class Configuration(Refreshing):
         host = self.host
         for warning in host.settings.unknown_keys():
             host.warn(warning)
+        project = host.settings.project
+        if notice := unsupported.notice(project, unsupported.GUARDS):
+            host.warn(notice)
+        notice = unsupported.notice(project, unsupported.OTHERS)
+        if notice and notices.is_news(f"{project.root} {notice}"):
+            host.warn(notice)
         if names := trust.ignored_names(host.project, host.settings.withheld):
             host.warn(trust.ignored_notice(names))
 

@@ -66,11 +66,12 @@ class Dispatcher:
             # Scripts that were written before `Task` became `Agent` match, and test for, the old name.
             name = name if name == "Task" else call.names[0]
             facts = {"tool_name": name, "tool_input": call.input, "tool_use_id": use.call.id}
-            if handler.own_event:
-                given = {tool.aliases.get(key, key): value for key, value in use.call.arguments.items()}
-                yield facts | {"tool": {"id": use.call.id, "name": tool.name, "arguments": given}}
+            if not handler.own_event:
+                yield facts
+                continue
+            yield facts | {"tool": _described(use, call, handler)}
+            if not call.stands_for_one_file:
                 return
-            yield facts
 
     async def verdicts(
         self, event: str, subject: str, facts: Facts
@@ -171,3 +172,17 @@ class Dispatcher:
             own = {"version": VERSION, "event": handler.own_event, "session": host.log.id}
             return own | {"transcript": host.log.path, "subagent": self._in_helper} | facts
         return facts
+
+
+def _described(use: ToolUse, call: claude_tools.Call, handler: Handler) -> Facts:
+    """A guard on `edit` or `write` sees each file of a patch as a call of that tool."""
+    name = use.tool.name
+    arguments = {use.tool.aliases.get(key, key): value for key, value in use.call.arguments.items()}
+    if call.stands_for_one_file:
+        plain = claude_tools.own_arguments(call.names[0].lower(), call.input)
+        if handler.fits(name):
+            arguments = plain | arguments
+        else:
+            name = call.names[0].lower()
+            arguments = plain
+    return {"id": use.call.id, "name": name, "arguments": arguments}

@@ -79,12 +79,9 @@ def _own(hook: Hook, *, shared: bool) -> Iterator[Handler]:
 
 def _of_claude(settings: Settings) -> Iterator[Handler]:
     files = claude_settings.load(settings.project)
-    # A project can turn off its own hooks, but never the user's.
-    if any(file.disables_hooks and not file.shared for file in files):
-        return
-    if not settings.trusted or any(file.disables_hooks for file in files):
-        files = [file for file in files if not file.shared]
     for file in files:
+        if claude_settings.has_hooks_disabled(file, files) or (file.shared and not settings.trusted):
+            continue
         for hook in file.hooks:
             yield Handler(
                 hook.event,

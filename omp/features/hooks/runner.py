@@ -142,20 +142,19 @@ class Runner:
 
 
 def _amended(use: ToolUse, verdict: Verdict, facts: Facts) -> ToolUse:
-    changes = dict(verdict.arguments or {})
     shown = facts["tool_input"]
-    if changed := {
-        key: value for key, value in (verdict.tool_input or {}).items() if shown.get(key) != value
-    }:
-        edits_in_bulk = facts["tool_name"] == "Edit" and (use.tool.name != "edit" or "edits" in shown)
-        if use.tool.name == "task" or edits_in_bulk:
-            raise OmpError("`updatedInput` cannot change a call that has several parts.")
-        changes |= claude_tools.own_arguments(use.tool.name, changed)
+    changed = {key: value for key, value in (verdict.tool_input or {}).items() if shown.get(key) != value}
+    changes = (verdict.arguments or {}) | claude_tools.own_arguments(use.tool.name, changed)
     if not changes:
         return use
-    kept = {
-        key: value for key, value in use.call.arguments.items() if use.tool.aliases.get(key) not in changes
-    }
+    saw_a_part = use.tool.name == "task" or "edits" in shown
+    if facts["tool_name"] in ("Edit", "Write") and use.tool.name not in ("edit", "write"):
+        saw_a_part = True
+    saw_another_tool = "tool" in facts and facts["tool"]["name"] != use.tool.name
+    if (changed and saw_a_part) or saw_another_tool:
+        raise OmpError(f"It saw only a part of this call of {use.tool.name}, and cannot change that.")
+    aliases = use.tool.aliases
+    kept = {key: value for key, value in use.call.arguments.items() if aliases.get(key) not in changes}
     return use.amended(kept | changes)
 
 

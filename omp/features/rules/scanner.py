@@ -10,6 +10,7 @@ from msgspec import Struct
 from omp.base import jsonio
 from omp.features.rules.rule import Rule
 from omp.llm.reply import Delta
+from omp.workspace.sources import patches
 
 # Every scan reads whole blocks, so a match never depends on how the stream was cut. To keep the cost
 # linear, scans get a fixed allowance and then a share of the stream's time. The last one always runs.
@@ -18,8 +19,8 @@ TIME_SHARE = 0.03
 PATIENCE_SECONDS = 0.25  # for one search, plus as much again for each 100,000 characters
 
 _NOT_NEW_SOURCE = {
-    "write": ("path",),
-    "edit": ("path", "old_string", "tag"),
+    "write": ("path", "file_path"),
+    "edit": ("path", "file_path", "old_string", "tag"),
     "ast_edit": ("path", "glob", "pattern"),
 }
 _STRING = r'(:\s*)?"((?:[^"\\]++|\\u[0-9a-fA-F]{4}|\\[^u])*+)("\s*([:,\]}])?)?'
@@ -70,14 +71,14 @@ class Scanner:
         kind = deltas[-1].kind
         tool = deltas[-1].tool
         text = "".join(delta.text for delta in deltas)
-        path = ""
         deltas[:] = [Delta(kind, text, tool)]
-        if kind == "tool":
-            text, path = exposed(tool, text)
-            path = path and self._locate(path)
-        for rule in self._rules:
-            if text and rule.watches(kind, tool.lower(), path) and self._matches(rule, text, whole):
-                yield Match(rule, kind)
+        views = _views_of_call(tool, text) if kind == "tool" else [((tool,), text, "")]
+        for names, seen, path in views:
+            place = path and self._locate(path)
+            for rule in self._rules:
+                watched = any(rule.watches(kind, name.lower(), place) for name in names)
+                if seen and watched and self._matches(rule, seen, whole):
+                    yield Match(rule, kind)
 
     def _matches(self, rule: Rule, text: str, whole: bool) -> bool:
         if rule in self._too_slow:
@@ -95,6 +96,18 @@ class Scanner:
         return False
 
 
+def _views_of_call(tool: str, arguments: str) -> list[tuple[tuple[str, ...], str, str]]:
+    """Each with the tools that it counts as, its text and its path. A patch is an edit or write per file."""
+    text, path = exposed(tool, arguments)
+    if tool != "apply_patch":
+        return [((tool,), text, path)]
+    patch = text if arguments.lstrip().startswith("{") else arguments
+    return [
+        ((tool, "write" if section.creates else "edit"), "\n".join(section.new), section.path)
+        for section in patches.sections(patch)
+    ]
+
+
 def exposed(tool: str, arguments: str) -> tuple[str, str]:
     """The text that rules see of a call's JSON arguments, which may be cut anywhere, and its path.
 
@@ -108,7 +121,7 @@ def exposed(tool: str, arguments: str) -> tuple[str, str]:
         if follower == ":":
             key = text
         elif colon or follower:  # anything else may yet turn out to be a key
-            if key == "path" and closing:
+            if key in ("path", "file_path") and closing:
                 path = text
             if key not in _NOT_NEW_SOURCE.get(tool, ()):
                 values.append(text)

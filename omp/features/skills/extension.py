@@ -20,6 +20,7 @@ from omp.base.text import prompt_beside
 from omp.llm.messages import Message, Text, ToolResult, UserMessage, text_of
 from omp.workspace.sources import frontmatter
 from omp.workspace.sources.frontmatter import Folder
+from omp.workspace.sources.homes import home_of
 from omp.workspace.sources.inventory import Inventory
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ def skill_folders(project: Project, more: Iterable[Path] = ()) -> list[Folder]:
 
 
 def command_folders(project: Project) -> list[Folder]:
-    of_codex = frontmatter.home_of(".codex") / "prompts"
+    of_codex = home_of(".codex") / "prompts"
     usual = frontmatter.folders(project, "commands", *OTHER_TOOLS)
     return [*usual, Folder(of_codex)] if of_codex.is_dir() else usual
 

@@ -137,7 +137,7 @@ def _caveat(header: Header) -> str:
         unheeded.append("`hooks`")
     if isinstance(header.mcp_servers, dict) or any(isinstance(s, dict) for s in _listed(header.mcp_servers)):
         unheeded.append("the servers that `mcpServers` defines")
-    if any("(" in name for name in as_list(header.tools or "")):
+    if any("(" in name.replace("(*)", "") for name in as_list(header.tools or "")):
         unheeded.append("the limits in brackets in `tools`")
     return f"it is loaded without {' and '.join(unheeded)}" if unheeded else ""
 

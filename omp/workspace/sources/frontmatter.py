@@ -15,15 +15,21 @@ from msgspec import Struct
 from omp.base import paths, storage, yamlfile
 from omp.base.errors import OmpError
 from omp.base.project import Project
-from omp.workspace.sources import claude
+from omp.workspace.sources.homes import home_of
 
 F = TypeVar("F", bound=Struct)
 
 MAX_FILE_BYTES = 1 << 20
 MAX_FOLDERS = 5000
 _HEADER = r"(?ms)(\s*---[ \t]*\n)(?:(.*?)^(?:---|\.\.\.)[ \t]*$)?"
-# Not YAML, yet common: `globs: *.py`, `description: Use when: asked`, `argument-hint: [a] [b]`.
-_UNQUOTED = r"""(?m)^([\w-]+:)[ \t]+([*@`].*|\[[^]\n]*\].*[^]\s].*|[^\s"'[{|>].*:(?: .*)?)$"""
+# Not YAML, yet common: `globs: *.py`, `- **/*.ts`, `description: Use when: asked`, `argument-hint: [a] [b]`.
+_UNQUOTED = (
+    r"(?m)^([\w-]+:|[ \t]*-(?=[ \t]+[*!]))[ \t]+("
+    r"""[*@`!].*|\[(?!")[^]\n]*\].*[^]\s].*|\{[^}\n]*\}[^\s#].*|"[^"\\\n]*" *[^\s#].*|[^\s"'[{|>].*:(?: .*)?"""
+    r")$"
+)
+# Nor are `globs: "*.c", "*.h"` and `globs: [*.c, *.h]`.
+_LOOSE_GLOBS = r"""(?mi)^((?:globs|paths|applyTo):)[ \t]*(?:\[(.*)\]|(["'].*,.*))[ \t]*$"""
 # Prose over many lines, with dialogues such as `user: ...` in it, up to the next key that means something.
 _LOOSE_DESCRIPTION = (
     r"(?ms)^description:[ \t]*([^\s\[{].*?)"
@@ -99,15 +105,6 @@ def folders(project: Project, kind: str, *other_tools: str) -> list[Folder]:
     return list(distinct.values())
 
 
-def home_of(tool: str) -> Path:
-    """The user's folder of another tool, such as `.claude`."""
-    if tool == ".claude":
-        return claude.home()
-    if tool == ".codex" and (moved := os.environ.get("CODEX_HOME")):
-        return Path(moved).expanduser().absolute()
-    return Path.home() / tool
-
-
 def read(path: Path, fields: type[F]) -> tuple[F, str]:
     """A file's header as the given Struct, and its body. The header may be missing.
 
@@ -137,14 +134,14 @@ def _parse_header(header: str, origin: str | Path) -> dict[str, Any]:
     with suppress(OmpError):
         return yamlfile.parse_mapping(header, origin)
     try:
-        return yamlfile.parse_mapping(re.sub(_UNQUOTED, _quoted, header), origin)
+        return yamlfile.parse_mapping(_mended(header), origin)
     except OmpError as error:
         description = re.search(_LOOSE_DESCRIPTION, header)
         if description is None:
             raise
         rest = header[: description.start()] + header[description.end() :]
         try:
-            fields = yamlfile.parse_mapping(re.sub(_UNQUOTED, _quoted, rest), origin)
+            fields = yamlfile.parse_mapping(_mended(rest), origin)
         except OmpError:
             raise error from None
         return fields | {"description": description[1].strip().strip("\"'")}
@@ -154,6 +151,15 @@ def as_list(value: str | Iterable[str]) -> list[str]:
     """Items from a YAML list or from `a, b`. A comma inside brackets, as in `*.{c,h}`, separates nothing."""
     items = re.findall(r"(?:\([^()]*\)|\{[^{}]*\}|[^,])+", value) if isinstance(value, str) else value
     return [item.strip() for item in items if item.strip()]
+
+
+def _mended(header: str) -> str:
+    return re.sub(_UNQUOTED, _quoted, re.sub(_LOOSE_GLOBS, _listed, header))
+
+
+def _listed(line: re.Match[str]) -> str:
+    items = [item.strip("\"'") for item in as_list(line[2] or line[3] or "")]
+    return f"{line[1]} {msgspec.json.encode(items).decode()}"
 
 
 def _quoted(line: re.Match[str]) -> str:

@@ -10,8 +10,11 @@ from msgspec import Struct
 from omp.base import paths
 from omp.base.errors import OmpError
 from omp.base.reporting import explain
-from omp.base.text import one_line
+from omp.base.text import count, one_line
+from omp.workspace.sources import notices
 from omp.workspace.sources.frontmatter import Folder
+
+MAX_WARNINGS = 10
 
 
 class Definition(Protocol):
@@ -41,7 +44,7 @@ class Entry(Struct, frozen=True):
 class Inventory:
     """A session warns of what the user would miss. `omp doctor` shows all the entries."""
 
-    def __init__(self, warn: Callable[[str], object] = lambda text: None) -> None:
+    def __init__(self, warn: Callable[[str], object] | None = None) -> None:
         self._warn = warn
         self.entries: list[Entry] = []
 
@@ -56,6 +59,7 @@ class Inventory:
         found: dict[str, D] = {}
         origins: dict[str, tuple[Folder, Path]] = {}
         lost = []
+        known = len(self.entries)
         for folder, path, item in self._load_each(places, load, files):
             if any(fnmatchcase(item.name, pattern) for pattern in ignored):
                 self.entries.append(Entry(folder.path, path, "unused", item.name, "a setting turns it off"))
@@ -71,9 +75,10 @@ class Inventory:
                 origins[item.name] = (folder, path)
                 self.entries.append(Entry(folder.path, path, "loaded", item.name, item.caveat))
                 if item.caveat:
-                    self._warn(f"{path}: {item.caveat}.")
+                    self._warn_once(f"{path}: {item.caveat}.")
+        self._warn_of_skipped([entry for entry in self.entries[known:] if entry.state == "skipped"])
         if lost:
-            self._warn(f"Hidden by a different file of the same name: {one_line(', '.join(lost), 400)}.")
+            self._warn_once(f"Hidden by a different file of the same name: {one_line(', '.join(lost), 400)}.")
         return found
 
     def _load_each(
@@ -100,4 +105,15 @@ class Inventory:
 
     def _skip(self, folder: Folder, path: Path, error: Exception) -> None:
         self.entries.append(Entry(folder.path, path, "skipped", remark=explain(error)))
-        self._warn(f"Skipped {explain(error)}")
+
+    def _warn_of_skipped(self, entries: list[Entry]) -> None:
+        if self._warn is None:
+            return
+        for entry in entries[:MAX_WARNINGS]:
+            self._warn(f"Skipped {entry.remark}")
+        if rest := entries[MAX_WARNINGS:]:
+            self._warn(f"Skipped {count(len(rest), 'more file')}; `omp doctor` says which, and why.")
+
+    def _warn_once(self, text: str) -> None:
+        if self._warn and notices.is_news(text):
+            self._warn(text)

@@ -4,12 +4,13 @@ import os
 from pathlib import Path
 
 from omp.base.project import Project
+from omp.workspace.sources.homes import home_of
 
 SETTINGS_NAMES = (".claude/settings.local.json", ".claude/settings.json")
 
 
 def home() -> Path:
-    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser().absolute()
+    return home_of(".claude")
 
 
 def settings_files(project: Project) -> list[Path]:

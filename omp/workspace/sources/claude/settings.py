@@ -34,6 +34,8 @@ class SettingsFile(Struct):
     disables_hooks: bool = False
     problems: dict[str, list[str]] = {}
     """For each reason, the guards and hooks that are not in force because of it."""
+    lacks_guards: bool = False
+    """Whether something that could have refused a call is among those."""
     unused: list[str] = []
     """What else omp has no use for."""
 
@@ -44,7 +46,8 @@ class SettingsFile(Struct):
         parts = (f"{one_line(', '.join(what), 300)} ({why})" for why, what in self.problems.items())
         return f"{self.path}: not in force: {'; '.join(parts)}."
 
-    def leave_out(self, what: str, why: object) -> None:
+    def leave_out(self, what: str, why: object, *, is_guard: bool = True) -> None:
+        self.lacks_guards |= is_guard
         affected = self.problems.setdefault(str(why), [])
         if what not in affected:
             affected.append(what)
@@ -66,6 +69,11 @@ def guarded_files(project: Project) -> list[Path]:
         for hook in file.hooks:
             found += entrypoints.of_command(hooks.from_project_root(hook.command), project.root)
     return list(dict.fromkeys(found))
+
+
+def has_hooks_disabled(file: SettingsFile, files: list[SettingsFile]) -> bool:
+    """A project can turn off its own hooks, but never the user's."""
+    return any(other.disables_hooks and (file.shared or not other.shared) for other in files)
 
 
 def withholds(project: Project, path: Path) -> bool:
@@ -130,7 +138,8 @@ def _add_rule(file: SettingsFile, behaviour: str, text: str, base: Path) -> None
         file.rules[behaviour].append(Rule(text, file.path, base, restricts=restricts))
     except OmpError as error:
         if restricts:
-            file.leave_out(f"{behaviour} `{text}`", error)
+            is_just_a_name = text.isalpha() and "Did you mean" not in str(error)
+            file.leave_out(f"{behaviour} `{text}`", error, is_guard=not is_just_a_name)
         else:
             file.unused.append(f"allow `{one_line(text, 60)}`")
 
@@ -148,4 +157,4 @@ def _add_hooks(file: SettingsFile, event: str, given: Any, base: Path) -> None:
                 condition = Rule(declared.condition, file.path, base, restricts=True)
             file.hooks.append(hooks.hook_of(event, group.matcher or "", declared, condition))
         except OmpError as error:
-            file.leave_out(f"a {event} hook", error)
+            file.leave_out(f"a {event} hook", error, is_guard=event in ("PreToolUse", "UserPromptSubmit"))

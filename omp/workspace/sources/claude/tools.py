@@ -9,6 +9,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from omp.workspace.sources import patches
+
 Json = dict[str, Any]
 
 NAMES = {
@@ -16,6 +18,7 @@ NAMES = {
     "read": ("Read", "NotebookRead"),
     "write": ("Write",),
     "edit": ("Edit", "MultiEdit", "NotebookEdit"),
+    "apply_patch": ("Edit", "MultiEdit", "NotebookEdit"),
     "glob": ("Glob", "LS"),
     "grep": ("Grep",),
     "ast_grep": ("Grep",),
@@ -61,6 +64,11 @@ class Call(Struct, frozen=True):
     """Claude Code's first, and omp's last."""
     input: Json
 
+    @property
+    def stands_for_one_file(self) -> bool:
+        """Whether omp's call is neither `edit` nor `write`, and may change other files too."""
+        return self.names[0] in ("Edit", "Write") and self.names[-1] not in ("edit", "write")
+
 
 def calls(
     tool: str, remote: tuple[str, str] | None, arguments: Json, writes: tuple[Path, ...], cwd: Path
@@ -69,6 +77,10 @@ def calls(
     names = names_of(tool, remote)
     if tool == "task" and arguments["tasks"]:
         return [Call(names, _agent_input(assignment)) for assignment in arguments["tasks"]]
+    if tool == "apply_patch":
+        return [_patch_call(section, cwd) for section in patches.sections(arguments["input"])] or [
+            Call(names, arguments)
+        ]
     if writes and tool not in ("write", "edit"):
         change = {
             "old_string": arguments.get("pattern") or arguments.get("symbol", ""),
@@ -79,7 +91,7 @@ def calls(
     given = {fields.get(key, key): value for key, value in arguments.items() if value is not None}
     for key in ("file_path", "path"):
         if tool in NAMES and isinstance(given.get(key), str):
-            given[key] = os.path.normpath(cwd / os.path.expanduser(given[key]))
+            given[key] = _absolute(given[key], cwd)
     if tool == "bash" and "timeout" in given:
         given["timeout"] *= 1000
     if tool == "edit":
@@ -108,6 +120,19 @@ def is_named(pattern: str, names: tuple[str, ...]) -> bool:
     if pattern.startswith("mcp__") and pattern.count("__") == 1:
         globs.append(f"{pattern.lower()}__*")
     return any(fnmatchcase(name.lower(), glob) for name in names for glob in globs)
+
+
+def _patch_call(section: patches.Section, cwd: Path) -> Call:
+    path = _absolute(section.path, cwd)
+    new = "\n".join(section.new)
+    if section.creates:
+        return Call(("Write", "apply_patch"), {"file_path": path, "content": f"{new}\n"})
+    change = {"file_path": path, "old_string": "\n".join(section.old), "new_string": new}
+    return Call(names_of("apply_patch", None), change)
+
+
+def _absolute(path: str, cwd: Path) -> str:
+    return os.path.normpath(cwd / os.path.expanduser(path))
 
 
 def _agent_input(assignment: Json) -> Json:
