@@ -22,10 +22,11 @@ F = TypeVar("F", bound=Struct)
 MAX_FILE_BYTES = 1 << 20
 MAX_FOLDERS = 5000
 _HEADER = r"(?ms)(\s*---[ \t]*\n)(?:(.*?)^(?:---|\.\.\.)[ \t]*$)?"
-# Not YAML, yet common: `globs: *.py`, `- **/*.ts`, `description: Use when: asked`, `argument-hint: [a] [b]`.
+# Not YAML, yet common: `globs: *.py`, `- **/*.ts`, `description: Use when: x`, `argument-hint: [a] [b]`.
 _UNQUOTED = (
     r"(?m)^([\w-]+:|[ \t]*-(?=[ \t]+[*!]))[ \t]+("
-    r"""[*@`!].*|\[(?!")[^]\n]*\].*[^]\s].*|\{[^}\n]*\}[^\s#].*|"[^"\\\n]*" *[^\s#].*|[^\s"'[{|>].*:(?: .*)?"""
+    r"""[*@`!].*|\[(?!")[^]\n]*\].*[^]\s].*|\{[^}\n]*\}[^\s#].*|"[^"\\\n]*" *[^\s#].*"""
+    r"""|[^\s"'[{|>].*:(?: .*)?"""
     r")$"
 )
 # Nor are `globs: "*.c", "*.h"` and `globs: [*.c, *.h]`.
