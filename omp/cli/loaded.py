@@ -103,7 +103,8 @@ def _guards(settings: Settings) -> Iterator[Line]:
             count(len(file.rules[kind]), f"{kind} rule") for kind in ("deny", "ask") if file.rules[kind]
         ]
         needing_trust = [count(len(file.rules["allow"]), "allow rule")] if file.rules["allow"] else []
-        if file.hooks and settings[CLAUDE_HOOKS] and not claude_settings.has_hooks_disabled(file, files):
+        runs_hooks = settings[CLAUDE_HOOKS] and not claude_settings.has_hooks_disabled(file, files)
+        if file.hooks and runs_hooks:
             needing_trust.append(count(len(file.hooks), "hook"))
         elif file.hooks:
             yield Line("guards", f"The hooks of {place} are turned off.")

@@ -1,12 +1,16 @@
 """Hook commands and Python extensions."""
 
+import gzip
 import json
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import yaml
+from platformdirs import user_cache_path
 
 from tests.support.scripted_model import call, say
 from tests.support.team import Cast, tasks
@@ -283,3 +287,63 @@ def test_a_tool_name_that_matches_nothing_gets_a_warning(user):
     user.configure({"hooks": [hook("tool_call", "true", tools="Edit|bsah, wr*, fetch, mcp__late_*")]})
     [warning] = user.chat(say("Done.")).stderr.splitlines()
     assert "no tool `bsah`" in warning and "Did you mean bash?" in warning
+
+
+FILE_KEEPER = """
+import atexit, csv, gzip
+from omp.agent.extension import Extension
+
+shared = open("module.txt", "w")
+packed = gzip.open("packed.gz", "wt")
+atexit.register(lambda: shared.write("exit"))
+
+class Keeper(Extension):
+    async def start(self):
+        self.me = self
+        self.own = open("self.txt", "a")
+        self.rows = {"nested": csv.writer(open("rows.csv", "a"))}
+
+    def on_prompt(self, message):
+        for file in (shared, packed, self.own):
+            file.write("prompt ")
+        self.rows["nested"].writerow(["row"])
+
+    async def after_turn(self, reply):
+        __import__("gc").collect()
+"""
+
+
+def test_an_extensions_open_files_and_exit_handlers_are_finished(user):
+    user.configure({"extensions": [str(user.write(user.state / "keeper.py", FILE_KEEPER))]})
+    Cast(user.model, main=[tasks("Look."), say("Done.")])
+    user.run("chat", "-p", "Go.")
+    assert (user.project / "module.txt").read_text() == "prompt prompt exit"
+    assert (user.project / "self.txt").read_text() == "prompt prompt "
+    assert (user.project / "rows.csv").read_text() == "row\nrow\n"
+    assert gzip.decompress((user.project / "packed.gz").read_bytes()) == b"prompt prompt "
+
+
+@pytest.mark.live
+def test_an_extension_may_use_trio(user):
+    folder = user_cache_path("omp-tests") / "trio"
+    if not (folder / "trio").is_dir():
+        subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--target", folder, "trio"], check=True)
+    source = "import trio\ntrio.run(trio.sleep, 0)\n" + PLUGIN + "    def prompt(self): return 'With trio.'\n"
+    user.configure({"extensions": [str(user.write(user.state / "mine.py", source))]})
+    [result] = user.use_tools(write(), env={"PYTHONPATH": str(folder)})
+    assert "With trio." in user.model.requests[0].text and "blocked" not in result
+
+
+def test_guards_and_rules_for_edits_see_each_file_of_a_patch(user):
+    user.declare_model(id="gpt-5")
+    guard = f"""grep -q '"path":"[^"]*/b.txt"' && {reply(block="Not b.")}; true"""
+    user.configure({"hooks": [hook("tool_call", guard, tools="edit, write")]})
+    user.write(".omp/rules/x.md", "---\ncondition: TODO\nscope: tool:write(*.py)\n---\nNo notes.")
+
+    def patch(*names):
+        files = "".join(f"*** Add File: {name}\n+TODO\n" for name in names)
+        return call("apply_patch", input=f"*** Begin Patch\n{files}*** End Patch")
+
+    blocked, _ = user.use_tools(patch("a.txt", "b.txt"), patch("c.py"), patch("d.txt"))
+    assert "Not b." in blocked and "No notes." in user.model.requests[-1].text
+    assert [path.name for path in user.project.glob("?.*")] == ["d.txt"]

@@ -1,6 +1,7 @@
 """Python extensions: imported behind the prompt, and kept from breaking the session."""
 
 import asyncio
+import atexit
 import inspect
 import sys
 import threading
@@ -23,10 +24,12 @@ from omp.base import paths, scope, storage
 from omp.base.errors import OmpError
 from omp.base.ids import short_id
 from omp.base.reporting import explain
+from omp.features.hooks import openfiles
 from omp.features.hooks.settings import EXTENSIONS
 
 IMPORT_SECONDS = 30
 _METHODS = [name for name in vars(Extension) if not name.startswith("_") and name != "for_helper"]
+_GUARDS = ("before_tool", "concerns")
 _MAY_RAISE = {
     **dict.fromkeys(("before_request", "before_tool", "concerns", "after_tool"), OmpError),
     **dict.fromkeys(("on_delta", "on_reply"), Restart),
@@ -41,7 +44,9 @@ async def load(host: Host) -> tuple[type[Extension], ...]:
         for source, names in host.settings.each(EXTENSIONS)
         for name in names
     )
-    scope.current().runs_extensions = True
+    if not scope.current().runs_extensions:
+        scope.current().runs_extensions = True
+        atexit.register(openfiles.finish_all)  # the first to be registered is the last to run
     classes: list[type[Extension]] = []
     for target in targets:
         host.emit(Progress("extensions", f"Loading {target}"))
@@ -65,7 +70,7 @@ async def started(host: Host, factory: Factory) -> Extension | None:
         await plugin.start()
         await plugin.ready()
     except Exception as error:
-        if getattr(kind, "before_tool", None) is Extension.before_tool:
+        if all(getattr(kind, name, None) is getattr(Extension, name) for name in _GUARDS):
             host.warn(f"Skipped the extension {kind.__name__}: {_describe(error, kind)}")
             return None
         plugin = _stand_in(host, kind.__name__, _describe(error, kind))(host)
@@ -139,7 +144,7 @@ def _shielded(host: Host, plugin: Extension, name: str) -> Any:
             if isinstance(error, _MAY_RAISE.get(name, ())):
                 raise
             problem = f"{type(plugin).__name__}.{name} failed: {_describe(error, type(plugin))}"
-            if name in ("before_tool", "concerns"):
+            if name in _GUARDS:
                 raise OmpError(f"Blocked: {problem}") from None
             setattr(plugin, name, default)
             host.warn(f"{problem} It is off for this session.")
@@ -164,7 +169,7 @@ def _checked(name: str, result: Any, usual: Any) -> Any:
     """Returning nothing means "no change". Generators run here, where their errors are caught."""
     if result is None or usual is None:
         return usual
-    if name in ("tools", "commands", "loaded_tools", "readable", "source_folders", "concerns"):
+    if isinstance(usual, tuple):
         return tuple(result)
     if not isinstance(result, type(usual)):
         raise TypeError(f"it returned {type(result).__name__} instead of {type(usual).__name__}")
@@ -175,10 +180,9 @@ def _describe(error: BaseException, origin: Path | str | type) -> str:
     """The error, with the last line of the extension's own file that led to it."""
     if isinstance(error, OmpError | FileNotFoundError):
         return explain(error)
-    file = (
-        getattr(sys.modules.get(origin.__module__), "__file__", "")
-        if isinstance(origin, type)
-        else str(origin)
-    )
+    file = str(origin)
+    if isinstance(origin, type):
+        file = getattr(sys.modules.get(origin.__module__), "__file__", "")
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
-    return f"{type(error).__name__}: {error}{f' ({file}:{lines[-1]})' if lines else ''}."
+    place = f" ({file}:{lines[-1]})" if lines else ""
+    return f"{type(error).__name__}: {error}{place}."

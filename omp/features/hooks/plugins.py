@@ -32,6 +32,13 @@ class Plugins(Group):
         if self._joining and not self._joining.done():
             await asyncio.wait([self._joining])  # an abort ends the waiting, not the work
 
+    async def close(self) -> None:
+        await super().close()
+        for member in self._members:
+            from omp.features.hooks import openfiles
+
+            openfiles.flush_held_by(member)
+
     async def _join(self) -> None:
         from omp.features.hooks import loading
 
