@@ -164,3 +164,24 @@ def test_an_unsaved_thread_is_open_in_one_editor_at_a_time(user, editor):
     editor.load(session)
     editor.prompt("Two.")
     assert len(user.sessions()) == 1 and "Second." in json.dumps(user.entries())
+
+
+def test_an_approval_of_a_patch_names_its_files_and_what_is_moved_or_deleted(user, editor):
+    user.configure({"tools": {"approvalMode": "always-ask"}})
+    user.declare_model({"models": [{"id": "gpt-5"}]})
+    for name in "abc":
+        user.write(name, f"old {name}\n")
+    update = "*** Update File: a\n@@\n-old a\n+new a\n"
+    several = f"{update}*** Update File: b\n*** Move to: d\n@@\n-old b\n+new b\n*** Delete File: c\n"
+    patches = [
+        call("apply_patch", input=f"*** Begin Patch\n{body}*** End Patch") for body in (update, several)
+    ]
+    user.model.play([*patches, say("Ok.")])
+    editor.initialize(name="CodeCompanion.nvim")
+    editor.new()
+    turn = editor.begin_prompt("Go.")
+    one, many = (shown["content"][0] for shown in answer_by_kind(editor, "reject_once", "reject_once"))
+    editor.result(turn)
+    assert (one["path"], one["newText"]) == (str(user.project / "a"), "new a\n")
+    assert f"new a\n── {user.project}/d\nnew b\n" in many["newText"]
+    assert "> b → d\n> c (deleted)" in editor.text()

@@ -60,14 +60,24 @@ class McpTools(Extension):
 
 class Mcp(McpTools):
     _in_use = False
+    _scheduled = False
 
     async def start(self) -> None:
         host = self.host
         files = [paths.home() / "mcp.json", paths.original_home() / "mcp.json"]
         files += [host.project.root / name for name in trust.MCP_FILES if host.settings.trusted]
         self._in_use = bool(host.options.mcp_servers) or any(path.exists() for path in files)
-        if self._in_use:
-            host.background(self._connect_soon())
+        if host.frontend.interactive:
+            self._schedule_connecting()
+
+    async def before_request(self) -> None:
+        self._schedule_connecting()
+        await super().before_request()
+
+    def _schedule_connecting(self) -> None:
+        if self._in_use and not self._scheduled:
+            self._scheduled = True
+            self.host.background(self._connect_soon())
 
     async def _connect_soon(self) -> None:
         await asyncio.sleep(HEAD_START_SECONDS)

@@ -64,8 +64,10 @@ def describe(error: BaseException, name: str, status: int = 0) -> str:
 
 
 def _refused(status: int) -> str:
-    advice = "Check its headers." if status in (401, 403) else "Check its url." if status < 500 else ""
-    return f"it answered with HTTP {status}. {advice}".rstrip()
+    if status >= 500:
+        return f"it answered with HTTP {status}."
+    advice = "Check its headers." if status in (401, 403) else "Check its url."
+    return f"it answered with HTTP {status}. {advice}"
 
 
 def _sentence(error: BaseException, width: int = 300) -> str:

@@ -108,7 +108,8 @@ class Offer:
         if catalog.has_resources and self._host.options.allows(Resources.name):
             parts.append("has resources")
         if hidden := [tool.name for tool in own if tool.deferred]:
-            parts += [one_line(catalog.instructions, room // 4)] if catalog.instructions else []
+            if catalog.instructions:
+                parts.append(one_line(catalog.instructions, room // 4))
             return one_line(f"- {server.name}: {'; '.join([*parts, _listing(hidden, room // 2)])}", room)
         if own and catalog.instructions:
             parts.append(f"its own advice: {catalog.instructions[:MAX_INSTRUCTION_CHARS]}")

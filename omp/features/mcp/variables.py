@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from contextlib import suppress
+from io import StringIO
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -129,8 +130,6 @@ def _value_of(match: re.Match[str], root: Path) -> str:
 
 
 def _read_env_file(path: Path) -> dict[str, Scalar]:
-    from io import StringIO
-
     from dotenv import dotenv_values
 
     return dict(dotenv_values(stream=StringIO(storage.read_text(path)), interpolate=False))

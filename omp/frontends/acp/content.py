@@ -18,6 +18,8 @@ from omp.llm.messages import Content, Image, Text, View
 
 HUNK_HEADER = r"@@ -(\d+),(\d+) \+(\d+),(\d+) @@"
 GAP = "⋯\n"
+DELETED = " (deleted)"
+MOVES_TO = " → "
 MARKS = (" ", "+", "-")
 
 
@@ -109,7 +111,8 @@ def changes(diff: str, path: str, cwd: Path) -> Iterator[tuple[Json, int]]:
     for row in rows:
         header = re.fullmatch(HUNK_HEADER, row)
         if header is None:
-            path = absolute(row, cwd)
+            if row and not row.startswith("\\"):  # not the remark on a missing line end
+                path = absolute(row.removesuffix(DELETED).rpartition(MOVES_TO)[2], cwd)
             continue
         old_start, old_count, start, new_count = map(int, header.groups())
         old: list[str] = []
@@ -126,6 +129,12 @@ def changes(diff: str, path: str, cwd: Path) -> Iterator[tuple[Json, int]]:
                 new.append(text)
         before = "".join(old) if old_start else None
         yield {"type": "diff", "path": path, "oldText": before, "newText": "".join(new)}, line
+
+
+def moves_and_deletions(diff: str) -> list[str]:
+    """The headings that say what the protocol's diffs cannot."""
+    headings = (row for row in diff.split("\n") if row[:1] not in MARKS)
+    return [row for row in headings if MOVES_TO in row or row.endswith(DELETED)]
 
 
 def by_file(hunks: list[Json]) -> list[Json]:

@@ -136,7 +136,8 @@ class Conversation(Frontend):
 
     async def _run(self, text: str, attached: Content) -> None:
         self._error = ""
-        self._submitting = submitting = asyncio.create_task(self._submit(text, attached))
+        submitting = asyncio.create_task(self._submit(text, attached))
+        self._submitting = submitting
         try:
             await asyncio.wait([submitting])
             if not submitting.cancelled() and (switch := submitting.result()):

@@ -98,9 +98,11 @@ class Questions:
 
     def _explanation(self, question: Question, path: str) -> list[Json]:
         """The change or the command comes first."""
-        reason = content.call_content(printable(question.title))
+        reason = content.call_content(_reason(question))
         detail = question.detail or View()
         if detail.style == "diff":
+            # A diff of one file may not name it, but the call's title does.
+            path = path or content.absolute(detail.title.partition(" ")[2], self._cwd)
             hunks = [hunk for hunk, _ in content.changes(detail.body, path, self._cwd)]
             if hunks and all(hunk["path"] for hunk in hunks):
                 files = content.by_file(hunks)
@@ -134,7 +136,7 @@ class Questions:
 
 def _kind(option: Option) -> str:
     """Only omp's own options have shortcuts. A model's "always" or "no" is an answer like any other."""
-    if option in (SKIP, NEXT) or (option.shortcut and option.key == "no"):
+    if option in (SKIP, NEXT) or option.shortcut == "n":
         return "reject_once"
     return "allow_always" if option.shortcut and option.key == "always" else "allow_once"
 
@@ -149,11 +151,18 @@ def _steps(choices: list[Option]) -> list[list[Option]]:
 
 
 def _overview(question: Question, choices: list[Option]) -> str:
-    lines = [printable(question.title)]
+    lines = [_reason(question)]
     if choices:
         lines += ["", *(f"- {one_line(option.label, 400)}" for option in choices)]
         lines += ["", "They come one at a time: accept yours, and reject any other."]
     return content.quoted("\n".join(lines))
+
+
+def _reason(question: Question) -> str:
+    lines = [question.title]
+    if question.detail and question.detail.style == "diff":
+        lines += content.moves_and_deletions(question.detail.body)
+    return printable("\n".join(lines))
 
 
 def _title(question: Question) -> str:

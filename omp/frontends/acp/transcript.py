@@ -46,7 +46,7 @@ KINDS = {
     "job": "execute",
     "fetch": "fetch",
     "propose_plan": "switch_mode",
-    **dict.fromkeys(("edit", "write", "ast_edit"), "edit"),
+    **dict.fromkeys(("edit", "write", "ast_edit", "apply_patch"), "edit"),
     **dict.fromkeys(("grep", "glob", "ast_grep", "web_search", "recall"), "search"),
     **dict.fromkeys(("todo", "task", "reflect"), "think"),
 }

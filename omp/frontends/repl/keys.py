@@ -2,7 +2,6 @@
 
 import re
 import time
-from typing import TYPE_CHECKING
 
 from prompt_toolkit.application import Application
 from prompt_toolkit.filters import Condition, has_completions, is_searching
@@ -12,9 +11,7 @@ from prompt_toolkit.keys import Keys
 from omp.agent.inbox import Timing
 from omp.base.text import clean
 from omp.frontends.repl import dropped
-
-if TYPE_CHECKING:
-    from omp.frontends.repl.screen import Screen
+from omp.frontends.repl.screen import Screen
 
 LEAVING = "Ctrl-C again leaves omp"
 REWINDING = "Esc again opens /rewind"
@@ -39,15 +36,16 @@ MEANINGS = {
 _editing = ~is_searching
 
 
-def bindings(screen: "Screen") -> KeyBindings:
+def bind(screen: Screen) -> None:
     keys = KeyBindings()
     _bind_writing(keys, screen)
     _bind_stopping(keys, screen)
     _bind_session(keys, screen)
-    return keys
+    screen.app.key_bindings = keys
+    _make_escape_prompt(screen.app)
 
 
-def _bind_writing(keys: KeyBindings, screen: "Screen") -> None:
+def _bind_writing(keys: KeyBindings, screen: Screen) -> None:
     buffer = screen.buffer
     answering = Condition(lambda: screen.answering is not None)
     pasted_block = ""
@@ -126,7 +124,7 @@ def _bind_writing(keys: KeyBindings, screen: "Screen") -> None:
             buffer.insert_text(text)
 
 
-def _bind_stopping(keys: KeyBindings, screen: "Screen") -> None:
+def _bind_stopping(keys: KeyBindings, screen: Screen) -> None:
     buffer = screen.buffer
     owner = screen.owner
     escaped_at = 0.0
@@ -172,7 +170,7 @@ def _bind_stopping(keys: KeyBindings, screen: "Screen") -> None:
         event.app.suspend_to_background()
 
 
-def _bind_session(keys: KeyBindings, screen: "Screen") -> None:
+def _bind_session(keys: KeyBindings, screen: Screen) -> None:
     owner = screen.owner
 
     @keys.add("escape", "up", filter=_editing)
@@ -194,7 +192,7 @@ def _bind_session(keys: KeyBindings, screen: "Screen") -> None:
         owner.submit("/background", Timing.STEER)
 
 
-def make_escape_prompt(app: Application[None]) -> None:
+def _make_escape_prompt(app: Application[None]) -> None:
     """Esc also begins Alt chords, whose keys arrive together; only typed chords deserve a long wait."""
 
     def adjust(_: object) -> None:

@@ -67,7 +67,8 @@ class PlainScreen:
         self.write([f"Not sent: {printable(text)}"])
 
     async def ask(self, question: Question, *, expected: bool) -> Answer | None:
-        self._choice = choice = Choice(question)
+        choice = Choice(question)
+        self._choice = choice
         self.write(["", *choice.rows("", self.width(), sys.maxsize)])
         try:
             await choice.wait_until(self._is_quiet)

@@ -2,22 +2,16 @@
 
 import asyncio
 import os
-import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from contextvars import ContextVar
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
-
-import msgspec
 
 from omp.agent.command import Command, Switch
 from omp.agent.events import (
     ChipsChanged,
     Event,
     InputRestored,
-    MessageAdded,
     Notice,
-    RunEnded,
     RunStarted,
     Shown,
     ToolStarted,
@@ -26,48 +20,38 @@ from omp.agent.frontend import Answer, Frontend, Question
 from omp.agent.inbox import Timing
 from omp.agent.session import SHELL_ESCAPE, Session
 from omp.agent.settings import HIDE_THINKING, NOTIFY, TERMINAL_TITLE
-from omp.base import paths, secrets, storage
+from omp.base import paths, storage
 from omp.base.errors import OmpError
 from omp.base.ids import short_id
 from omp.base.reporting import explain
-from omp.base.text import printable
 from omp.base.version import VERSION
 from omp.frontends.help import help_command
 from omp.frontends.launch import Launch
 from omp.frontends.render.renderer import Renderer
-from omp.frontends.render.style import CYAN, DIM, paint, summary, width_of
+from omp.frontends.render.style import CYAN, DIM, paint, summary
 from omp.frontends.repl import clipboard, dropped, keys
+from omp.frontends.repl.asking import Asker, on_behalf_of
 from omp.frontends.repl.attention import Attention
 from omp.frontends.repl.completion import InputCompleter
+from omp.frontends.repl.echo import CommandEcho
 from omp.frontends.repl.plain import PlainScreen
 from omp.frontends.repl.screen import Screen
 from omp.frontends.repl.status import StatusLine
 from omp.frontends.repl.transcript import Transcript
-from omp.llm.messages import UserMessage, View
+from omp.llm.messages import View
 
 if TYPE_CHECKING:
     from omp.api.runtime import Runtime
 
 REPLAYED_PROMPTS = 3
 MAX_CHIPS = 6
-MAX_TITLE_ROWS = 8
 SYNONYMS = {"/clear": "/new", "/quit": "/exit"}
 """What other agents have taught people to type."""
-EXPECTING_SECONDS = 1.5
-
-
-class _Invocation(msgspec.Struct):
-    """A slash command that the user typed, as the tasks that it starts see it."""
-
-    attended_at: float
-    under_way: bool = True
-
-
-_invocation: ContextVar[_Invocation | None] = ContextVar("invocation", default=None)
 
 
 class Repl(Frontend):
-    interactive = allows_agent_turns = True
+    interactive = True
+    allows_agent_turns = True
     session: Session
     """There once `_opened` is set."""
 
@@ -78,7 +62,12 @@ class Repl(Frontend):
         completer = InputCompleter(
             lambda: self.session.commands() if self._opened.is_set() else {}, launch.options.cwd
         )
-        self.screen = PlainScreen(self) if os.environ.get("TERM") == "dumb" else Screen(self, completer)
+        self.screen: Screen | PlainScreen
+        if os.environ.get("TERM") == "dumb":
+            self.screen = PlainScreen(self)
+        else:
+            self.screen = Screen(self, completer)
+            keys.bind(self.screen)
         self._renderer = Renderer(self.screen.write, self.screen.width)
         self._tasks: set[asyncio.Task[None]] = set()
         self._status = StatusLine()
@@ -88,10 +77,8 @@ class Repl(Frontend):
         )
         self._switching_mode = asyncio.Lock()
         self._queued = False
-        self._browsing = False
-        self._unechoed = ""
-        self._echoed = ""
-        self._calls_back = 0
+        self._asker = Asker(self.screen, self._renderer, self._attention)
+        self._echo = CommandEcho(self._renderer, lambda: self.busy)
         self._shell_escapes = 0
 
     async def run(self, prompt: str, *, pick: bool) -> None:
@@ -137,34 +124,18 @@ class Repl(Frontend):
                 self._read_settings()
                 self._spawn(self._animate())
             case ToolStarted():
-                self._calls_back = 0
+                self._transcript.calls_back = 0
             case InputRestored(text):
                 self.screen.restore(text)
             case ChipsChanged(chips):
                 self._queued = bool(chips)
         self._attention.on_event(event)
-        if not self._shown_as_command(event):
-            self._renderer.on_event(event)
+        self._echo.render(event)
         self.screen.refresh()
 
     async def ask(self, question: Question) -> Answer | None:
-        self._echo_command()
-        question = self._introduced(question)
-        invocation = _invocation.get()
-        expected = False
-        if invocation and invocation.under_way and not question.tool_call_id:
-            self._browsing = True
-            confirms = any(option.shortcut for option in question.options)
-            expected = not confirms and time.monotonic() - invocation.attended_at < EXPECTING_SECONDS
-        else:
-            self._attention.question_waits(question.title)
-        try:
-            return await self.screen.ask(question, expected=expected)
-        finally:
-            self._browsing = False
-            self._attention.carry_on()
-            if invocation:
-                invocation.attended_at = time.monotonic()
+        self._echo.show()
+        return await self._asker.ask(question)
 
     async def edit(self, text: str) -> str | None:
         return await self.screen.edit(text)
@@ -188,7 +159,7 @@ class Repl(Frontend):
             self._spawn(self._submit(text, timing))
 
     def abort(self) -> None:
-        if not self._browsing:  # closing a command's picker leaves the model at work
+        if not self._asker.browsing:
             self._spawn(self._when_open(lambda: self.session.abort()))
 
     def take_back(self) -> None:
@@ -199,8 +170,7 @@ class Repl(Frontend):
 
     def print_call(self, *, again: bool) -> None:
         async def show() -> None:
-            self._calls_back = self._calls_back + 1 if again else 1
-            self.on_event(Shown(self._transcript.call(self._calls_back)))
+            self.on_event(Shown(self._transcript.step_back(from_newest=not again)))
 
         self._spawn(self._reporting(show))
 
@@ -236,22 +206,6 @@ class Repl(Frontend):
         self._renderer.view(View(f"omp {VERSION} · {place} · {state}", style="line"))
         for event in session.replay(REPLAYED_PROMPTS):
             self._renderer.on_event(event)
-
-    def _introduced(self, question: Question) -> Question:
-        """Print what the live area has no room for, and return what is left to show there."""
-        width = self.screen.width()
-        title = question.title
-        passing = ""
-        if detail := question.detail:
-            if detail.body or summary(detail.title, width) != detail.title:
-                self._renderer.view(detail)
-            else:  # a single line comes and goes with the question; the call's own line will repeat it
-                passing = f"{detail.title}\n"
-        rows = sum(1 + width_of(line) // width for line in printable(title).split("\n"))
-        if rows > max(2, min(MAX_TITLE_ROWS, self.screen.height() // 3)):
-            self._renderer.view(View(body=title))
-            title = summary(title.strip().partition("\n")[0], width - 1)
-        return msgspec.structs.replace(question, title=passing + title)
 
     def _read_settings(self) -> None:
         settings = self.session.host.settings
@@ -296,41 +250,21 @@ class Repl(Frontend):
         await self._opened.wait()
         if text in SYNONYMS and text[1:] not in self.session.commands():
             text = SYNONYMS[text]
-        self._unechoed = text if text.startswith("/") else ""
-        invocation = _Invocation(time.monotonic(), under_way=text.startswith("/"))
-        _invocation.set(invocation)
+        self._echo.waiting = text if text.startswith("/") else ""
         if text.startswith(SHELL_ESCAPE):
             self._shell_escapes += 1
         try:
-            if switch := await self.session.submit(text, timing):
-                await self._switch(switch)
+            with on_behalf_of(text):
+                if switch := await self.session.submit(text, timing):
+                    await self._switch(switch)
         except Exception as error:
             self.on_event(Notice("error", explain(error)))
             if "\n" in text:  # a single line is one Up away; a long text should not seem lost
                 self.screen.restore(text)
-        invocation.under_way = False
         if text.startswith(SHELL_ESCAPE):
             self._shell_escapes -= 1
-        self._unechoed = ""
+        self._echo.waiting = ""
         self.screen.refresh()
-
-    def _shown_as_command(self, event: Event) -> bool:
-        """Echo a command before its output, and say whether the event would only show that line again."""
-        match event:
-            case Notice() | Shown() | RunEnded("failed" | "aborted"):
-                self._echo_command()
-            case MessageAdded(UserMessage() as message):
-                echoed = self._echoed
-                self._echoed = ""
-                return message.typed == echoed
-        return False
-
-    def _echo_command(self) -> None:
-        """Head a command's output with its line. One that only makes a prompt is shown on delivery."""
-        if line := self._unechoed:
-            self._unechoed = ""
-            self._echoed = "" if self.busy else line
-            self._renderer.prompt(secrets.mask(line))
 
     async def _switch(self, switch: Switch) -> None:
         assert self._runtime

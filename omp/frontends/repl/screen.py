@@ -32,7 +32,6 @@ from omp.agent.inbox import Timing
 from omp.base.reporting import explain
 from omp.base.text import printable, strip_colours
 from omp.frontends.render.style import DIM, RED, paint, summary, wants_colour
-from omp.frontends.repl import keys
 from omp.frontends.repl.application import InlineApplication
 from omp.frontends.repl.choice import READING_SECONDS, TYPING_PAUSE_SECONDS, Choice
 from omp.frontends.repl.history import PrivateHistory
@@ -87,10 +86,8 @@ class Screen:
             input=self.keyboard,
             layout=self._layout(),
             style=Style.from_dict(_STYLE),
-            key_bindings=keys.bindings(self),
             color_depth=ColorDepth.ANSI_COLORS_ONLY if self._colour else ColorDepth.MONOCHROME,
         )
-        keys.make_escape_prompt(self.app)
 
     async def run(self) -> None:
         asyncio.get_running_loop().set_exception_handler(self._report)
@@ -163,7 +160,8 @@ class Screen:
 
     async def ask(self, question: Question, *, expected: bool) -> Answer | None:
         """`expected` is for a list that the user has just asked for, and may already be typing into."""
-        self.choice = choice = Choice(question)
+        choice = Choice(question)
+        self.choice = choice
         self.refresh()
         try:
             if not expected or self._is_writing():

@@ -26,6 +26,8 @@ class Transcript:
         running_calls: Callable[[], list[View]],
         tell_terminal: Callable[[str], None],
     ) -> None:
+        self.calls_back = 0
+        """How far Ctrl-O has gone."""
         self._host = host
         self._running_calls = running_calls
         self._tell_terminal = tell_terminal
@@ -34,7 +36,11 @@ class Transcript:
         yield Command("output", "Print the last call's whole output, or the Nth last's", self._output, "[N]")
         yield Command("copy", "Copy the last reply, or its last code", self._copy, "[code]", one_of("code"))
 
-    def call(self, back: int) -> View:
+    def step_back(self, *, from_newest: bool) -> View:
+        self.calls_back = 1 if from_newest else self.calls_back + 1
+        return self._call(self.calls_back)
+
+    def _call(self, back: int) -> View:
         """The output of a call; 1 is the newest, which may still be running."""
         running = self._running_calls()
         if back <= len(running):
@@ -52,7 +58,7 @@ class Transcript:
     async def _output(self, line: str) -> None:
         if not re.fullmatch(r"([1-9][0-9]{0,8})?", line):
             raise OmpError("Give a number: 1 is the last call, and 2 the one before it.")
-        self._host().show(self.call(int(line or 1)))
+        self._host().show(self._call(int(line or 1)))
 
     async def _copy(self, line: str) -> None:
         if line not in ("", "code"):
