@@ -131,18 +131,18 @@ def test_the_end_of_long_work_is_announced(monkeypatch, outcome, program, expect
 
 
 def test_ctrl_o_prints_whole_outputs_from_the_newest_back(user, model):
-    user.declare_model(contextWindow=40_000)
+    user.declare_model(contextWindow=10_000)
     user.write("a.txt", "first call\n")
-    wide = call("bash", command="seq -f 'row %g' 600 | awk '{printf \"%-80s|\\n\", $0}'")
+    wide = call("bash", command="seq -f 'row %g of the log of a long run' 400")
     model.play([call("read", path="a.txt"), wide, call("bash", command="seq 11 19; sleep 100")])
     terminal = user.repl("--approval-mode", "yolo", "go")
     terminal.wait_for("  18\n  19")
     terminal.press(CTRL_O)
     terminal.wait_for("(still running)\n11\n12")
-    assert "row 300 " not in terminal.text and "row 300 " not in model.requests[-1].text
+    assert "row 200 " not in model.requests[-1].text
     terminal.press(CTRL_O + CTRL_O)
     terminal.wait_for("first call")
-    assert "row 300 " in terminal.text
+    assert "row 200 " in terminal.text
     terminal.press(CTRL_O)
     terminal.wait_for("There is no earlier call")
 

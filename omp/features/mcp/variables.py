@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from omp.base import paths, process, secrets, storage
+from omp.base import executables, paths, process, secrets, storage
 from omp.base.errors import OmpError
 from omp.base.settings.setting import as_text
 from omp.features.mcp.config import Declared, Definition, Scalar
@@ -89,7 +89,8 @@ def _with_home_filled_in(definition: Definition) -> Definition:
 async def _look_up(value: str) -> str:
     if not value.startswith("!"):
         return os.environ.get(value, value)
-    finished = await process.run(["sh", "-c", value[1:]], Path.home())
+    environment = os.environ | {"PATH": os.pathsep.join(executables.safe_search_path())}
+    finished = await process.run(["sh", "-c", value[1:]], Path.home(), env=environment)
     if finished.code:
         raise OmpError(f"the command `{value}` failed with exit code {finished.code}.")
     return finished.stdout.decode(errors="replace").strip()

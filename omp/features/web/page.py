@@ -1,6 +1,7 @@
 """Following a URL to its content, and making that readable."""
 
 import mimetypes
+import os
 import sys
 from pathlib import Path
 
@@ -68,7 +69,8 @@ async def _markdown(body: bytes, response: httpx.Response) -> str:
     """In a process of its own, which the deadline or an interrupt can stop however odd the page is."""
     script = Path(__file__).with_name("readable.py")
     argv = [sys.executable, "-P", str(script), str(response.url), response.charset_encoding or ""]
-    finished = await process.run(argv, script.parent, stdin=body)
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}  # which has no project folder
+    finished = await process.run(argv, script.parent, env=environment, stdin=body)
     if finished.code:
         raise OmpError("This page cannot be turned into Markdown. Fetch it with `raw`.")
     return finished.stdout.decode()

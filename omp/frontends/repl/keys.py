@@ -4,6 +4,7 @@ import re
 import time
 
 from prompt_toolkit.application import Application
+from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, has_completions, is_searching
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
@@ -100,8 +101,9 @@ def _bind_writing(keys: KeyBindings, screen: Screen) -> None:
 
     @keys.add("c-g", filter=_editing)
     @keys.add("c-x", "c-e", filter=_editing)
-    def _editor(event: KeyPressEvent) -> None:
-        buffer.open_in_editor()
+    async def _editor(event: KeyPressEvent) -> None:
+        if (text := await screen.edit(buffer.text)) is not None:
+            buffer.document = Document(text.removesuffix("\n"))
 
     @keys.add("c-v", filter=_editing & ~answering)
     def _paste_image(event: KeyPressEvent) -> None:

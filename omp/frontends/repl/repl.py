@@ -24,6 +24,7 @@ from omp.base import paths, storage
 from omp.base.errors import OmpError
 from omp.base.ids import short_id
 from omp.base.reporting import explain
+from omp.base.tasks import uninterrupted
 from omp.base.version import VERSION
 from omp.frontends.help import help_command
 from omp.frontends.launch import Launch
@@ -93,15 +94,21 @@ class Repl(Frontend):
             await asyncio.shield(showing)
         finally:
             self.screen.exit()
+            await uninterrupted(self._shut_down(showing))
+
+    async def _shut_down(self, showing: asyncio.Task[None]) -> None:
+        """A closed terminal ends the input first, and its signal may come at any time after."""
+        try:
             await showing
+        finally:
             for task in self._tasks:
                 task.cancel()
             if self._opened.is_set():
                 await self._close()
             if self._runtime:
                 await self._runtime.close()
-            self._attention.close()
-            self.screen.flush()
+        self._attention.close()
+        self.screen.flush()
 
     async def _close(self) -> None:
         log = self.session.host.log

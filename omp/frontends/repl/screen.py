@@ -2,11 +2,13 @@
 
 import asyncio
 import math
+import os
 import sys
 import time
 from contextlib import suppress
 from typing import Any, Protocol
 
+import click
 from prompt_toolkit.application import run_in_terminal
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import Completer
@@ -29,8 +31,10 @@ from prompt_toolkit.widgets import SearchToolbar
 
 from omp.agent.frontend import Answer, Question
 from omp.agent.inbox import Timing
+from omp.base import executables
+from omp.base.errors import OmpError
 from omp.base.reporting import explain
-from omp.base.text import printable, strip_colours
+from omp.base.text import clean, printable, strip_colours
 from omp.frontends.render.style import DIM, RED, paint, summary, wants_colour
 from omp.frontends.repl.application import InlineApplication
 from omp.frontends.repl.choice import READING_SECONDS, TYPING_PAUSE_SECONDS, Choice
@@ -79,7 +83,6 @@ class Screen:
             history=PrivateHistory(),
             completer=completer,
             complete_while_typing=Condition(lambda: self.answering is None),
-            tempfile_suffix=".md",
             on_text_changed=self._forget_hint,
         )
         self.app = InlineApplication(
@@ -217,9 +220,15 @@ class Screen:
         )
 
     async def edit(self, text: str) -> str | None:
-        import click
-
-        return await run_in_terminal(lambda: click.edit(text, extension=".md"), in_executor=True)
+        environment = {"PATH": os.pathsep.join(executables.safe_search_path())}
+        try:
+            # As bytes, to which click adds no line end.
+            saved = await run_in_terminal(
+                lambda: click.edit(clean(text).encode(), env=environment, extension=".md"), in_executor=True
+            )
+        except click.ClickException as error:
+            raise OmpError(f"{error.message}. Check $VISUAL or $EDITOR.") from None
+        return None if saved is None else saved.decode("utf-8-sig", "replace").replace("\r\n", "\n")
 
     def _layout(self) -> Layout:
         search = SearchToolbar(

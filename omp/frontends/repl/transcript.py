@@ -53,7 +53,8 @@ class Transcript:
         report = report_of(result)
         if report.diff and not result.is_error:
             return View(report.title, report.diff, "diff")
-        return View(report.title, _whole(text_of(result.content), self._host().log.artifacts()).rstrip())
+        title = " · ".join(filter(None, (report.title, report.outcome)))
+        return View(title, _whole(text_of(result.content), self._host().log.artifacts()).rstrip())
 
     async def _output(self, line: str) -> None:
         if not re.fullmatch(r"([1-9][0-9]{0,8})?", line):
@@ -95,7 +96,7 @@ def _last_code(reply: str) -> str:
 
 def _whole(text: str, artifacts: Path) -> str:
     """A result that was cut for the model names the file that has all of it."""
-    note = re.search(rf"^\[[^\n]*left out[^\n]*({re.escape(str(artifacts))}/[\w-]+\.log)", text, re.MULTILINE)
+    note = re.search(rf"(?m)^\[.*whole output is in ({re.escape(str(artifacts))}/[\w-]+\.log)\]$", text)
     if note is None:
         return text
     try:
