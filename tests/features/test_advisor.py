@@ -255,3 +255,9 @@ def test_a_blocker_reaches_an_idle_editor_at_once(user, model, allowed):
             editor.prompt("Go on")
         editor.wait_for("Fixed.")
         assert cast["main"][1].text.count(FAULT) == editor.text().count(FAULT) == 1
+
+
+def test_a_saved_advisor_without_a_usable_model_does_not_stop_the_chat(user):
+    user.configure({"modelRoles": {"advisor": "nowhere/model"}, "advisor": {"enabled": True}})
+    assert "The advisor is off" in user.chat(say("Hi.")).stderr
+    user.chat(flags=["--advisor"], code=1)

@@ -68,11 +68,23 @@ class Advisor(Extension):
         host = self.host
         if not host.settings[ADVISOR_ENABLED]:
             await self.close()
-        elif not self._watch:
+        elif not self._watch and await self._has_model():
             from omp.features.advisor.watch import Watch
 
-            await host.client.catalog.for_role("advisor", host.model)  # a bad selector fails now
             self._watch = Watch(host)
+
+    async def _has_model(self) -> bool:
+        """A flag that cannot be honoured is an error. An old setting must not stop the chat."""
+        host = self.host
+        try:
+            await host.client.catalog.for_role("advisor", host.model)
+        except OmpError as error:
+            if host.settings.source(ADVISOR_ENABLED) == "flag":
+                raise
+            host.warn(f"The advisor is off. {error}")
+            host.settings.override(ADVISOR_ENABLED, False)
+            return False
+        return True
 
     async def _switch(self, word: str) -> None:
         host = self.host
