@@ -93,6 +93,16 @@ def test_of_too_many_errors_the_rare_kind_is_kept():
     assert_accounts_for_every_line(shown, "\n".join(lines))
 
 
+def test_errors_come_before_the_excerpts_around_them_and_before_passes_below_them():
+    errors = [f"a.ts:{n}:1 - error TS2322: Type 'string' is not assignable." for n in range(400)]
+    shown = folded(
+        "\n".join(f"{error}\n\n{n} const a{n} = {'x' * 90}\n  ~~~\n" for n, error in enumerate(errors))
+    )
+    assert all(error in shown for error in errors)
+    passes = [f"    ✓ case {n}" for n in range(100)]
+    assert folded("\n".join([" a.test.ts (1 failed)", *passes])).count("✓ case") < 10
+
+
 def test_source_code_that_a_program_prints_is_not_alike():
     source = Path(random.__file__).read_text()[:30_000]
     assert len(folded(source)) > len(source) * 0.95

@@ -192,13 +192,15 @@ def test_the_model_drives_a_debugger_on_a_terminal(user, mode):
     results = user.use_tools(
         call("bash", command="python3 -I a.py", terminal=True),
         job("write", text="p x, 6 * 7"),
+        job("write", text="import time; time.sleep(0.3); print('late' * 2)", timeout=0.01),
+        job("wait"),
         job("write", text="c", timeout=0.3),
         job("write", text="\x03"),
-        job("wait", timeout=0.2),
         mode=mode,
     )
     transcript = "\n".join(results)
     assert "(True, 42)\n(Pdb)" in transcript and "\r" not in transcript
+    assert "latelate" in transcript
     assert "Program interrupted" in transcript or "KeyboardInterrupt" in transcript
 
 

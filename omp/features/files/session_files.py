@@ -9,6 +9,7 @@ from omp.base.errors import OmpError
 from omp.base.text import clean
 from omp.features.files.seen import MAX_EDIT_BYTES, Seen, stamp_of
 from omp.features.files.settings import EDIT_MODE
+from omp.workspace.sources import claude
 
 PATH_ALIASES = dict.fromkeys(
     ("file_path", "filePath", "file", "filename", "target_file", "absolute_path"), "path"
@@ -56,8 +57,6 @@ class SessionFiles:
 
     def is_off_limits(self, found: Path, target: Path) -> bool:
         """Whether a search of `target` came upon a file that would need an approval of its own."""
-        from omp.workspace.sources import claude
-
         if found == target:
             return False
         in_state = found.is_relative_to(self._state) and not target.is_relative_to(self._state)

@@ -44,6 +44,7 @@ class Job:
         self._has_child = asyncio.Event()
         self._started = time.monotonic()
         self._last_output = 0.0
+        self._last_taken = 0.0
         self._recent = b""
 
     def attach(self, child: Child) -> None:
@@ -67,14 +68,17 @@ class Job:
 
     def take_output(self) -> str:
         """The output since the last time. While it pours in, the last word may be half a key, and waits."""
-        return self.unread.take(whole=time.monotonic() - self._last_output >= PROMPT_SECONDS)
+        self._last_taken = time.monotonic()
+        return self.unread.take(whole=self._last_taken - self._last_output >= PROMPT_SECONDS)
 
-    def awaits_input(self, since: float) -> bool:
-        """Whether it seems to have answered: it has fallen silent, and sooner so after a prompt."""
-        line = self._recent.rpartition(b"\n")[2]
-        prompts = self._last_output > since and line.strip()
-        silence = time.monotonic() - max(since, self._last_output)
-        return silence >= (PROMPT_SECONDS if prompts else QUIET_SECONDS)
+    def prompts(self, since: float = 0) -> bool:
+        """Whether it has fallen silent in the midst of a line that the model has not read."""
+        is_new = self._last_output > max(since, self._last_taken)
+        unfinished = bool(self._recent.rpartition(b"\n")[2].strip())
+        return is_new and unfinished and time.monotonic() - self._last_output >= PROMPT_SECONDS
+
+    def has_answered(self, since: float) -> bool:
+        return self.prompts(since) or time.monotonic() - max(since, self._last_output) >= QUIET_SECONDS
 
     async def type(self, text: str) -> None:
         """Send a line, or a control key as it is."""

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from omp.agent.host import Host
 from omp.agent.inbox import Timing
@@ -125,20 +126,12 @@ class Jobs:
         return f"{job.headline}\n{output}".rstrip()
 
     async def wait(self, job: Job, seconds: float) -> None:
-        """Until the job ends, the time is up or the user steers."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                while not job.ending and not self._steered():
-                    self._news.clear()
-                    await self._news.wait()
+        """Until the job ends, the time is up or the user steers. One with a terminal may prompt instead."""
+        await self._until(job, seconds, job.prompts if job.launch.terminal else None)
 
     async def await_answer(self, job: Job, seconds: float) -> None:
-        """Like `wait`, but also until the job seems to want input."""
-        since = time.monotonic()
-        while not (job.ending or self._steered() or job.awaits_input(since)):
-            if time.monotonic() - since >= seconds:
-                return
-            await self.wait(job, POLL_SECONDS)
+        """Like `wait`, but also until the job falls silent."""
+        await self._until(job, seconds, partial(job.has_answered, time.monotonic()))
 
     def wake(self) -> None:
         self._news.set()
@@ -227,6 +220,13 @@ class Jobs:
             message = note(COMPLETION, f"{job.headline}\n{output}".rstrip(), job=job.number)
             job.announcement = self._host.inbox.push(message, timing)
             self.wake()
+
+    async def _until(self, job: Job, seconds: float, is_ready: Callable[[], bool] | None) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not (job.ending or self._steered() or (is_ready and is_ready())):
+                    self._news.clear()
+                    await (asyncio.sleep(POLL_SECONDS) if is_ready else self._news.wait())
 
     def _steered(self) -> bool:
         return any(item.timing is Timing.STEER and item.typed is not None for item in self._host.inbox.items)

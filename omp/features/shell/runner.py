@@ -2,14 +2,10 @@
 
 import asyncio
 import os
-import shlex
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from shutil import which
 
-from msgspec.structs import replace
-
-from omp.base import process
+from omp.base import executables, process
 from omp.base.errors import OmpError
 from omp.features.shell.confined import Confined
 from omp.features.shell.launch import UNATTENDED, Launch
@@ -69,17 +65,12 @@ class Runner:
             return await process.stream(argv, launch.cwd, sink, env=self._environment)
         if not launch.background:
             return await self.confined.run(launch, sink)
-        inner = launch
-        if launch.terminal:  # taken only inside, so that Ctrl-C reaches the command and not the sandbox
-            inner = replace(
-                launch, command=f"exec setsid --ctty --wait bash -c {shlex.quote(launch.command)}"
-            )
-        async with self.confined.wrapped(inner) as wrapped:
+        async with self.confined.wrapped(launch) as wrapped:
             return await _converse(launch, wrapped.argv, wrapped.env, wrapped.pass_fds, sink, on_start)
 
     @cached_property
     def _bash(self) -> str:
-        return which("bash") or "bash"
+        return executables.find("bash") or "bash"
 
     @cached_property
     def _environment(self) -> dict[str, str]:
@@ -96,6 +87,7 @@ async def _converse(
 ) -> int:
     if launch.terminal:
         plain = {**env, "TERM": "dumb"}  # programs then write lines, and do not paint the screen
+        # The sandbox takes the terminal inside, so that Ctrl-C reaches the command and not the sandbox.
         child = await Child.start_on_terminal(
             argv, launch.cwd, sink, env=plain, pass_fds=pass_fds, controls=not launch.confined
         )

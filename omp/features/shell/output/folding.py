@@ -14,7 +14,7 @@ CONTEXT_LINES = 2
 DETAIL_LINES = 40  # of what is indented below an alarm, such as a stack
 REPEATS = 3  # an alarm that has come so often, word for word, is no news
 LONGEST_LINE = 2000  # once the output does not fit
-GAP_CHARS = 80  # what a line that stands for a gap may cost
+GAP_CHARS = 34  # what the line that stands for a cut costs at most
 
 
 class Excerpt:
@@ -38,18 +38,25 @@ class Excerpt:
                 self._kept[start : start + size] = [False] * size
             start += size
 
-    def cut(self, budget: int) -> None:
-        """If it is still too long, keep the start, the end, and the alarms in between, the rarest first."""
+    def cut(self, budget: int, alarm_share: float = 0.8) -> int:
+        """If it is still too long, keep the start, the end, and the alarms in between, the rarest first.
+
+        Gives the number of alarms that found no room.
+        """
         if len(self.text()) <= budget:
-            return
-        self._lines = [_shortened(line, min(LONGEST_LINE, budget // 8)) for line in self._lines]
+            return 0
+        self._lines = [_shortened(line, min(LONGEST_LINE, budget // 16)) for line in self._lines]
         if len(self.text()) <= budget:
-            return
+            return 0
         candidates = [index for index, kept in enumerate(self._kept) if kept]
+        alarms = self._alarms_by_rarity(candidates)
         self._kept = [False] * len(self._lines)
-        room = budget - self._keep(candidates[::-1], budget // 4)
-        room -= self._keep(self._alarms_by_rarity(candidates), budget // 2)
-        self._keep(candidates, room - GAP_CHARS)
+        self._families = [None] * len(self._lines)
+        room = budget - GAP_CHARS
+        room -= self._keep(alarms, int(room * alarm_share))
+        room -= self._keep(candidates[::-1], room // 2)
+        self._keep(candidates, room)
+        return sum(not self._kept[index] for index in alarms)
 
     def text(self) -> str:
         rows: list[str] = []
@@ -86,7 +93,8 @@ class Excerpt:
     def _details(self, alarm: int) -> list[int]:
         depth = _indentation(self._lines[alarm])
         below = range(alarm + 1, min(alarm + 1 + DETAIL_LINES, len(self._lines)))
-        return list(takewhile(lambda index: _indentation(self._lines[index]) > depth, below))
+        indented = takewhile(lambda index: _indentation(self._lines[index]) > depth, below)
+        return [index for index in indented if self._families[index] not in likeness.SUCCESS_MARKS]
 
     def _alarms_by_rarity(self, candidates: list[int]) -> list[int]:
         kinds = {
