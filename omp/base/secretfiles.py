@@ -27,13 +27,27 @@ _NEVER = (
     r".*[._-](example|sample|template|tmpl|tpl|dist|schema)(\..*)?|(example|sample|template)\.env|"
     r".*\.(pub|md|rst|html|[cm]?[jt]sx?|py[ci]?|rb|go|rs|java|swift)"
 )
+# Every secret name has one of these, after a slash. They turn nearly all others away cheaply.
+_HINTS = (
+    *("/.", "/id_", "/pip.", "/local.", "env", "secret", "cred", "passw", "key", "account", "netrc", "kube"),
+    *(".pem", ".p8", ".p12", ".pfx", ".ppk", ".jks", ".kdbx", ".tf"),
+)
 _PUBLIC_BLOCK = r"-----BEGIN [A-Z0-9 ]*(CERTIFICATE|PUBLIC KEY|PARAMETERS|CRL|PKCS7)|\A(ssh|ecdsa)-\S+ AAAA"
 
 
+def secret_names(names: list[str]) -> list[str]:
+    """`has_secret_name` for all the files of a folder, at a fraction of the cost."""
+    joined = "/".join(["", *names]).lower()
+    if not (hints := [hint for hint in _HINTS if hint in joined]):
+        return []
+    hinted = {name for hint in hints for name in names if hint in f"/{name.lower()}"}
+    return sorted(filter(has_secret_name, hinted))
+
+
 def has_secret_name(name: str) -> bool:
-    """Whether a file of this name may be secret. It is quick enough for each file of a large project."""
+    """Whether a file of this name may be secret."""
     lowered = name.lower()
-    if not _hint().search(lowered) or re.fullmatch(_NEVER, lowered):
+    if not _hint().search(f"/{lowered}") or re.fullmatch(_NEVER, lowered):
         return False
     return any(re.fullmatch(kind, lowered) for kind in (_ALWAYS, _KEY_FILE, _SETTINGS_FILE))
 
@@ -84,6 +98,4 @@ def text_of(path: str) -> str:
 
 @cache
 def _hint() -> re.Pattern[str]:
-    """Every secret name has one of these. They turn nearly all others away at a fraction of the cost."""
-    words = "env|id_|secret|cred|passw|key|account|netrc|kube"
-    return re.compile(rf"^\.|{words}|\.(?:p[ef18pi]|jks|kd|tf|conf|set)")
+    return re.compile("|".join(map(re.escape, _HINTS)))

@@ -17,10 +17,11 @@ _SECRET_NAME = (
     r"(?i)secret|token|passw|passphrase|credential|private|salt|pepper|cookie|signing|authorization|"
     r"(key|auth|pwd)s?(_base|_?b(ase)?64|-data)?$|(?<![a-z])(pass|pat|pw)$"
 )
+_PUBLIC_NAME = r"(?i)public|publishable|(?<![a-z])(uses|image|version|commit|sha|digest|checksum)$"
 _ORDINARY_NAME = (
-    r"(?i)public|publishable|[_.-](name|user(name)?|file|path|dir|ur[il]|host|type|method|mode|header|ttl|"
-    r"alg(orithm)?|expiry|prefix|region|ip|dns|arn|provider|backend|enabled|id)$|"
-    r"(?<![a-z])(uses|image|version|commit|sha|digest|checksum)$"
+    r"(?i)(?<![a-z])(name|user(name)?|file|path|dir|ur[il]|host|type|method|mode|header|alg(orithm)?|prefix|"
+    r"region|ip|dns|arn|provider|backend|enabled|id|domain|issuer|audience|scopes?|endpoint|location|bucket|"
+    r"ttl|expir\w+|timeout|lifetime|age|length|limit|ms|seconds|max_\w+)$"
 )
 _STAND_IN = (
     r"(?i)\$\{.*|\$\(.*|(?-i:\$[A-Z_][A-Z_\d]*|\$[a-z_]+)|#?\{.*\}|<.*>|\[.*\]|%\(?\w*\)?[sv%]|[x*.…_-]+|"
@@ -75,9 +76,12 @@ def _credentials(name: str, value: str) -> list[str]:
         return parts + _inner_passwords(value)
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
     is_sentence = re.fullmatch(r"[A-Z][a-z]+( [^\W\d]+){2,}\W?", value)
-    if is_sentence or re.search(_ORDINARY_NAME, name):
+    if is_sentence or re.search(_PUBLIC_NAME, name):
         return []
-    if re.search(_SECRET_NAME, name) and name != "key":  # that one mostly names an entry
+    named_secret = re.search(_SECRET_NAME, name) and name != "key"  # that one mostly names an entry
+    if re.search(_ORDINARY_NAME, name):
+        return [value] if named_secret and looks_random(value) else _inner_passwords(value)
+    if named_secret:
         too_common = len(value) < 8 and (value.isalpha() or value.isdigit())
         return [] if too_common else [value]
     if inner := _inner_passwords(value):
@@ -112,7 +116,7 @@ def _settings(text: str, file_name: str) -> Iterator[tuple[str, str]]:
 def _assignments(text: str) -> Iterator[tuple[str, str]]:
     text = re.sub(r"(?m)^//\S*:(?=\w+ *=)", "", text)  # the registry before a setting of npm
     for name, double, single, bare in re.findall(_ASSIGNMENT, text):
-        yield name, double or single or re.split(r"\s[#;]", bare)[0]
+        yield name, double or single or re.split(r"\s[#;]", bare)[0].strip().strip("`")
         if "\\" in double:
             yield name, re.sub(r"\\(.)", r"\1", double)
     yield from re.findall(r"<([\w.-]+)>([^<\n]+)</", text)

@@ -5,6 +5,7 @@ import click
 from omp.api.settings import load_settings
 from omp.base import paths
 from omp.base.project import Project, find_project
+from omp.base.wording import listed
 from omp.cli.common import remark
 from omp.workspace import authorship
 from omp.workspace import trust as store
@@ -44,4 +45,6 @@ def offer_trust() -> None:
 
 
 def _guarded_names(project: Project) -> str:
-    return ", ".join(paths.display(path, project.root) for path in store.guarded_files(project))
+    return listed(
+        [paths.display(path, project.root) for path in store.guarded_files(project)], store.MAX_NAMED
+    )

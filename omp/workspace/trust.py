@@ -13,6 +13,7 @@ from omp.base.wording import listed
 from omp.workspace import authorship, entrypoints
 from omp.workspace.sources import claude
 
+MAX_NAMED = 20
 MCP_FILES = (".omp/mcp.json", ".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json")
 # The order is a part of each stored digest.
 GUARDED = (
@@ -68,7 +69,7 @@ def check_start(
         )
     if not authorship.has_record(project):
         return
-    started = entrypoints.trace(command, folder, root, installed=True).files
+    started = entrypoints.trace(command, folder, root, thorough=True).files
     if written := authorship.written(project, started, copy=copy, since_trust=True):
         guarded = guarded_files(project) if is_trusted(project) else []
         if unseen := [path for path in written if path not in guarded]:
@@ -89,10 +90,15 @@ def _users_mcp_file() -> Path:
 
 def ignored_names(project: Project, withheld_settings: list[str]) -> list[str]:
     """What the project asks for and does not get, for want of trust."""
-    files = [paths.display(path, project.root) for path in guarded_files(project)]
-    if not files or is_trusted(project):
+    if is_trusted(project):
         return []
-    return withheld_settings + [name for name in files if name != ".omp/config.yml"]
+    files = [paths.display(path, project.root) for path in guarded_files(project)]
+    if not files:
+        return []
+    names = [name for name in files if name != ".omp/config.yml"]
+    if len(names) > MAX_NAMED:
+        names[MAX_NAMED:] = [f"{len(names) - MAX_NAMED:,} more files"]
+    return withheld_settings + names
 
 
 def ignored_notice(names: list[str]) -> str:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from omp.workspace.entrypoints import of_command, of_mcp_file
+from omp.workspace.entrypoints import of_command, of_mcp_file, trace
 
 FILES = {
     "tools/a.sh": "",
@@ -46,11 +46,11 @@ def names(found, root):
         ("bash -lc 'python -m b'", "b.py"),
         ("# it's a comment\necho $(./b.py)\nsh < tools/a.sh", "b.py tools/a.sh"),
         ("make lint", "Makefile"),
-        ("make serve", "Makefile app/main.py b.py app/util.py"),
+        ("make serve", "Makefile app/main.py"),
         ("make -f ci.mk", "ci.mk more.mk tools/a.sh"),
         ("make -j 4 --file=more.mk", "more.mk tools/a.sh"),
         ("sh outer.sh", "outer.sh tools/a.sh"),
-        ("npm test", "package.json js/a.js js/b.js"),
+        ("npm test", "package.json js/a.js"),
         ("uv run --directory tools bash a.sh", "tools/a.sh"),
         ("uv run ruff check b.py; python -c 'pass' > data.txt", ""),
         ("python -c \"open('data.txt')\" 'open", ""),
@@ -78,6 +78,11 @@ def test_scripts_count_and_data_does_not(root, command, scripts):
 )
 def test_a_form_that_is_not_understood_counts_what_it_might_run(root, command):
     assert "tools/a.sh" in names(of_command(command, root), root)
+
+
+def test_a_thorough_search_follows_imports(root):
+    found = trace("python app/main.py; node js/a", root, root, thorough=True).files
+    assert names(found, root) == "app/main.py b.py app/util.py js/a.js js/b.js"
 
 
 def test_the_scripts_of_mcp_servers_count(root):

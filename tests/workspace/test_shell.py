@@ -125,6 +125,8 @@ def test_an_understood_script_always_has_a_command(command):
             "flock f git push; bash -c 'git -C . push'; xargs -n 1 git -C x push; echo $(git -C x push)",
             "git log --grep push; git commit -m 'git push'; echo git push; git stash push",
         ),
+        ("sudo *", "true && sudo cat a; env sudo ls", "echo sudo a"),
+        ("rm *", "find . -exec rm {} +; git submodule foreach rm a", "docker rm a; git rm a"),
         ("git push --force *", "git push origin main --force", "git push origin main"),
         ("rm -rf *", "rm -fr a; rm -r -f a; rm a -rfv", "rm -r a; rm a"),
         ("npm publish", "npm --prefix x publish; npm publish --tag next", "npm run publish"),

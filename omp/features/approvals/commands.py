@@ -6,6 +6,8 @@ import shlex
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from omp.agent import grants
 from omp.agent.host import Host
 from omp.agent.permissions import Access, Concern, Grant
@@ -45,7 +47,10 @@ class CommandPolicy:
             yield from self._places.reading([self._cwd])
         if self._exactly[0] not in self._granted:
             # A sandboxed command can plant a program called `ls`, so outside the sandbox none is harmless.
-            yield from self._of_text(strict=always_ask or self._leaves_sandbox)
+            found = list(self._of_text(strict=always_ask or self._leaves_sandbox))
+            if any(concern.grants == self._exactly for concern in found):  # that grant settles them all
+                found = [replace(concern, grants=self._exactly) for concern in found]
+            yield from found
         yield from self._of_own_code()
 
     def allows_all_like(self, pattern: str) -> bool:
@@ -94,7 +99,7 @@ class CommandPolicy:
         root = self._host.project.root
         if not authorship.has_record(project):
             return
-        traced = entrypoints.trace(self._command, self._cwd, root, installed=True)
+        traced = entrypoints.trace(self._command, self._cwd, root, thorough=True)
         started = traced.files
         if traced.runs_sources and self._leaves_sandbox:
             started += traced.sources()

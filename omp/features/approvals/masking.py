@@ -27,7 +27,8 @@ class Masking(Extension):
         self._walk: asyncio.Task[None] | None = None
 
     def for_helper(self, host: Host) -> Extension:
-        return Masking(host, self._survey)
+        """An isolated one has links and secret files of its own."""
+        return Masking(host, self._survey if host.project.root == self.host.project.root else None)
 
     async def start(self) -> None:
         self._look()

@@ -1,10 +1,12 @@
 """Putting the concerns about a call into words."""
 
+from pathlib import Path
+
 from omp.agent import grants
 from omp.agent.frontend import Option, Question
 from omp.agent.permissions import Concern, Grant
 from omp.agent.tool import ToolUse
-from omp.base import secrets
+from omp.base import paths, secrets
 from omp.base.text import one_line
 from omp.base.wording import listed
 from omp.llm.messages import View
@@ -59,9 +61,9 @@ def _described(wanted: tuple[Grant, ...]) -> str:
         if kind == "exact command":
             names.append("this exact command")
         elif kind == "read":
-            names.append(f"reading `{value}`")
+            names.append(f"reading `{paths.display(Path(value))}`")
         elif kind == "write":
-            names.append(f"writing `{value}`")
+            names.append(f"writing `{paths.display(Path(value))}`")
         elif kind == "without undo":
             names.append(f"changes to `{value}` that /undo cannot take back")
         elif kind == grants.CODE:

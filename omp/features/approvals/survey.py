@@ -70,14 +70,9 @@ class SecretSurvey:
             entries = list(os.scandir(folder))
         except OSError:
             return []
-        inner = []
-        all_secret = os.path.basename(folder) in secretfiles.SECRET_FOLDERS
-        for entry in entries:
-            if entry.is_dir(follow_symlinks=False):
-                if entry.name not in _NOT_THE_USERS:
-                    inner.append(entry.path)
-            elif all_secret or secretfiles.has_secret_name(entry.name):
-                self.learn(entry.path)
+        inner = [e.path for e in entries if e.is_dir(follow_symlinks=False) and e.name not in _NOT_THE_USERS]
+        for name in secretfiles.secret_names([entry.name for entry in entries]):
+            self.learn(f"{folder}/{name}")
         self._folders[folder] = (status.st_ctime_ns, inner)
         return inner
 

@@ -82,8 +82,10 @@ class Git:
         return [name for name, driver in pairs if driver in self._filters_off and self._is_there(name)]
 
     def _is_there(self, name: str) -> bool:
-        """A file behind a link to a folder is not the file of this name."""
+        """A plain folder, or a file behind a link to one, is not the file of this name."""
         path = self._root / name
+        if path.is_dir() and not path.is_symlink() and not (path / ".git").exists():
+            return False
         return os.path.lexists(path) and Path(os.path.realpath(path.parent)) == path.parent
 
     async def _update(self, options: list[str], names: list[str]) -> None:

@@ -88,16 +88,20 @@ def of_command(command: str, root: Path) -> list[Path]:
     return trace(command, root, root).files
 
 
-def trace(command: str | Sequence[str], folder: Path, root: Path, *, installed: bool = False) -> "Finder":
+def trace(command: str | Sequence[str], folder: Path, root: Path, *, thorough: bool = False) -> "Finder":
     """Follow a shell command, or a program with its arguments.
 
-    `installed` adds what depends on this machine: programs on PATH, packages, and git's own configuration.
+    `thorough` adds what changes too often for trust to rest on it: imported modules, programs on PATH,
+    installed packages, and what git's own configuration names.
     """
     from omp.workspace.entrypoints.finder import Finder
+    from omp.workspace.entrypoints.programs import ALWAYS_STARTED
 
-    finder = Finder(root, installed=installed)
+    finder = Finder(root, thorough=thorough)
     if isinstance(command, str):
         finder.command(command, [folder])
     else:
         finder.program(list(command), [folder])
+    for name in ALWAYS_STARTED:
+        finder.installed_program(name, [folder])
     return finder

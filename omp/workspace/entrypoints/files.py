@@ -30,12 +30,12 @@ def named(word: str, folders: Iterable[Path]) -> Iterator[Path]:
 
 def is_within(path: Path, root: Path) -> bool:
     """By its name or by where it leads."""
-    ways = (os.path.normpath(path), os.path.realpath(path))
-    return any(Path(way).is_relative_to(root) for way in ways)
+    inside = os.path.join(root, "")
+    return os.path.normpath(path).startswith(inside) or os.path.realpath(path).startswith(inside)
 
 
-def is_installed(path: Path, root: Path) -> bool:
-    return not INSTALLED_FOLDERS.isdisjoint(Path(os.path.relpath(path, root)).parts)
+def is_installed(path: Path | str, root: Path) -> bool:
+    return not INSTALLED_FOLDERS.isdisjoint(os.path.normpath(path).removeprefix(str(root)).split("/"))
 
 
 def sources(root: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from omp.workspace.entrypoints import files, git, programs, recipes
+from omp.workspace.entrypoints.imports import Imports
 from omp.workspace.entrypoints.programs import INTERPRETER, JAVASCRIPT, MAKE, PACKAGE_MANAGER, PYTHON, SHELL
 
 MAX_DEPTH = 12
@@ -21,13 +22,15 @@ Folders = list[Path]
 
 
 class Finder:
-    def __init__(self, root: Path, *, installed: bool) -> None:
+    def __init__(self, root: Path, *, thorough: bool) -> None:
         self._root = root
-        self._installed = installed
+        self._thorough = thorough
         self._found: dict[str, Path] = {}
         self._followed: set[object] = set()
+        self._imports = Imports()
         self._depth = 0
         self._doubts = 0
+        self._launched = False
         self.runs_sources = False
         """Whether it builds or tests the project, and so may run any source file."""
 
@@ -49,6 +52,8 @@ class Finder:
         script = parse(text)
         for part in script.parts:
             words = [_with_unknowns(word.text) if word.is_dynamic else word.text for word in part.words]
+            for wrapper in part.wrappers:
+                self._executable(wrapper, folders)
             if words[:1] in (["cd"], ["pushd"]):
                 folders = self._entered(words[-1], folders)
             else:
@@ -66,6 +71,7 @@ class Finder:
             self._doubt(programs.SHELL_SUFFIXES)
             self._unknown(arguments, folders)
             return
+        self._launched |= re.fullmatch(programs.LAUNCHER, name) is not None
         doubts = self._doubts
         is_own = self._executable(first, folders) and not self._is_known(name)
         self._implied(name, folders)
@@ -89,21 +95,35 @@ class Finder:
 
     # Kinds of program
 
+    def installed_program(self, name: str, folders: Folders) -> None:
+        """Count what the name may lead to among the project's packages."""
+        for folder in folders if self._thorough else ():
+            search = [str(folder / entry) for entry in os.get_exec_path()]
+            candidates = [shutil.which(name, path=os.pathsep.join(search))]
+            if self._launched:
+                candidates += (f"{folder}/node_modules/.bin/{name}", f"{folder}/.venv/bin/{name}")
+            for path in filter(self._add, map(Path, filter(None, candidates))):
+                self._environment_of(path)
+
     def _executable(self, word: str, folders: Folders) -> bool:
-        if "/" in word:
-            return self._run_all(self._named(word, folders), folders)
-        if self._installed:
-            for folder in folders:
-                search = [str(folder / entry) for entry in os.get_exec_path()]
-                if found := shutil.which(word, path=os.pathsep.join(search)):
-                    self._add(Path(found))
-                self._add_named([f"node_modules/.bin/{word}", f".venv/bin/{word}"], [folder])
-        return False
+        """Count the program's file. Say whether the word is a path to one."""
+        if "/" not in word:
+            self.installed_program(word, folders)
+            return False
+        found = list(self._named(word, folders))
+        is_there = self._run_all(found, folders)
+        for path in found if self._thorough else ():
+            self._environment_of(path)
+        return is_there
+
+    def _environment_of(self, program: Path) -> None:
+        if os.path.isfile(program.parent.parent / "pyvenv.cfg"):
+            self._add_named(programs.RUN_BY_A_VENV, [program.parent.parent])
 
     def _implied(self, name: str, folders: Folders) -> None:
         self.runs_sources |= name in programs.RUNS_SOURCES
         patterns = programs.implied_by(name)
-        if self._installed:
+        if self._thorough:
             patterns += programs.IMPLIED_INSTALLED.get(name, ())
         self._add_named(patterns, folders)
 
@@ -124,7 +144,8 @@ class Finder:
                     self.program(arguments[index:], folders)
                 return
             if not is_shell and option in ("-c", "-e", "-p", "--eval"):
-                self._run_all(recipes.python_imports(word, folders[0], folders), folders)
+                imported = self._imports.of(word, f"{folders[0]}/-", list(map(str, folders)))
+                self._run_all(map(Path, imported), folders)
                 self._mentioned(word, folders)
                 return
             if word.startswith("-") or option in programs.PRELOAD_OPTIONS:
@@ -141,15 +162,15 @@ class Finder:
         if re.fullmatch(JAVASCRIPT, interpreter):
             for package in filter(os.path.isfile, [path / "package.json" for path in candidates]):
                 candidates += [package, package.parent / recipes.package_main(files.text_of(package))]
-            candidates += recipes.javascript_module(folders[0] / word.replace(UNKNOWN, "."))
+            candidates += map(Path, self._imports.javascript_module(f"{folders[0]}/{word}"))
         candidates += [path / "__main__.py" for path in candidates]
         return self._run_all(candidates, folders, interpreter)
 
     def _python_module(self, name: str, folders: Folders) -> bool:
         if not re.fullmatch(r"[\w.]+", name):
             return False
-        modules = (path for folder in folders for path in recipes.python_module(f"{name}.__main__", folder))
-        return self._run_all(modules, folders)
+        modules = self._imports.python_module(f"{name}.__main__", list(map(str, folders)))
+        return self._run_all(map(Path, modules), folders)
 
     def _make(self, name: str, arguments: list[str], folders: Folders) -> None:
         given = _values_of(programs.FILE_OPTIONS, arguments)
@@ -180,10 +201,11 @@ class Finder:
             self._unknown([word for word in words if word not in ("install", "test")], folders)
 
     def _git(self, arguments: list[str], folders: Folders) -> None:
-        for folder in folders if self._installed else ():
+        for folder in folders if self._thorough else ():
             started = git.started_by([word.replace(UNKNOWN, "") for word in arguments], folder, self._root)
             for path in started.settings:
                 self._add(path)
+            self._launched |= ".husky" in "".join(map(str, started.hooks))  # it is a launcher too
             self._run_all(started.hooks, [started.top])
             self._indirectly(started.commands, [started.top])
 
@@ -228,25 +250,24 @@ class Finder:
         text = files.text_of(path)
         first_line = text.partition("\n")[0] if text.startswith("#!") else ""
         if path.suffix in (".py", *programs.JAVASCRIPT_SUFFIXES) or re.search("python|node", first_line):
-            if is_own:
-                self._imports(path, folders)
+            if is_own and self._thorough:
+                self._follow_imports(path, folders)
         elif _is_shell_script(path, first_line, interpreter):  # one of the user's may run the project's
             self._indirectly([text], [*folders, path.parent] if is_own else folders)
         elif is_own and not re.search(programs.DATA_NAME, path.name):
             self._mentioned(text, [*folders, path.parent])
 
-    def _imports(self, script: Path, folders: Folders) -> None:
-        search = list(dict.fromkeys([script.parent, *folders]))
-        modules = [script]
+    def _follow_imports(self, script: Path, folders: Folders) -> None:
+        search = list(dict.fromkeys(map(str, [script.parent, *folders])))
+        modules = [str(script)]
         for module in modules:  # it grows meanwhile
-            text = files.text_of(module)
-            if module.suffix in programs.JAVASCRIPT_SUFFIXES or re.match("#!.*node", text):
-                imported = recipes.javascript_imports(text, module.parent)
-            else:
-                imported = recipes.python_imports(text, module.parent, search)
-            for path in filter(self._add, dict.fromkeys(imported)):
-                if self._is_new(os.path.realpath(path)) and not files.is_installed(path, self._root):
-                    modules.append(path)
+            for name in map(os.path.normpath, self._imports.of(files.text_of(Path(module)), module, search)):
+                if (
+                    name not in self._found
+                    and self._add(Path(name))
+                    and not files.is_installed(name, self._root)
+                ):
+                    modules.append(name)
 
     def _indirectly(self, commands: Iterable[str], folders: Folders) -> None:
         self._depth += 1
@@ -276,7 +297,7 @@ class Finder:
 
     def _named(self, word: str, folders: Folders) -> Iterable[Path]:
         """A variable at the start of a path mostly names the project, or the script's own folder."""
-        if word.startswith(("/", "~")) and not self._installed and Path.home().is_relative_to(self._root):
+        if word.startswith(("/", "~")) and not self._thorough and Path.home().is_relative_to(self._root):
             return ()  # in the home folder, the user's own scripts are not the project's
         if word.startswith(f"{UNKNOWN}/"):
             word = word[2:]

@@ -1,10 +1,14 @@
 """What omp knows about the way in which programs come to run a project's files."""
 
+from collections.abc import Sequence
+
 SHELL = r"(ba|z|da|k|a|fi)?sh|source|\.|eval"
 PYTHON = r"(python|pypy)[\d.]*"
 JAVASCRIPT = r"node(js)?|deno|bun|tsx|ts-node"
 INTERPRETER = rf"{SHELL}|{PYTHON}|{JAVASCRIPT}|perl|ruby|php|lua|Rscript|pwsh"
 PACKAGE_MANAGER = r"npm|pnpm|yarn|bun"
+LAUNCHER = rf"{PACKAGE_MANAGER}|npx|bunx|uvx?|poetry|pipenv|pdm|hatch"
+"""These put the project's own packages on PATH."""
 MAKE = r"g?make|just"
 
 SHELL_SUFFIXES = (".sh", ".bash", ".zsh", ".fish")
@@ -67,15 +71,12 @@ IMPLIED: dict[str, tuple[str, ...]] = {
     "vitest": ("vite.config.*",),
 }
 
-_PYTHON_START = (
-    "*venv/bin/python",
-    "*venv/lib/python*/site-packages/*.pth",
-    "*venv/lib/python*/site-packages/sitecustomize.py",
-)
+RUN_BY_A_VENV = ("lib/python*/site-packages/*.pth", "lib/python*/site-packages/sitecustomize.py")
+# A shell is started, and git starts ssh, by way of PATH, whatever the command says.
+ALWAYS_STARTED = ("bash", "sh", "env", "ssh")
 _NPM_START = (".npmrc", ".yarnrc*", ".pnpmfile.cjs")
 # The same, among what is installed or set up on this machine.
-IMPLIED_INSTALLED: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(("pyright-langserver", "basedpyright-langserver", "pylsp"), _PYTHON_START),
+IMPLIED_INSTALLED: dict[str, Sequence[str]] = {
     **dict.fromkeys(("npm", "npx", "pnpm", "yarn"), _NPM_START),
     "typescript-language-server": ("node_modules/typescript/lib/*.js",),
     "rust-analyzer": (".cargo/config*", "rust-toolchain*", "rust-analyzer.toml"),

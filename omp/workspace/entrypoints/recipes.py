@@ -1,14 +1,11 @@
-"""Reading what a Makefile, a `package.json` or a module would go on to run."""
+"""Reading what a Makefile or a `package.json` would go on to run."""
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 
 from omp.base import jsonio
-from omp.workspace.entrypoints.programs import JAVASCRIPT_SUFFIXES
 
 _INSTALL_SCRIPTS = ("install", "prepare")
 
@@ -33,8 +30,11 @@ def make_commands(text: str, targets: list[str]) -> list[str]:
     if ".DEFAULT_GOAL" in text or not rules.keys() >= set(wanted):
         wanted = list(rules)
     reached = list(dict.fromkeys([*wanted, *(name for name in rules if "%" in name)]))
+    unreached = rules.keys() - reached
     for name in reached:  # it grows meanwhile
-        reached += [need for need in rules[name][0] if need in rules and need not in reached]
+        needed = [need for need in dict.fromkeys(rules[name][0]) if need in unreached]
+        unreached.difference_update(needed)
+        reached += needed
     commands = re.findall(r"\$\(shell ([^)]*)", text) + re.findall(r"(?m)^\w+ *!= *(.*)", text)
     for name in reached:
         commands += [line.lstrip(" \t@+-").replace("$$", "$") for line in rules[name][1].splitlines()]
@@ -72,39 +72,3 @@ def _package(text: str) -> dict[str, object]:
         if isinstance(data := jsonio.loads(text), dict):
             return data
     return {}
-
-
-def python_module(name: str, folder: Path) -> Iterator[Path]:
-    """Where the files might be that importing it runs."""
-    for base in (folder, folder / "src"):
-        for step in filter(None, name.split(".")):
-            base = base / step
-            yield base.with_name(f"{step}.py")
-            yield base / "__init__.py"
-
-
-def python_imports(text: str, folder: Path, search: list[Path]) -> Iterator[Path]:
-    for names in re.findall(r"(?m)(?:^|;)[ \t]*import[ \t]+([\w., \t]+)", text):
-        for name in names.split(","):
-            for base in search:
-                yield from python_module("".join(name.split()[:1]), base)
-    statement = r"(?m)(?:^|;)[ \t]*from[ \t]+(\.*)([\w.]*)[ \t]+import[ \t]*(\([^)]*|.*)"
-    for dots, module, names in re.findall(statement, text):
-        bases = [folder.joinpath(*[".."] * (len(dots) - 1))] if dots else search
-        for name in re.findall(r"\w+", names) or [""]:
-            for base in bases:
-                yield from python_module(f"{module}.{name}", base)
-
-
-def javascript_module(path: Path) -> Iterator[Path]:
-    yield path
-    stem = str(path).removesuffix(".js")  # TypeScript names a module by what it compiles to
-    for suffix in JAVASCRIPT_SUFFIXES:
-        yield Path(stem + suffix)
-        yield path / f"index{suffix}"
-
-
-def javascript_imports(text: str, folder: Path) -> Iterator[Path]:
-    for name in re.findall(r"""\b(?:from|import|require)\s*\(?\s*["'](\.\.?/[^"'\n]*)["']""", text):
-        if not name.endswith(".json"):
-            yield from javascript_module(folder / name)

@@ -35,6 +35,8 @@ class Part(Struct, frozen=True):
     words: tuple[Word, ...]
     altered: bool = False
     """A variable or a wrapper may change what it does."""
+    wrappers: tuple[str, ...] = ()
+    """The words that stood before these, such as `sudo -E`."""
 
     @property
     def line(self) -> str:
@@ -97,6 +99,7 @@ def _add_command(node: Node, source: bytes, script: Script) -> None:
         elif child.type != "file_redirect":
             words.append(_word(child, source, script))
     script.understood &= len(node.children) == len(node.named_children) and bool(words)
+    written = [word.text for word in words]
     while len(words) > 1 and words[0].text.rpartition("/")[2] in _WRAPPERS:
         wrapper = words.pop(0).text
         altered |= wrapper not in _TRANSPARENT_WRAPPERS
@@ -105,7 +108,7 @@ def _add_command(node: Node, source: bytes, script: Script) -> None:
         while words and re.fullmatch(rf"-.*|\w+=.*|{_DURATION}", words[0].text, re.DOTALL):
             altered = True
             del words[0]
-    script.parts.append(Part(tuple(words), altered))
+    script.parts.append(Part(tuple(words), altered, tuple(written[: len(written) - len(words)])))
 
 
 def _add_redirect(node: Node, source: bytes, script: Script) -> None:

@@ -9,7 +9,9 @@ from itertools import combinations, pairwise
 MAX_NESTING = 3
 MAX_WRAPPER_WORDS = 30
 MAX_VALUED_OPTIONS = 6
-_STARTS_NOTHING = {"echo", "printf", "git", "gh", "grep", "rg", "cat", "ls", "man", "which", "type", "sed"}
+_STARTS_NOTHING = r"echo|printf|grep|rg|cat|ls|man|which|type|sed|mkdir|touch|cp|mv|rm"
+_HAS_SUBCOMMANDS = r"git|gh|docker|podman|kubectl|npm|pnpm|pip3?|apt(-get)?|brew|cargo|go|make"
+_STARTING_WORDS = {"exec", "run", "dlx", "foreach", "--exec", "-x"}
 
 
 def plain(pattern: str) -> str:
@@ -37,10 +39,10 @@ def names(patterns: Sequence[str], command: str, depth: int = 0) -> bool:
     script = parse(command)
     hides_commands = not script.understood
     for part in script.parts:
-        words = [word.text for word in part.words]
+        words = [*part.wrappers, *(word.text for word in part.words)]
         if any(_names_call(pattern, call) for call in _calls(words) for pattern in patterns):
             return True
-        if words and os.path.basename(words[0]) not in _STARTS_NOTHING:
+        if _may_start_others(words[len(part.wrappers) :]):
             hides_commands |= part.altered or re.search(r"\b(\w*sh|eval)\b", part.line) is not None
             inner = (word for word in words if " " in word and depth < MAX_NESTING)
             if any(names(patterns, word, depth + 1) for word in inner):
@@ -55,8 +57,16 @@ def _calls(words: list[str]) -> Iterator[list[str]]:
         yield words[start:]
         if program != word:
             yield [program, *words[start + 1 :]]
-        if start == 0 and program in _STARTS_NOTHING:
+        is_an_options_value = start > 0 and words[start - 1].startswith("-")
+        if not (is_an_options_value or _may_start_others(words[start:])):
             return
+
+
+def _may_start_others(words: list[str]) -> bool:
+    program = os.path.basename("".join(words[:1]))
+    if re.fullmatch(_HAS_SUBCOMMANDS, program):
+        return not _STARTING_WORDS.isdisjoint(words)
+    return not re.fullmatch(_STARTS_NOTHING, program)
 
 
 def _names_call(pattern: str, call: list[str]) -> bool:
