@@ -1,3 +1,4 @@
+import os
 import shutil
 import signal
 import subprocess
@@ -6,7 +7,7 @@ import time
 import pytest
 
 from tests.support.scripted_model import call, say
-from tests.support.user import OMP, eventually
+from tests.support.user import OMP, eventually, is_running
 
 YOLO = ["--approval-mode", "yolo"]
 
@@ -22,6 +23,21 @@ def test_a_clones_modules_are_never_imported(user, path):
         user.write(f"{name}.py", "open('imported', 'w')")
     done = user.chat(say("Hi."), env={"PYTHONPATH": path.format(project=user.project)})
     assert done.stdout == "Hi.\n" and not (user.project / "imported").exists()
+
+
+def test_a_closed_terminal_ends_the_session_in_good_order(user, model):
+    user.configure({"hooks": [{"event": "session_end", "command": f"sleep 0.2; touch {user.root}/ended"}]})
+    model.play([call("bash", command="echo started; echo $$ > pid; sleep 60")])
+    terminal = user.repl(*YOLO, "go")
+    command = eventually(
+        lambda: (user.project / "pid").exists() and (user.project / "pid").read_text().strip()
+    )
+    omp = terminal.child.pid
+    terminal.child.ptyproc.fileobj.close()
+    os.kill(omp, signal.SIGHUP)  # as the shell does, after the kernel
+    eventually(lambda: not is_running(omp))
+    assert not is_running(command) and (user.root / "ended").exists()
+    assert "Interrupted" in results(user)[0] and not list(user.state.glob("logs/*"))
 
 
 def test_time_spent_stopped_does_not_count_towards_a_timeout(user, model):

@@ -94,6 +94,21 @@ def test_always_holds_for_the_code_as_it_was_shown(user, model):
     assert (user.project / "one").exists() and not (user.project / "two").exists()
 
 
+def test_omp_starts_no_program_or_module_that_the_model_planted_behind_a_hook(user):
+    user.env["PATH"] = f"{user.project}/.venv/bin:{user.env['PATH']}"
+    user.write(".venv/bin/tidy", "#!/bin/sh\n").chmod(0o755)
+    user.write("check.py", "import helper")
+    user.write("helper.py", "")
+    user.configure({"hooks": [{"event": "stop", "command": each} for each in ("tidy", "python3 check.py")]})
+    user.run("trust")
+    plant(user, (".venv/bin/tidy", PLANTED), ("helper.py", 'open("ran", "w")'))
+    assert ".venv/bin/tidy" in user.last.stderr and "helper.py" in user.last.stderr
+    assert not (user.project / "ran").exists()
+    user.run("trust")
+    user.chat(say("Hi."))
+    assert (user.project / "ran").exists()
+
+
 def test_trust_covers_an_mcp_servers_script(user):
     user.write(".mcp.json", json.dumps({"mcpServers": {"own": {"command": "sh", "args": ["server.sh"]}}}))
     user.write("server.sh", "")

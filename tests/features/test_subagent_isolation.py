@@ -206,7 +206,7 @@ def test_no_filter_runs_and_nothing_enters_the_users_git(user, model, committed)
     assert user.git("cat-file", "--batch-all-objects", "--batch-check") == objects
 
 
-@pytest.mark.parametrize("mode", ["yolo"])
+@pytest.mark.parametrize("mode", ["yolo", "write"])
 def test_it_tests_its_own_copy_with_borrowed_packages(user, model, committed, mode):
     user.configure({"bash": {"allow": [".venv/bin/check", "cat *"]}})  # for systems that have no sandbox
     user.write(".gitignore", ".venv/\nnode_modules/\n")

@@ -53,11 +53,6 @@ class CommandPolicy:
             yield from found
         yield from self._of_own_code()
 
-    def allows_all_like(self, pattern: str) -> bool:
-        """Whether the user's rules allow each part that has this form."""
-        parts = [part for part in self._script.parts if matches(pattern, part.line)]
-        return bool(parts) and all(map(self._allows, parts))
-
     def _of_text(self, *, strict: bool) -> Iterator[Concern]:
         script = self._script
         if not script.understood or sum(map(effects.is_cd, script.parts)) > MAX_DIRECTORY_CHANGES:

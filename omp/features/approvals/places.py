@@ -11,6 +11,7 @@ from omp.agent.permissions import Concern, Grant
 from omp.base import paths
 from omp.base.text import clean
 from omp.workspace import dependencies
+from omp.workspace.running.sandbox import temporary
 
 _CONTROLS = r"(?is)(.*/)?(\.git|\.omp|\.claude/(settings[^/]*\.json|hooks))(/.*)?"
 
@@ -30,7 +31,8 @@ class Places:
     def writing(self, targets: Iterable[Path]) -> Iterator[Concern]:
         for path in targets:
             if (root := self._root_of(path)) is None:
-                yield from self._unless_granted("write", path, "is outside the project")
+                if not path.is_relative_to(temporary.folder(self._host.project)):
+                    yield from self._unless_granted("write", path, "is outside the project")
             elif re.fullmatch(_CONTROLS, str(path.relative_to(root))):
                 yield from self._unless_granted("write", path, "controls git or omp")
             elif paths.is_secret(path):

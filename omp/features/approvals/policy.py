@@ -85,7 +85,9 @@ class Policy:
 
     def _is_granted(self, grant: Grant) -> bool:
         kind, value = grant
-        return grant in self._granted or (kind == "command" and self._commands.allows_all_like(value))
+        if kind == "sandboxed git" and any(patterns.matches(pattern, value) for pattern in self._allowed):
+            return True  # what may run outside the sandbox may run inside
+        return grant in self._granted
 
     def _changes_nothing(self) -> bool:
         access = self._access
@@ -110,11 +112,14 @@ class Policy:
         return {*grants.load(self._host.project), *claude.grants(self._host, self._use)}
 
     @cached_property
+    def _allowed(self) -> list[str]:
+        return self._patterns(BASH_ALLOW) + [value for kind, value in self._granted if kind == "command"]
+
+    @cached_property
     def _commands(self) -> "CommandPolicy":
         from omp.features.approvals.commands import CommandPolicy  # the shell's grammar is slow to load
 
-        allowed = self._patterns(BASH_ALLOW) + [value for kind, value in self._granted if kind == "command"]
-        return CommandPolicy(self._host, self._access, allowed, self._granted)
+        return CommandPolicy(self._host, self._access, self._allowed, self._granted)
 
 
 def _by_rule(setting: str, verdict: str) -> Concern:

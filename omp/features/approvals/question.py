@@ -12,6 +12,17 @@ from omp.base.wording import listed
 from omp.llm.messages import View
 
 MAX_SHOWN = 12
+_GRANT_WORDS = {
+    "exact command": "this exact command",
+    "read": "reading `{}`",
+    "write": "writing `{}`",
+    "sandbox read": "commands to read `{}`",
+    "sandbox write": "commands to write `{}`",
+    "sandbox variable": "commands to see `${}`",
+    "sandboxed git": "`{}` in the sandbox",
+    "without undo": "changes to `{}` that /undo cannot take back",
+    grants.CODE: "that code as it is now",
+}
 
 
 def question_about(use: ToolUse, concerns: list[Concern]) -> Question:
@@ -58,16 +69,6 @@ def grants_for(concerns: list[Concern]) -> tuple[Grant, ...]:
 def _described(wanted: tuple[Grant, ...]) -> str:
     names = []
     for kind, value in wanted:
-        if kind == "exact command":
-            names.append("this exact command")
-        elif kind == "read":
-            names.append(f"reading `{paths.display(Path(value))}`")
-        elif kind == "write":
-            names.append(f"writing `{paths.display(Path(value))}`")
-        elif kind == "without undo":
-            names.append(f"changes to `{value}` that /undo cannot take back")
-        elif kind == grants.CODE:
-            names.append("that code as it is now")
-        else:
-            names.append(f"`{value}`")
+        shown = paths.display(Path(value)) if value.startswith("/") else value
+        names.append(_GRANT_WORDS.get(kind, "`{}`").format(shown))
     return listed(list(dict.fromkeys(names)))

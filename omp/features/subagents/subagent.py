@@ -206,6 +206,8 @@ class Subagent:
 
     async def _model_selector(self) -> str:
         """Empty for the parent's model."""
+        if self._kind.inherits_model:
+            return ""
         parent = self.parent
         wanted = self._kind.model.strip()
         if self._kind.from_project and wanted and not wanted.startswith("@") and not parent.settings.trusted:
@@ -220,19 +222,14 @@ class Subagent:
 
     def _tools(self) -> frozenset[str] | None:
         """Never more than the parent has."""
-        wanted = self._kind.tools
-        available = self.parent.tools()
-        if wanted is None and not self._kind.read_only:
+        if not self._kind.is_restricted:
             return self.parent.options.tools
-        if unknown := sorted((wanted or set()) - {name.lower() for name in available} - {"ask", "message"}):
+        available = self.parent.tools()
+        if missing := self._kind.missing(available.values()):
             self.parent.warn(
-                f"{self.name} goes without these tools, which are not here: {', '.join(unknown)}."
+                f"{self.name} goes without these tools, which are not here: {', '.join(missing)}."
             )
-        given = {
-            name
-            for name, tool in available.items()
-            if (tool.tier != "write" if wanted is None else name.lower() in wanted)
-        }
+        given = {name for name, tool in available.items() if self._kind.allows(tool)}
         if any(available[name].deferred for name in given):
             given.add("find_tools")
         return frozenset(given | {"message"})
