@@ -102,8 +102,14 @@ def _bind_writing(keys: KeyBindings, screen: Screen) -> None:
     @keys.add("c-g", filter=_editing)
     @keys.add("c-x", "c-e", filter=_editing)
     async def _editor(event: KeyPressEvent) -> None:
-        if (text := await screen.edit(buffer.text)) is not None:
+        before = buffer.text
+        text = await screen.edit(before)
+        if text is None:
+            return
+        if buffer.text == before:
             buffer.document = Document(text.removesuffix("\n"))
+        else:  # something came back to the editor meanwhile
+            screen.restore(text.removesuffix("\n"))
 
     @keys.add("c-v", filter=_editing & ~answering)
     def _paste_image(event: KeyPressEvent) -> None:
