@@ -9,7 +9,7 @@ import signal
 import subprocess
 import termios
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -18,10 +18,11 @@ from typing import IO
 from msgspec import Struct
 
 from omp.base import executables
+from omp.base.pipes import Pipes
+from omp.base.pipes import Sink as Sink
 
 DRAIN_SECONDS = 0.1  # a background child may hold the pipes open for ever
 GRACE_SECONDS = 0.5  # between TERM and KILL
-PIPE_BYTES = 64 << 10
 # Each line has the mark of a program that is being started, or `-`, and then the groups that are alive.
 # The input ends when omp does, however that happens. A program whose pid omp had yet to learn is found
 # by the mark in its environment, where there is a /proc.
@@ -34,7 +35,6 @@ while read -r mark groups; do starting=$mark alive=$groups; done
     kill -s KILL $(grep -lsxz "OMP_COMMAND_ID=$starting" /proc/[0-9]*/environ | cut -d/ -f3)
 done
 """
-Sink = Callable[[bytes], object]
 
 _groups: set[int] = set()
 
@@ -93,7 +93,7 @@ async def stream(
         _tell_watchdog()
         raise
     exited = _exit_of(program)
-    pipes = _Pipes()
+    pipes = Pipes()
     try:
         watch_group(program.pid)
         pipes.read(terminal.screen() if terminal else program.stdout, on_stdout)
@@ -181,64 +181,6 @@ def _watchdog() -> subprocess.Popen[bytes]:
 def _dismiss(watchdog: subprocess.Popen[bytes]) -> None:
     with suppress(subprocess.TimeoutExpired):  # a fork of this process may still hold its input
         watchdog.communicate(timeout=GRACE_SECONDS)
-
-
-class _Pipes:
-    """A child's pipes, straight on the event loop: asyncio's transports cost more than a short command."""
-
-    def __init__(self) -> None:
-        self.drained = asyncio.Event()
-        self._loop = asyncio.get_running_loop()
-        self._outputs: list[IO[bytes]] = []
-        self._input: IO[bytes] | None = None
-
-    def read(self, pipe: IO[bytes] | None, sink: Sink) -> None:
-        if pipe:
-            self._outputs.append(pipe)
-            self._loop.add_reader(pipe.fileno(), self._on_readable, pipe, sink)
-
-    def write(self, pipe: IO[bytes] | None, data: bytes) -> None:
-        if pipe:
-            self._input = pipe
-            self._unsent = memoryview(data)
-            os.set_blocking(pipe.fileno(), False)
-            self._loop.add_writer(pipe.fileno(), self._on_writable, pipe)
-
-    def close(self) -> None:
-        self._close_input()
-        for pipe in self._outputs.copy():
-            self._close_output(pipe)
-
-    def _on_readable(self, pipe: IO[bytes], sink: Sink) -> None:
-        try:
-            data = pipe.read(PIPE_BYTES)
-        except OSError:  # this is how a terminal ends
-            data = b""
-        if data:
-            sink(data)
-        elif data is not None:
-            self._close_output(pipe)
-
-    def _on_writable(self, pipe: IO[bytes]) -> None:
-        try:
-            self._unsent = self._unsent[pipe.write(self._unsent) or 0 :]
-        except BrokenPipeError:
-            self._close_input()
-        if not self._unsent:
-            self._close_input()
-
-    def _close_output(self, pipe: IO[bytes]) -> None:
-        self._loop.remove_reader(pipe.fileno())
-        pipe.close()
-        self._outputs.remove(pipe)
-        if not self._outputs:
-            self.drained.set()
-
-    def _close_input(self) -> None:
-        if self._input:
-            self._loop.remove_writer(self._input.fileno())
-            self._input.close()
-        self._input = None
 
 
 def _exit_of(program: subprocess.Popen[bytes]) -> asyncio.Event:

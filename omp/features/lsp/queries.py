@@ -59,8 +59,11 @@ class Query:
             uses = await self.at_symbol(action, context={"includeDeclaration": True})
             rows = self._places(uses)
             noun = "reference"
-        notes = [f"[{len(rows) - MAX_ROWS:,} more]"] * (len(rows) > MAX_ROWS)
-        notes += [f"[{self.server.name} is still loading, so this may be incomplete]"] * (not self.complete)
+        notes = []
+        if len(rows) > MAX_ROWS:
+            notes.append(f"[{len(rows) - MAX_ROWS:,} more]")
+        if not self.complete:
+            notes.append(f"[{self.server.name} is still loading, so this may be incomplete]")
         return Output("\n".join((rows[:MAX_ROWS] or [f"No {noun}s."]) + notes), count(len(rows), noun))
 
     def name(self, path: Path) -> str:
