@@ -308,15 +308,13 @@ class Keeper(Extension):
             file.write("prompt ")
         self.rows["nested"].writerow(["row"])
 
-    async def after_turn(self, reply):
-        __import__("gc").collect()
 """
 
 
 def test_an_extensions_open_files_and_exit_handlers_are_finished(user):
     user.configure({"extensions": [str(user.write(user.state / "keeper.py", FILE_KEEPER))]})
     Cast(user.model, main=[tasks("Look."), say("Done.")])
-    user.run("chat", "-p", "Go.")
+    assert user.start("chat", "-p", "Go.").wait() == 0  # a forked run has no exit handlers
     assert (user.project / "module.txt").read_text() == "prompt prompt exit"
     assert (user.project / "self.txt").read_text() == "prompt prompt "
     assert (user.project / "rows.csv").read_text() == "row\nrow\n"

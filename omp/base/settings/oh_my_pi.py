@@ -1,6 +1,7 @@
 """The values in oh-my-pi's `config.yml` that are written differently here. The file stays as it is."""
 
 import os
+import re
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,12 @@ from omp.base.text import one_line
 
 _SAME_MEANING: dict[str, dict[Any, Any]] = {
     "advisor.syncBacklog": {"off": 0},
-    "compaction.thresholdTokens": {-1: 0},
+    "compaction.thresholdTokens": {-1: 0, "-1": 0, "default": 0},
     "task.maxConcurrency": {0: 100},
     "task.softRequestBudget": {0: 1_000_000},
 }
 _NEAREST: dict[str, dict[Any, Any]] = {
-    "advisor.syncBacklog": {"strict": 1},
-    "edit.mode": dict.fromkeys(("patch", "apply_patch", "sloppy", "vim", "atom", "chunk"), "replace"),
+    "edit.mode": dict.fromkeys(("patch", "apply_patch", "sloppy", "vim"), "replace"),
     "memory.backend": dict.fromkeys(("mnemopi", "mnemosyne", "sharpshooter"), "local"),
     "task.maxRecursionDepth": {-1: 5},
 }
@@ -34,7 +34,19 @@ def translate(layer: dict[str, Any], choices: dict[str, tuple[str, ...]], base: 
         elif value in _NEAREST.get(key, ()):
             layer[key] = _NEAREST[key][value]
             notes.append(f"`{key}: {value}` counts as `{layer[key]}`")
-    return [*notes, *_command_rules(layer), *_extensions(layer, base)]
+    return [*notes, *_roles(layer), *_command_rules(layer), *_extensions(layer, base)]
+
+
+def _roles(layer: dict[str, Any]) -> list[str]:
+    """There a role may list several models, of which the first available counts, and `pi/smol` is `@smol`."""
+    notes = []
+    for key, value in layer.items():
+        if key.startswith("modelRoles.") and isinstance(value, str | list):
+            first, *others = (value.split(",") if isinstance(value, str) else value) or [""]
+            layer[key] = re.sub(r"^pi/(?=(default|smol|slow|plan|task)\b)", "@", str(first).strip())
+            if others:
+                notes.append(f"`{key}` takes only its first model")
+    return notes
 
 
 def _command_rules(layer: dict[str, Any]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -14,6 +15,7 @@ _PLACEHOLDER = (
     r"|(?P<position>\d)(?![.,]?\d)|(?P<name>[A-Za-z_]\w*))"
 )
 _WORD = r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)"""
+_SHELL_TOKEN = r"""(?s)(?P<quoted>'[^']*'?|"(?:\\.|[^"\\])*+"?)|\\.|[^'"\\]+"""
 _FENCE = r"(?ms)^[ \t]*(`{3,}+|~{3,}+)[ \t]*([^\n]*)\n(.*?)(?:^[ \t]*\1|\Z)"
 _LANGUAGES_WITH_DOLLARS = r"(?i)(\w*sql|awk|perl|php|ruby|js|javascript|ts|typescript|go|rust|nginx)\b"
 # The quoted program of awk and its like, and the body of a shell function.
@@ -33,11 +35,7 @@ class _Filler:
         self._names = list(names)
         self._code = _marks(template, _code_spans(template))
         self._foreign = _marks(template, _foreign_spans(template))
-        self._shell = {
-            place: match.start(match.lastgroup or 0)
-            for match in re.finditer(SHELL, template)
-            for place in range(*match.span())
-        }
+        self._quotes = _quotes_in_commands(template)
         self.matches = [match for match in re.finditer(_PLACEHOLDER, template) if self._is_ours(match)]
         zeros = [match for match in self.matches if match["position"] == "0"]
         fenced = _marks(template, (fence.span() for fence in re.finditer(_FENCE, template)))
@@ -49,10 +47,10 @@ class _Filler:
 
     def filled(self, start: int, end: int) -> str:
         pieces: list[str] = []
-        for match in self.matches:
-            if start <= match.start() < end:
-                pieces += (self._template[start : match.start()], self._value(match))
-                start = match.end()
+        first, last = (bisect_left(self.matches, place, key=re.Match.start) for place in (start, end))
+        for match in self.matches[first:last]:
+            pieces += (self._template[start : match.start()], self._value(match))
+            start = match.end()
         return "".join([*pieces, self._template[start:end]])
 
     def _is_ours(self, match: re.Match[str]) -> bool:
@@ -66,10 +64,8 @@ class _Filler:
         if match["escape"]:
             return match[0][1:]
         chosen = self._chosen(match)
-        command_start = self._shell.get(match.start())
-        if command_start is not None:
-            words = self._words if chosen is None else chosen
-            return _for_shell(words, self._template[command_start : match.start()])
+        if match.start() in self._quotes:
+            return _for_shell(self._words if chosen is None else chosen, self._quotes[match.start()])
         if chosen is None:
             return self._arguments
         if not chosen and match["position"] and self._code[match.start()]:
@@ -128,14 +124,20 @@ def with_folders(text: str, own: Path, root: Path) -> str:
     return text.replace("${CLAUDE_SKILL_DIR}", str(own)).replace("${CLAUDE_PROJECT_DIR}", str(root))
 
 
-def _for_shell(words: list[str], before: str) -> str:
-    """Words as they must be written after the start of a command, for the shell to take them as text."""
-    closed = re.match(r"""(?s)(?:\\.|'[^']*'|"(?:\\.|[^"\\])*+"|[^'"])*+""", before)
-    rest = before[closed.end() :] if closed else ""
-    quoted = " ".join(map(shlex.quote, words))
-    if not rest or not words:
-        return quoted
-    return f"{rest[0]}{shlex.quote(' '.join(words))}{rest[0]}"  # close the open quote, and open it again
+def _quotes_in_commands(template: str) -> dict[int, str]:
+    """For each place within a command to run, the quote that is open there, or else nothing."""
+    quotes: dict[int, str] = {}
+    for command in re.finditer(SHELL, template):
+        for token in re.compile(_SHELL_TOKEN).finditer(template, *command.span(command.lastgroup or 0)):
+            quotes |= dict.fromkeys(range(*token.span()), token[0][0] if token["quoted"] else "")
+    return quotes
+
+
+def _for_shell(words: list[str], quote: str) -> str:
+    """Words as they must be written for the shell to take them as text."""
+    if quote and words:
+        return f"{quote}{shlex.quote(' '.join(words))}{quote}"  # close the quote, and open it again
+    return " ".join(map(shlex.quote, words))
 
 
 def _code_spans(template: str) -> Iterator[tuple[int, int]]:

@@ -36,6 +36,11 @@ _INJECTED = (
     r"# AGENTS\.md instructions|</?image\b|<(environment_context|user_instructions|turn_aborted|skill|"
     r"user_shell_command|subagent_notification|permissions|recommended_plugins|user_action)\b"
 )
+# The bookkeeping that stands before a command's output.
+_PREAMBLE = (
+    r"\A(?:(?:Chunk ID|Wall time|Original token count): .*\n"
+    r"|(?:Exit code:|Process exited with code) 0\n|Output:\n)+"
+)
 _TASK_GROUP = "# Task Group:"
 
 
@@ -186,6 +191,8 @@ def _output(given: Any) -> tuple[Content, bool]:
         return _content(wrapped["output"]), bool(wrapped["metadata"].get("exit_code"))
     content = _content(given.get("content", [given]) if isinstance(given, dict) else given)
     failure = re.search(r"(?m)^(Exit code:|Process exited with code) [1-9]", text_of(content)[:300])
+    if content and isinstance(first := content[0], Text):
+        content = (Text(re.sub(_PREAMBLE, "", first.text) or first.text), *content[1:])
     return content, failure is not None
 
 

@@ -31,7 +31,8 @@ _TITLES = {"summary": "summary", "ai-title": "aiTitle", "custom-title": "customT
 """The records that name a session, weakest first, each with its field."""
 _SAME_ARGUMENTS = {"Bash": "bash", "Read": "read", "Write": "write", "Edit": "edit", "MultiEdit": "edit"}
 _SAME_ARGUMENTS |= {"Glob": "glob", "Grep": "grep", "WebFetch": "fetch", "WebSearch": "web_search"}
-_INJECTED = r"(?s)<(system-reminder|ide_\w+|local-command-\w+|command-message|task-notification)>.*?</\1>"
+_INJECTED_TAGS = r"system-reminder|ide_\w+|local-command-\w+|command-message|task-notification"
+_INJECTED = rf"(?s)<({_INJECTED_TAGS})>(?:(?!<\1>).)*?</\1>"
 _SHORT_NAME_CHARS = 200
 _RECORDS_TO_SNIFF = 200
 _ONE_FACT_CHARS = 1500
