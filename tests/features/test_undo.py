@@ -135,11 +135,12 @@ def test_later_changes_are_asked_about_and_are_never_lost(user, key):
 
 
 def test_a_save_during_a_long_command_is_the_users_even_if_a_later_command_rewrites_it(user):
+    user.write(".gitignore", "dist/\n")
     slow = "touch first; sleep 1.1; touch ../begun; until [ -e ../saved ]; do sleep 0.05; done; sleep 1.1"
     user.model.play([bash(slow), bash("echo formatted >> shared.txt"), say("Done.")])
     process = user.start("chat", *YOLO, "-p", "Go.")
     eventually((user.root / "begun").exists)
-    for name in ("during.txt", "shared.txt", user.root / "saved"):
+    for name in ("during.txt", "shared.txt", "dist/bundle.js", user.root / "saved"):
         user.write(name, "mine")
     assert process.wait() == 0
     assert "agent's: during.txt, shared.txt." in slash(user, "/undo", code=1)

@@ -119,6 +119,17 @@ def test_what_does_not_fit_asks_first_and_always_settles_it(user):
     assert small.exists() and not large.exists()
 
 
+def test_an_edit_asks_too_if_its_file_cannot_be_copied(user):
+    user.configure({"undo": {"maxStoreMb": 1}})
+    user.write("large.txt", "first\n" + "line\n" * 300_000)
+    user.write("small.txt", "first\n")
+    edits = [
+        call("edit", path=name, old_string="first", new_string="1st") for name in ("large.txt", "small.txt")
+    ]
+    refused, done = user.use_tools(*edits, mode="write")
+    assert "large.txt, which /undo cannot bring back" in refused and "Denied" not in done
+
+
 def test_a_file_without_a_copy_is_moved_back(user):
     user.configure({"undo": {"maxStoreMb": 1}})
     user.write("data/large.bin", bytes(2 << 20))

@@ -48,25 +48,23 @@ class Blobs:
                 os.replace(name, self._prefix + blob)
         return blob
 
-    def add_file(self, name: bytes, mode: int) -> tuple[str, int]:
-        """Store a file or a link's target. Returns the id and the size."""
+    def add_file(self, name: bytes, mode: int) -> str:
+        """Store a file or a link's target, and return its id."""
         if stat.S_ISLNK(mode):
-            target = os.readlink(name)
-            return self.add_bytes(target), len(target)
+            return self.add_bytes(os.readlink(name))
         with open_plainly(name) as file:
             size = os.fstat(file.fileno()).st_size
             if size <= SMALL_BYTES:
-                data = file.read()
-                return self.add_bytes(data), len(data)
+                return self.add_bytes(file.read())
             if size in self._large_sizes and self.has(blob := id_of_file(file), size):
-                return blob, size  # it was only moved or touched
+                return blob  # it was only moved or touched
             with self._draft() as (draft, draft_name):
                 copy(file, draft)
                 blob = id_of_file(draft)  # the original may be changing
                 size = draft.tell()
                 os.replace(draft_name, self._prefix + blob)
         self._large_sizes.add(size)
-        return blob, size
+        return blob
 
     @contextmanager
     def open(self, version: Version) -> Iterator[BinaryIO]:

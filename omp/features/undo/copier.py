@@ -1,5 +1,6 @@
 """Copying files into the store, as far as there is room."""
 
+import errno
 import os
 import stat
 
@@ -7,8 +8,9 @@ from msgspec import Struct
 
 from omp.features.undo.blobs import SMALL_BYTES, Blobs, id_of_bytes, id_of_file, open_plainly
 from omp.features.undo.changes import LINK_MODE, NO_COPY, Version
-from omp.features.undo.scanner import STAMP, stamp_of
+from omp.features.undo.scanner import STAMP, size_of, stamp_of
 
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 MAX_COPIES = 200_000
 SPARE_BYTES = 500 << 20  # undo must not be what fills a disk
 
@@ -25,6 +27,7 @@ class Copier:
         self.gaps: dict[bytes, Gap] = {}
         self.added_bytes = 0
         self._blobs = blobs
+        self._limit_bytes = limit_bytes
         self._room = limit_bytes * 3 // 4
         self._copies = 0
 
@@ -35,38 +38,43 @@ class Copier:
 
     def copy(self, name: bytes, stamp: bytes) -> str:
         """The id of the file's content. Without a copy, it is a stand-in, and `gaps` says why."""
-        mode, size, *_ = STAMP.unpack(stamp)
-        self.gaps.pop(name, None)
-        if size > self._room:
-            self.gaps[name] = Gap("there is no room in its store", "raise the setting undo.maxStoreMb")
-        elif self._copies >= MAX_COPIES:
+        if self._copies >= MAX_COPIES:
             self.gaps[name] = Gap(f"it copies {MAX_COPIES:,} files at most", "move files out of the project")
-        elif size > SMALL_BYTES and size > self._free_bytes():
-            self.gaps[name] = Gap("the disk is too full for a copy", "free some space")
-        else:
-            try:
-                blob, _ = self._blobs.add_file(name, mode)
-            except OSError as error:
-                if os.path.lexists(name):
-                    self.gaps[name] = Gap(f"copying failed: {error.strerror}", "remove that cause")
-            else:
-                self.count(size)
-                self.added_bytes += size
-                return blob
-        return stand_in(name)
+            return stand_in(name)
+        blob = self._copy(name, stamp, self._room)
+        if not blob.startswith(NO_COPY):
+            self.count(size_of(stamp))
+        return blob
 
     def observe(self, name: bytes) -> tuple[bytes, Version | None]:
-        """The stamp and the state of one file, wherever it is."""
+        """The stamp and the state of one file, wherever it is. It may use the store's last quarter."""
         status = status_of(name)
         if status is None:
+            self.gaps.pop(name, None)
             return b"", None
         stamp = stamp_of(status)
         if stat.S_ISDIR(status.st_mode):
             return stamp, Version(status.st_mode)
-        version = version_of(stamp, self.copy(name, stamp))
-        if version.has_content:
-            self.count(-version.size, -1)  # only the tree's files take up the room
-        return stamp, version
+        return stamp, version_of(stamp, self._copy(name, stamp, self._room + self._limit_bytes // 4))
+
+    def _copy(self, name: bytes, stamp: bytes, room: int) -> str:
+        mode, size, *_ = STAMP.unpack(stamp)
+        self.gaps.pop(name, None)
+        if size > room:
+            self.gaps[name] = Gap("there is no room in its store", "raise the setting undo.maxStoreMb")
+        elif size > SMALL_BYTES and size > self._free_bytes():
+            self.gaps[name] = Gap("the disk is too full for a copy", "free some space")
+        else:
+            try:
+                blob = self._blobs.add_file(name, mode)
+            except OSError as error:
+                if os.path.lexists(name):
+                    remedy = "free some space" if error.errno in NO_ROOM else "make it readable"
+                    self.gaps[name] = Gap(f"copying failed ({error.strerror})", remedy)
+            else:
+                self.added_bytes += size
+                return blob
+        return stand_in(name)
 
     def _free_bytes(self) -> int:
         disk = os.statvfs(self._blobs.folder)

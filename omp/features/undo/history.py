@@ -1,11 +1,12 @@
 """Reading steps back: completing one that a crash has cut short, and leaving out other sessions' work."""
 
+import os
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
-from omp.base import locks
+from omp.base import locks, paths
 from omp.features.undo import format1
 from omp.features.undo.activity import BRIEF_SECONDS, CLOCK_SLACK, NAMED, changed_at
 from omp.features.undo.changes import Change, combined, same
@@ -24,6 +25,7 @@ def load(store: Store, step_ids: Sequence[str]) -> list[Step]:
     store.prepare()
     with store.in_use():
         steps = [_load(store, step_id) for step_id in step_ids]
+    _credit_build_output(store, steps)
     began = min((entry.since for step in steps for entry in step.entries if entry.since), default=0)
     if began:
         rivals = _written_since(store, began, set(step_ids))
@@ -92,6 +94,16 @@ def _what_followed(store: Store, step: Step, path: Path) -> Entry:
     if store.lender:
         store.lender.call_in(changes, store.blobs)
     return Entry(last.busy_since, time.time(), changes)
+
+
+def _credit_build_output(store: Store, steps: Iterable[Step]) -> None:
+    """A new file that git ignores is hardly the user's, even if it came in the middle of a long command."""
+    changes = (change for step in steps for entry in step.entries for change in entry.changes)
+    new = [change for change in changes if change.doubtful and change.before is None]
+    if new and store.repository:
+        ignored = store.repository.ignored_among(change.name for change in new)
+        for change in new:
+            change.doubtful = change.name not in ignored or paths.is_secret(os.fsdecode(change.name))
 
 
 def _written_since(store: Store, moment: float, known: set[str]) -> list[Step]:

@@ -29,6 +29,7 @@ from omp.workspace.running.sandbox.settings import SANDBOX_WRITE
 T = TypeVar("T")
 NOTICEABLE_SECONDS = 0.5
 FRESH_SECONDS = 0.01
+WRITE_GRANTS = ("write", "sandbox write")
 STEP_RECORD = "undo_step"
 
 
@@ -42,7 +43,6 @@ class Recorder:
         self._turn = asyncio.Lock()
         self._caught_up = 0.0
         self._is_logged = False
-        self._let_into: set[Path] = set()
         self._hopeless: OmpError | None = None
         """Why the folders cannot be covered in this session."""
 
@@ -103,7 +103,6 @@ class Recorder:
                     await self._catch_up(recording)
             finally:
                 self.recording = None
-                self._let_into.clear()
                 await self.in_thread(recording.finish)
 
     async def in_thread(self, work: Callable[[], T], on_cancel: Callable[[], None] = lambda: None) -> T:
@@ -127,12 +126,11 @@ class Recorder:
         """All that a command can change without a question: the project first, and none within another."""
         host = self._host
         root = host.project.root
-        granted = [path for kind, path in grants.load(host.project) if kind == "write"]
+        granted = [path for kind, path in grants.load(host.project) if kind in WRITE_GRANTS]
         others: list[Path | str] = [
             *host.options.added_folders,
             *host.settings[SANDBOX_WRITE],
             *granted,
-            *self._let_into,
         ]
         places = [root]
         for place in sorted({paths.resolve(other, root) for other in others}):
@@ -167,17 +165,15 @@ class Recorder:
         await self._catch_up(recording, whole=call.opaque, unless_fresh=True)
         await self._cover_files(recording, call.writes)
         if call.opaque:
-            await self._cover_places(recording, call)
+            await self._cover_places(recording)
         recording.journal.flush()
         if call.opaque:
             return recording.gaps()
         return {name: gap for name, gap in recording.copier.gaps.items() if name in call.writes}
 
-    async def _cover_places(self, recording: Recording, call: Call) -> None:
+    async def _cover_places(self, recording: Recording) -> None:
         if self._hopeless:
             raise self._hopeless
-        if call.command:  # it may have been let into a folder for once
-            self._let_into |= {Path(os.fsdecode(name)) for name in call.writes if os.path.isdir(name)}
         places = self.places()
         roots = [os.fsencode(place) for place in places if place.is_dir()]
         if recording.tree is None or roots != recording.tree.roots:

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from omp.base.errors import OmpError
 from omp.features.undo.activity import Activity, Author
-from omp.features.undo.changes import Change, Version, same
+from omp.features.undo.changes import NO_COPY, Change, Version, same
 from omp.features.undo.copier import Copier, Gap, status_of
 from omp.features.undo.repository import staged_between
 from omp.features.undo.scanner import is_settled, stamp_of
@@ -49,7 +49,9 @@ class Recording:
         began = time.time()
         if self.tree:
             self.tree.scanner.close()
+        gaps = {name: gap for name, gap in self.copier.gaps.items() if name in self._singles}
         self.copier = Copier(self._store.blobs, self._store.limit_bytes)
+        self.copier.gaps |= gaps
         self.tree = tree = Tree(self._store, self.copier, roots)
         try:
             with self._store.in_use():
@@ -68,14 +70,14 @@ class Recording:
         seen = []
         with self._store.in_use():
             for name in names:
-                if name not in self._singles:
+                if not self.covers([name]):
                     self._singles[name], self._latest[name] = self.copier.observe(name)
                     seen.append((name, self._latest[name]))
             if seen:
                 self.journal.append(Entry(seen=seen, busy_since=self.activity.busy_since))
 
     def covers(self, names: Iterable[bytes]) -> bool:
-        return all(name in self._singles for name in names)
+        return all(name in self._singles and name not in self.copier.gaps for name in names)
 
     def gaps(self) -> dict[bytes, Gap]:
         return self.tree.gaps() if self.tree else self.copier.gaps
@@ -100,9 +102,9 @@ class Recording:
                 found = {change.name: change for change in self._look_at_tree(self.tree, entry)}
             for name in self._changed_singles():
                 self._singles[name], version = self.copier.observe(name)
-                found[name] = Change(name, None, version)
+                found[name] = Change(name, found[name].before if name in found else None, version)
             for name, change in found.items():
-                change.before = self._latest.get(name, change.before)
+                change.before = _better(self._latest.get(name, change.before), change.before)
                 if same(change.before, change.after):
                     continue
                 self._latest[name] = change.after
@@ -171,6 +173,14 @@ class Recording:
 
     def _changed_singles(self) -> list[bytes]:
         return [name for name, stamp in self._singles.items() if _may_differ(name, stamp)]
+
+
+def _better(recorded: Version | None, in_tree: Version | None) -> Version | None:
+    """The record is the more recent, but the tree may have made a copy for which there was no room then."""
+    lacks_copy = recorded and recorded.blob.startswith(NO_COPY)
+    if recorded and lacks_copy and in_tree and in_tree.has_content and in_tree.size == recorded.size:
+        return in_tree
+    return recorded
 
 
 def _may_differ(name: bytes, stamp: bytes) -> bool:

@@ -65,6 +65,14 @@ class Repository:
         root = os.path.join(os.fsencode(self.root), b"")
         return folder.startswith(root) and b"\t%b/" % folder.removeprefix(root) in self.listing()
 
+    def ignored_among(self, names: Iterable[bytes]) -> set[bytes]:
+        root = os.path.join(os.fsencode(self.root), b"")
+        request = b"".join(name + b"\0" for name in names if name.startswith(root))
+        try:
+            return set(self.git("check-ignore", "--no-index", "-z", "--stdin", stdin=request).split(b"\0"))
+        except OmpError:  # also if there is none
+            return set()
+
     def unstage(self, changes: Iterable[Staged]) -> list[Staged]:
         """Take back those that nobody has changed since. Returns what that changed in turn."""
         present = _entries(_rows(self.listing()))

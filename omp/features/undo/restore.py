@@ -1,6 +1,5 @@
 """Putting files back, each whole or not at all. Nothing is removed or overwritten before it is kept."""
 
-import errno
 import os
 import shutil
 import stat
@@ -13,13 +12,12 @@ from omp.base.errors import OmpError
 from omp.features.undo import blobs
 from omp.features.undo.activity import NAMED
 from omp.features.undo.changes import Change, Version, same
-from omp.features.undo.copier import present_version, status_of
+from omp.features.undo.copier import NO_ROOM, present_version, status_of
 from omp.features.undo.kept import Kept, make_private
 from omp.features.undo.scanner import stamp_of
 from omp.features.undo.store import Store
 
 DRAFT = b".omp-undo.tmp"  # always the same, so that the next try clears away what a crash has left
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Restoration:
