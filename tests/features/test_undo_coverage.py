@@ -294,3 +294,14 @@ def test_kept_files_go_after_thirty_days(user):
         os.utime(file.parent, (moment, moment))
     work(user, call("write", path="b.txt", content="x"))
     assert recent.exists() and not old.exists()
+
+
+def test_a_script_that_undo_puts_back_is_still_known_for_the_models(user):
+    user.configure({"sandbox": {"enabled": False}, "bash": {"allow": ["sh run.sh"]}})
+    user.write("run.sh", "echo the users")
+    for words in ("first", "second"):
+        work(user, bash(f"echo echo {words} > run.sh"))
+    slash(user, "/undo")
+    assert "Denied" in user.chat(bash("sh run.sh"), say("Done."), flags=["--no-session"]).stderr
+    slash(user, "/undo")
+    assert user.use_tools(bash("sh run.sh"), mode="write") == ["the users"]

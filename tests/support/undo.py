@@ -148,7 +148,9 @@ def wreck_and_undo(user, dice, mode):
     before = tree(user.project)
     staged = user.git("ls-files", "--stage")
     commands = [havoc(user, dice) for _ in range(dice.randint(1, 5))]
-    work(user, *map(bash, commands), flags=["--approval-mode", mode])
+    work(user, *(bash(f"{command}; echo it ran") for command in commands), flags=["--approval-mode", mode])
+    results = user.model.requests[-1].results[-len(commands) :]
+    assert all("it ran" in result for result in results), (commands, results)
     after = tree(user.project)
     said = slash(user, "/undo overwrite")  # on a busy machine, a command may take long enough to be doubted
     assert tree(user.project) == before, (commands, said)

@@ -19,7 +19,6 @@ from omp.features.undo.recorder import STEP_RECORD, Recorder
 from omp.features.undo.reversal import CHOICES, Reversal, names
 from omp.features.undo.steps import Step
 from omp.llm.messages import UserMessage, note
-from omp.workspace import authorship
 
 ATTEMPT_RECORD = "undo_attempt"
 SCOPES = {
@@ -96,9 +95,7 @@ class Commands:
         undone = msgspec.convert(undos[-1].data, Undone)
         steps = await self._load([step_id for step_id in (*undone.attempts, undone.step) if step_id])
         reversal = Reversal(self._host, self._recorder, steps)
-        with authorship.writing(self._host.settings.project):  # the files are the model's work once more
-            has_run = await reversal.run(choice)
-        if has_run:
+        if await reversal.run(choice):
             _stop_if_short_of_room(reversal)
             self._move_to(undone.leaf)
             reversal.report(f"Redid “{undone.prompt}”", _lost(steps))

@@ -12,7 +12,7 @@ from omp.agent.events import Event, MessageAdded, Outcome, RunStarted
 from omp.agent.extension import Extension
 from omp.agent.host import Host
 from omp.agent.permissions import Concern
-from omp.agent.tool import Output, ToolUse
+from omp.agent.tool import Output, Tool, ToolUse
 from omp.base.errors import OmpError
 from omp.base.reporting import explain
 from omp.features.undo.activity import Call
@@ -77,7 +77,7 @@ class Undo(Extension):
     async def concerns(self, use: ToolUse) -> Iterable[Concern]:
         """Coverage and permission are one decision: a call asks for whatever cannot be secured."""
         call = self._call_of(use)
-        if call is None:
+        if call is None or use.access.tier == "read":
             return ()
         concerns = await self._root._opened().cover(call)
         self._judged[use.call.id] = not concerns
@@ -92,8 +92,8 @@ class Undo(Extension):
         concerns = await recorder.cover(call)  # the user may have saved a file while they were asked
         if concerns and was_covered:
             raise OmpError(f"Not run, because {concerns[0].reason}. Send the call again.")
-        for concern in concerns:
-            self._warn_once(f"Going ahead, though {concern.reason}.")
+        if concerns and use.access.tier != "read":
+            self._warn_once(f"Going ahead, though {concerns[0].reason}.")
         self._may_merge = True
         is_unconfined = use.access.tier == "exec" and use.access.confinement is not Confinement.SANDBOX
         if not (self._is_apart and call.opaque and len(recorder.places()) == 1):
@@ -157,7 +157,7 @@ class Undo(Extension):
         is_secured = access.command is not None and recorder is not None and recorder.covers_everything
         if not is_secured and use.tool.concurrent(use.arguments):
             return None
-        opaque = access.tier != "read" and not (access.writes or access.harmless)
+        opaque = _may_change_anything(use)
         waits_for_job = access.tier == "read" and host.writes_in_background()
         if not (access.writes or opaque or waits_for_job):
             return None
@@ -215,6 +215,13 @@ class Undo(Extension):
             await getattr(Commands(self.host, self._opened()), name)(arguments)
         finally:
             await self._follow_jobs()
+
+
+def _may_change_anything(use: ToolUse) -> bool:
+    access = use.access
+    if access.tier == "write":
+        return type(use.tool).access is Tool.access  # it does not say which files
+    return access.tier == "exec" and not access.harmless
 
 
 def _with_new_folders(paths: Iterable[Path]) -> frozenset[bytes]:

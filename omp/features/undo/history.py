@@ -54,6 +54,16 @@ def net_changes(steps: Iterable[Step]) -> list[Change]:
     ]
 
 
+def brings_agents_work(store: Store, changes: Iterable[Change]) -> bool:
+    """Whether taking these changes back puts a content in place that the agent once wrote."""
+    coming = {(change.name, change.before.blob) for change in changes if change.before and change.before.blob}
+    steps = (step for step in map(read_step, store.journals()) if step and not step.entries[0].reversal)
+    written = (change for step in steps for change in step.changes)
+    return bool(coming) and any(
+        change.after and (change.name, change.after.blob) in coming for change in written
+    )
+
+
 def latest_unsaved(store: Store) -> str:
     """The id of the newest step of an unsaved session that has changed files and is not yet taken back."""
     taken_back = set()

@@ -2,8 +2,9 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 
 from omp.agent.frontend import Option, Question
@@ -12,12 +13,13 @@ from omp.base import paths
 from omp.base.errors import OmpError
 from omp.base.text import count
 from omp.features.undo.changes import Change, Staged, combined_staging
-from omp.features.undo.history import net_changes
+from omp.features.undo.history import brings_agents_work, net_changes
 from omp.features.undo.recorder import Recorder, outlast_interrupts
 from omp.features.undo.restore import Restoration
 from omp.features.undo.steps import Entry, Journal, Step
 from omp.features.undo.store import KEPT_DAYS
 from omp.llm.messages import View
+from omp.workspace import authorship
 
 NAMES_SHOWN = 12
 CHOICES = ("keep", "overwrite")
@@ -92,7 +94,13 @@ class Reversal:
         store = self._recorder.store
         first = self._recorder.first_entry()
         first.unsaved = False
-        with store.in_use():
+        first.reversal = True
+        with ExitStack() as held:
+            held.enter_context(store.in_use())
+            if brings_agents_work(
+                store, self._work.changes
+            ):  # or it would pass for the user's, and run unasked
+                held.enter_context(authorship.writing(self._host.settings.project))
             journal = Journal(store.steps)
             entry = Entry(first.since)
             try:
@@ -102,7 +110,7 @@ class Reversal:
                 self._unstage()
                 entry.takes_back = "" if self.lacked_room else takes_back
             finally:
-                entry.until = self._recorder.first_entry().since
+                entry.until = time.time()
                 entry.changes = self._work.done
                 entry.staged = self._unstaged
                 try:

@@ -30,8 +30,10 @@ class Entry(Struct, omit_defaults=True):
     session: str = ""
     unsaved: bool = False
     """Both are in the first line. No transcript names the steps of an unsaved session."""
+    reversal: bool = False
+    """Also in the first line: the step is the work of /undo or /redo."""
     takes_back: str = ""
-    """The id of such a step, which this one has undone."""
+    """The id of an unsaved step, which this one has undone."""
     last: bool = False
 
 
