@@ -233,3 +233,12 @@ def test_programs_get_large_input_whether_or_not_they_read_it(tmp_path, monkeypa
             *expected
         )
     assert asyncio.run(process.run(["cat"], tmp_path, stdin=b"")).code == 0
+
+
+def test_a_failure_in_the_middle_of_a_huge_log_is_kept():
+    kept = capture.Capture()
+    for chunk in (
+        [b"test ... ok\n" * 5000] * 100 + [b"test_dates ... FAI", b"LED\n"] + [b"ok\n" * 20_000] * 20
+    ):
+        kept.add(chunk)
+    assert "test_dates ... FAILED\n" in kept.text() and len(kept.text()) < 5 << 20

@@ -236,7 +236,7 @@ def test_elide_rescues_one_huge_round_and_spares_the_images(user):
 def test_a_result_that_fits_is_not_elided_before_the_model_has_seen_it(user):
     user.declare_model(contextWindow=8000)
     user.chat(say("Hello."), flags=["--no-session"])
-    user.write("AGENTS.md", "x" * 4 * (3700 - size_of(user.model.requests[0])))
+    user.write("AGENTS.md", "x" * 4 * (3800 - size_of(user.model.requests[0])))
     user.chat(*reads(user, 3, 1700), say("Done."))
     assert all("00150 ipsum" in request.results[-1] for request in user.model.requests[1:])
     assert 5550 < of_type(user, "compaction")[0]["tokensAfter"] < 6000  # between target and threshold

@@ -9,17 +9,31 @@ from omp.base.text import strip_colours
 
 HEAD_BYTES = 4 << 20
 TAIL_BYTES = 256 << 10
+FAILURE_BYTES = 64 << 10
+FAILURE_LINE_BYTES = 1000
+FAILURE_WORDS = (
+    b"FAIL",
+    b"ERROR",
+    b"Error:",
+    b"error:",
+    b"error[",
+    b"FATAL",
+    b"panic",
+    b"not ok",
+    b"Traceback",
+)
 LIVE_BYTES = 16 << 10
 LIVE_SECONDS = 0.05
 LONGEST_KEY = 512
 
 
 class Capture:
-    """Keeps the start and the end of an output of any size."""
+    """Keeps the start and the end of an output of any size, and the failures in between."""
 
     def __init__(self) -> None:
         self._head = bytearray()
         self._tail = bytearray()
+        self._failures = bytearray()
         self._total = 0
 
     def add(self, chunk: bytes) -> None:
@@ -27,7 +41,21 @@ class Capture:
         room = HEAD_BYTES - len(self._head)
         self._head += chunk[:room]
         self._tail += chunk[room:]
-        del self._tail[:-TAIL_BYTES]
+        if (excess := len(self._tail) - TAIL_BYTES) > 0:
+            end = self._tail.find(b"\n", excess, excess + FAILURE_LINE_BYTES) + 1 or excess
+            self._sift(self._tail[:end])
+            del self._tail[:end]
+
+    def _sift(self, dropped: bytearray) -> None:
+        """This sees every byte of a flood, so it looks only for a few loud words."""
+        if len(self._failures) >= FAILURE_BYTES or not any(word in dropped for word in FAILURE_WORDS):
+            return
+        for line in dropped.split(b"\n"):
+            if len(self._failures) < FAILURE_BYTES and any(word in line for word in FAILURE_WORDS):
+                if len(line) > FAILURE_LINE_BYTES:
+                    del line[FAILURE_LINE_BYTES:]
+                    del line[_last_word(line) :]
+                self._failures += line + b"\n"
 
     def text(self) -> str:
         head = self._head
@@ -36,8 +64,10 @@ class Capture:
             return _as_text(head + tail)
         head = head[: _last_word(head)]
         tail = tail[_first_word(tail) :]
-        dropped = self._total - len(head) - len(tail)
-        return f"{_as_text(head)}\n[{dropped:,} bytes were not kept]\n{_as_text(tail)}"
+        gap = f"[{self._total - len(head) - len(tail):,} bytes were not kept]\n"
+        if self._failures:
+            gap += f"[Among them:]\n{_as_text(self._failures)}[The end:]\n"
+        return f"{_as_text(head)}\n{gap}{_as_text(tail)}"
 
     def take(self, *, whole: bool = False) -> str:
         """Hand over the text so far and start afresh. Unless `whole`, a word that may be unfinished stays."""
@@ -48,6 +78,7 @@ class Capture:
         text = self.text()
         self._head = bytearray(rest)
         self._tail = bytearray()
+        self._failures = bytearray()
         self._total = len(rest)
         return text
 
