@@ -1,20 +1,25 @@
 """`omp memory`"""
 
+import os
 import sys
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from omp.api.settings import load_settings
 from omp.base.errors import OmpError
-from omp.base.text import clean, one_line
+from omp.base.text import clean, one_line, printable
 from omp.cli import common
 from omp.cli.common import json_option, yes_option
 from omp.features.memory.backend import Services, open_backend, require_memory
-from omp.features.memory.operations import LISTED_ITEMS, RECALLED_ITEMS, Console, Operations
+from omp.features.memory.console import LISTED_ITEMS, RECALLED_ITEMS, Console
 from omp.features.memory.settings import BACKEND
+
+if TYPE_CHECKING:
+    from omp.features.memory.operations import Operations
 
 FREE_TEXT = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
 LOGGED_PROGRESS_SECONDS = 2
@@ -46,12 +51,21 @@ class _Terminal(Console):
             self._logged_at = time.monotonic()
             common.remark(text)
 
-    async def confirm(self, question: str) -> None:
-        common.confirm(question, self._yes)
+    async def agrees(self, question: str) -> bool:
+        if not self._yes and not sys.stdin.isatty():
+            raise OmpError(f"{question} Pass --yes to confirm.")
+        return self._yes or click.confirm(printable(question), err=True)
+
+    async def edit(self, text: str) -> str:
+        has_editor = sys.stdin.isatty() or "VISUAL" in os.environ or "EDITOR" in os.environ
+        edited = click.edit(f"{text}\n", require_save=False) if has_editor else None
+        if edited is None:
+            raise OmpError("There is no editor to open. Give the new text after the id.")
+        return edited
 
 
 def _run(
-    work: Callable[[Operations], Awaitable[None]],
+    work: Callable[["Operations"], Awaitable[None]],
     *,
     is_global: bool = False,
     as_json: bool = False,
@@ -63,15 +77,19 @@ def _run(
     settings.validate()
     import asyncio
 
+    from omp.features.memory.keeper import Keeper
+    from omp.features.memory.operations import Operations
     from omp.features.memory.sidemodel import CommandModel
 
     async def main() -> None:
         model = CommandModel(settings)
         backend = open_backend(Services(settings, model, console.remark))
         try:
-            await work(Operations(backend, console, "global" if is_global else "project"))
+            await work(Operations(Keeper(backend), console, "global" if is_global else "project"))
         finally:
             console.progress("")
+            if spending := model.spending():
+                console.remark(spending)
             await backend.close()
             await model.close()
 
@@ -111,19 +129,32 @@ def recall(query: tuple[str, ...], limit: int, as_json: bool) -> None:
     settings = load_settings()
     if settings[BACKEND] == "local":  # importing asyncio would take longer than this whole search
         from omp.features.memory.local.library import Library
+        from omp.features.memory.serving import Serving
 
         console = _Terminal(as_json)
-        console.matches(Library(settings).search(_joined(query), limit, console.progress))
+        text = _joined(query)
+        found = Library(settings).search(text, limit, console.progress)
+        console.matches(Serving(settings.project, console.remark).results(text, found, limit), text)
     else:
         _run(lambda operations: operations.recall(_joined(query), limit), as_json=as_json)
 
 
 @memory.command(context_settings=FREE_TEXT)
 @click.argument("text", nargs=-1, required=True)
+@click.option("--rule", "is_rule", is_flag=True, help="Make it an instruction that every session gets.")
 @global_option
-def retain(text: tuple[str, ...], is_global: bool) -> None:
-    """Remember TEXT."""
-    _run(lambda operations: operations.retain(_joined(text)), is_global=is_global)
+def retain(text: tuple[str, ...], is_rule: bool, is_global: bool) -> None:
+    """Remember TEXT. An older fact that it plainly overrules is no longer served."""
+    _run(lambda operations: operations.retain(_joined(text), is_rule=is_rule), is_global=is_global)
+
+
+@memory.command(context_settings=FREE_TEXT)
+@click.argument("name", metavar="ID", shell_complete=_complete_id)
+@click.argument("text", nargs=-1)
+@global_option
+def edit(name: str, text: tuple[str, ...], is_global: bool) -> None:
+    """Correct a memory: with TEXT, or else in your editor."""
+    _run(lambda operations: operations.edit(clean(name), _joined(text)), is_global=is_global)
 
 
 @memory.command(context_settings=FREE_TEXT)
@@ -138,48 +169,88 @@ def reflect(question: tuple[str, ...], as_json: bool) -> None:
 @json_option
 def status(as_json: bool) -> None:
     """Show where memory is, how much it holds, and what work is pending."""
-    _run(Operations.status, as_json=as_json)
+    _run(lambda operations: operations.status(), as_json=as_json)
 
 
 @memory.command()
 def view() -> None:
-    """Show the summary that each session starts with, or else the latest memories."""
-    _run(Operations.view)
+    """Show the summary and rules that each session starts with, or else the latest memories."""
+    _run(lambda operations: operations.view())
 
 
 @memory.command("list")
 @click.option("--limit", type=Limit, default=LISTED_ITEMS, metavar="N", help="At most N memories.")
+@click.option("--rules", "only_rules", is_flag=True, help="Only the rules in force.")
 @global_option
 @json_option
-def list_(limit: int, is_global: bool, as_json: bool) -> None:
+def list_(limit: int, only_rules: bool, is_global: bool, as_json: bool) -> None:
     """List memories, latest first."""
-    _run(lambda operations: operations.list(limit), is_global=is_global, as_json=as_json)
+    _run(
+        lambda operations: operations.list_items(limit, only_rules=only_rules),
+        is_global=is_global,
+        as_json=as_json,
+    )
 
 
 @memory.command()
-@click.argument("name", metavar="ID", shell_complete=_complete_id)
+@click.argument("name", metavar="[ID]", required=False, shell_complete=_complete_id)
+@click.option("--match", metavar="TEXT", help="Every memory that contains TEXT, after a preview.")
 @global_option
-@click.option("-y", "--yes", is_flag=True, hidden=True, expose_value=False)
-def forget(name: str, is_global: bool) -> None:
-    """Delete one memory."""
-    _run(lambda operations: operations.forget(clean(name)), is_global=is_global)
+@yes_option
+def forget(name: str | None, match: str | None, is_global: bool, yes: bool) -> None:
+    """Delete a memory for good, with what restates it in summaries and conversations."""
+    if name is not None and match is None:
+        _run(lambda operations: operations.forget(clean(name)), is_global=is_global)
+    elif match is not None and name is None:
+        _run(lambda operations: operations.forget_matching(clean(match)), is_global=is_global, yes=yes)
+    else:
+        raise click.UsageError("Give either an ID or --match TEXT.")
+
+
+@memory.command()
+@click.argument("names", metavar="[ID]...", nargs=-1, shell_complete=_complete_id)
+@yes_option
+def share(names: tuple[str, ...], yes: bool) -> None:
+    """Write facts and rules to .omp/memory.jsonl, which every clone recalls.
+
+    You see them first. Conversations are never shared.
+    """
+    _run(lambda operations: operations.share(names), yes=yes)
+
+
+@memory.command()
+@click.option("-y", "--yes", is_flag=True, help="Show and accept them all.")
+def review(yes: bool) -> None:
+    """Accept or decline the rules that the repository shares, and the skills that memory proposes."""
+    _run(lambda operations: operations.review(), yes=yes)
 
 
 @memory.command()
 def sync() -> None:
     """Do pending work now: summarise finished sessions, or deliver the outbox."""
-    _run(Operations.sync)
+    _run(lambda operations: operations.sync())
 
 
 @memory.command("import")
 @click.argument("file", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path), default="-")
+@click.option(
+    "--from",
+    "agent",
+    type=click.Choice(["claude", "codex"], case_sensitive=False),
+    help="What Claude Code or Codex remembers of this project.",
+)
 @global_option
-def import_(file: Path, is_global: bool) -> None:
+def import_(file: Path, agent: str | None, is_global: bool) -> None:
     """Add the memories in FILE, or on standard input: all of them, or none.
 
     Each line is {"text": ..., "source": ..., "timestamp": ...}; only the text is required.
+    FILE may also be a Markdown memory file, or a session file of Claude Code or Codex.
     """
-    if str(file) != "-" and not file.is_fifo():
+    if agent and str(file) != "-":
+        raise click.UsageError("Give either a FILE or --from.")
+    if agent:
+        _run(lambda operations: operations.import_from(agent), is_global=is_global)
+    elif str(file) != "-" and not file.is_fifo():
         _run(lambda operations: operations.import_file(file), is_global=is_global)
     else:
         _run(lambda operations: operations.import_text(_piped(file), "input"), is_global=is_global)
@@ -212,4 +283,4 @@ def export(file: Path | None, is_global: bool, yes: bool) -> None:
 @yes_option
 def clear(is_global: bool, yes: bool) -> None:
     """Delete the project's whole memory. Other projects and your global memory are untouched."""
-    _run(Operations.clear, is_global=is_global, yes=yes)
+    _run(lambda operations: operations.clear(), is_global=is_global, yes=yes)

@@ -7,8 +7,8 @@ from datetime import date, datetime
 from hypothesis import example
 from hypothesis import strategies as st
 
+from omp.base.checkout import address
 from omp.features.memory import intake, slash
-from omp.features.memory.hindsight.place import _address
 from omp.features.memory.local import dates, replies, terms
 from omp.features.memory.transcript import without_echoes
 from tests.fuzz.inputs import ODD_VALUES, fuzz, may_refuse, mutated, texts
@@ -100,4 +100,4 @@ def test_options_around_free_text_leave_it_whole(text, options):
     st.sampled_from(["", ".git"]),
 )
 def test_every_spelling_of_a_remote_is_one_project(spelling, name, suffix):
-    assert _address(spelling.format("example.com", name + suffix), None) == f"example.com/{name}".lower()
+    assert address(spelling.format("example.com", name + suffix), None) == f"example.com/{name}".lower()

@@ -35,6 +35,8 @@ class FakeHindsight(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.banks, self.operations, self.missions, self.calls = {}, {}, {}, []
+        self.directives, self.payloads, self.retain_missions = {}, {}, {}
+        self.finds_facts = True
         self.token = None
         self.status = None
         """If set, the HTTP status of every answer."""
@@ -60,6 +62,11 @@ class FakeHindsight(ThreadingHTTPServer):
     def seed(self, text, bank="omp"):
         self.banks.setdefault(bank, {})[text] = {"document_id": text, "content": text, "tags": []}
 
+    def everything(self):
+        """All the text that it holds."""
+        with self.lock:
+            return json.dumps([self.banks, self.payloads, self.directives], ensure_ascii=False)
+
     def posted(self, route):
         return [call for call in self.calls if call.method == "POST" and call.route == route]
 
@@ -72,10 +79,27 @@ class FakeHindsight(ThreadingHTTPServer):
         match call.method, kind, name:
             case "POST", "memories", "":
                 return 200, self._retain(call.bank, call.json)
+            case "GET", "operations", "":
+                listed = [{"id": key, "status": self.operations[key]} for key in self.payloads]
+                return 200, {"operations": listed, "total": len(listed)}
             case "GET", "operations", _:
-                return 200, {"status": self.operations.get(name, "not_found"), "error_message": "no model"}
+                status = self.operations.get(name, "not_found")
+                return 200, {
+                    "status": status,
+                    "error_message": "no model",
+                    "task_payload": self.payloads.get(name),
+                }
+            case "DELETE", "operations", _:
+                self.payloads.pop(name.removesuffix("/delete"), None)
+                return 200, {}
             case "PUT", "", "":
-                self.missions[call.bank] = call.json["reflect_mission"] or self.missions.get(call.bank)
+                self.banks.setdefault(call.bank, {})
+                for key, known in (
+                    ("reflect_mission", self.missions),
+                    ("retain_mission", self.retain_missions),
+                ):
+                    if call.json.get(key):
+                        known[call.bank] = call.json[key]
                 return 200, {}
             case "PATCH", "config", "":
                 self.missions[call.bank] = call.json["updates"]["reflect_mission"]
@@ -84,12 +108,36 @@ class FakeHindsight(ThreadingHTTPServer):
                 return 200, {"text": "A reflection.", "based_on": {"memories": self._search(call)}}
         if call.bank not in self.banks:
             return 404, {"detail": f"Bank '{call.bank}' not found"}
+        if kind == "directives":
+            return self._direct(call, name)
         return self._read(call, kind, name, query)
+
+    def _direct(self, call, name):
+        known = self.directives.setdefault(call.bank, {})
+        match call.method:
+            case "POST":
+                name = str(uuid.uuid4())
+                known[name] = call.json | {"id": name}
+            case "PATCH":
+                known[name] |= call.json
+            case "DELETE":
+                del known[name]
+        return 200, {"items": list(known.values()), "total": len(known)}
 
     def _read(self, call, kind, name, query):
         documents = self.banks[call.bank]
         facts = {fact["id"]: fact for fact in map(_fact, reversed(documents.values()))}
-        stored = {key: {"id": key, "tags": d["tags"], "memory_unit_count": 1} for key, d in documents.items()}
+        stored = {
+            key: {
+                "id": key,
+                "tags": document["tags"],
+                "memory_unit_count": int(self.finds_facts),
+                "original_text": document["content"],
+                "document_metadata": document.get("metadata"),
+                "created_at": document.get("timestamp"),
+            }
+            for key, document in documents.items()
+        }
         match call.method, kind, name:
             case "POST", "memories", "recall":
                 if not re.search(r"\w", call.json["query"]):
@@ -104,6 +152,14 @@ class FakeHindsight(ThreadingHTTPServer):
                 return 200, {"items": items[offset : offset + LONGEST_PAGE], "total": len(items)}
             case "GET", "memories", _ if name in facts:
                 return 200, facts[name]
+            case "GET", "config", "":
+                return 200, {"config": {"retain_mission": self.retain_missions.get(call.bank)}}
+            case "PATCH", "memories", _ if name in facts:
+                documents[facts[name]["document_id"]] |= call.json
+                return 200, {}
+            case "PATCH", "documents", _ if name in stored:
+                documents[name] |= call.json
+                return 200, {}
             case "GET", "documents", _ if name in stored:
                 return 200, stored[name]
             case "DELETE", "documents", _ if name in stored:
@@ -114,6 +170,7 @@ class FakeHindsight(ThreadingHTTPServer):
     def _retain(self, bank, body):
         if body["operation_id"] not in self.operations:
             self.operations[body["operation_id"]] = self.outcome
+            self.payloads[body["operation_id"]] = json.loads(json.dumps(body))
             if self.outcome == "completed":
                 self.banks.setdefault(bank, {}).update({item["document_id"]: item for item in body["items"]})
         return {"success": True, "operation_id": body["operation_id"]}
@@ -123,7 +180,8 @@ class FakeHindsight(ThreadingHTTPServer):
         return [
             _fact(document)
             for document in self.banks.get(call.bank, {}).values()
-            if words & set(re.findall(r"\w+", document["content"].lower()))
+            if words & set(re.findall(r"\w+", _fact(document)["text"].lower()))
+            and "state" not in document
             and (not document["tags"] or tags & set(document["tags"]))
         ]
 
@@ -131,9 +189,9 @@ class FakeHindsight(ThreadingHTTPServer):
 def _fact(document):
     return {
         "id": str(uuid.uuid5(uuid.NAMESPACE_URL, document["document_id"])),
-        "text": document["content"],
+        "text": document.get("text", document["content"]),
         "mentioned_at": document.get("timestamp"),
-        **{key: document.get(key) for key in ("document_id", "tags", "context", "metadata")},
+        **{key: document.get(key) for key in ("document_id", "tags", "context", "metadata", "state")},
     }
 
 

@@ -3,44 +3,57 @@
 import asyncio
 
 from omp.agent.host import Host
-from omp.agent.log.entries import CustomEntry, Entry, latest_data, message_in
+from omp.agent.log.entries import CustomEntry, Entry, records
 from omp.base.errors import OmpError
 from omp.base.reporting import explain
 from omp.base.text import count, prompt_beside
+from omp.features.memory import intake, standing, withdrawal
 from omp.features.memory.backend import Services, open_backend
-from omp.features.memory.item import Item, framed, listing
-from omp.features.memory.marks import BACKEND_MARK, BRIEFING_MARK, RECALL_NOTE, recall_notes
+from omp.features.memory.item import framed
+from omp.features.memory.keeper import Keeper
+from omp.features.memory.marks import BACKEND_MARK, BRIEFING_MARK, RULES_MARK, RULES_NOTE, recall_notes
+from omp.features.memory.moments import Moments
+from omp.features.memory.recaller import Recaller
 from omp.features.memory.sidemodel import SessionModel
-from omp.features.memory.tools import Recall, Reflect, Retain
-from omp.llm.messages import AssistantMessage, CustomMessage, UserMessage, View, note, text_of
-
-RECALL_DEADLINE_SECONDS = 2
-RECALLED_ITEMS = 8
-RECALLED_ITEM_CHARACTERS = 1200
+from omp.features.memory.tools import Forget, Recall, Reflect, Retain
+from omp.llm.messages import is_note, note, text_of
 
 
 class Attachment:
     def __init__(self, host: Host, *, is_switch: bool, follows_conversation: bool) -> None:
         self._host = host
         self._warned: set[str] = set()
-        self._is_unresponsive = False
-        self.backend = open_backend(Services(host.settings, SessionModel(host), self._report))
-        self.tools = (Retain(self.backend, host), Recall(self.backend), Reflect(self.backend))
         self._follows_conversation = follows_conversation
+        services = Services(host.settings, SessionModel(host), self._report, host.frontend.interactive)
+        self.keeper = keeper = Keeper(open_backend(services))
+        self.backend = keeper.backend
+        self.tools = (
+            Retain(keeper, host, hears_user=follows_conversation),
+            Recall(keeper),
+            Reflect(keeper),
+            Forget(keeper, host),
+        )
         self._guidance = prompt_beside(__file__, "guidance")
-        own = [] if is_switch else _since_switch(host.log.entries)
+        self._moments = Moments(host.log, host.project.root)
+        self._recaller = Recaller(host, keeper, self._moments, self._warn_once)
         # A resumed session keeps its prompt, and so the provider's cache.
-        self._briefing: str | None = latest_data(own, BRIEFING_MARK)
-        is_under_way = any(isinstance(m, AssistantMessage) and m.content for m in map(message_in, own))
-        self._recall_due = self._follows_conversation and self.backend.recalls_unasked and not is_under_way
-        self._recall: asyncio.Task[list[Item]] | None = None
-        self._recalled = next((text_of(entry.content) for entry in recall_notes(own)), "")
+        own = [] if is_switch else _since_switch(host.log.entries)
+        briefings = records(own, BRIEFING_MARK)
+        self._briefing: str | None = briefings[-1].data if briefings else None
+        self._briefed_at = briefings[-1].timestamp if briefings else ""
+        rules = records(own, RULES_MARK)
+        self._rules: dict[str, str] | None = rules[-1].data if rules else None
+        """The line in the prompt for each rule's id."""
+        self._rules_are_due = True
+        self._forgetting: object = None
         self.save_conversation()
-        self._work = host.background(self.backend.work()) if self._follows_conversation else None
+        self._work = host.background(self._work_beside()) if follows_conversation else None
 
     def prompt(self) -> str:
         guidance = self._guidance if self._host.options.allows("recall") else ""
-        return f"{guidance}\n{framed(self._briefing) if self._briefing else ''}".strip()
+        briefing = framed(self._briefing) if self._briefing else ""
+        rules = standing.section((self._rules or {}).values())
+        return "\n".join(filter(None, (guidance, briefing, rules)))
 
     def renew_briefing(self) -> None:
         try:
@@ -50,31 +63,25 @@ class Attachment:
             briefing = ""
         if briefing != self._briefing:
             self._briefing = briefing
-            self._host.record(CustomEntry(BRIEFING_MARK, briefing))
+            self._briefed_at = self._host.record(CustomEntry(BRIEFING_MARK, briefing)).timestamp
 
     async def before_request(self) -> None:
         if self._briefing is None:
             self.renew_briefing()
-        messages = self._host.log.messages
-        if any(isinstance(message, UserMessage) for message in messages[-3:]):
+        self._withdraw_forgotten()
+        due = self._moments.take()
+        if any(moment.prompt for moment in due):
             self.save_conversation()
-        if self._recall_due:
-            self._recall_due = False
-            prompt = next((m.typed for m in reversed(messages) if isinstance(m, UserMessage)), "")
-            self._recall = asyncio.create_task(self._recall_quietly(prompt))
-            done, _ = await asyncio.wait([self._recall], timeout=RECALL_DEADLINE_SECONDS)
-            if not done:
-                self._warn_once(
-                    "Memory is slow to answer; its matches will join a later request. See /memory status."
-                )
-                self._is_unresponsive = True
-        if self._recall and self._recall.done():
-            found = self._recall.result()
-            self._recall = None
-            if found:
-                message = _recall_note(found)
-                self._recalled = text_of(message.content)
-                self._host.record(message)
+            self._rules_are_due = True
+        await self.save_fixes(run_ended=False)
+        recalls = self._follows_conversation and self.backend.recalls_unasked
+        if self._rules_are_due:
+            await asyncio.gather(self._follow_rules(), self._recaller.look_up(due if recalls else []))
+        elif recalls:
+            await self._recaller.look_up(due)
+        if self._recaller.searches:
+            told = (text_of(each.content) for each in self._host.log.messages if is_note(each, RULES_NOTE))
+            self._recaller.deliver("\n".join([self.prompt(), *told]))
 
     def save_conversation(self, *, flush: bool = False) -> None:
         if self._follows_conversation and self._host.log.path:
@@ -83,27 +90,89 @@ class Attachment:
             except (OmpError, OSError) as error:
                 self._warn_once(f"Memory cannot save this conversation: {explain(error)}")
 
+    async def save_fixes(self, *, run_ended: bool) -> None:
+        fixes = self._moments.fixes(run_ended=run_ended)
+        if fixes and self._follows_conversation and self._host.log.path and self.backend.retains_unasked:
+            try:
+                await self.backend.retain(self.keeper.forgotten.traces().sift(intake.admit(fixes)), "project")
+            except (OmpError, OSError) as error:
+                self._warn_once(explain(error))
+
     def before_cut(self) -> str:
+        """The provider's cache is lost anyway, so rules that were told in passing move to the prompt."""
         self.save_conversation(flush=True)
-        return self._recalled
+        if self._rules is not None:
+            self._set_rules(self._rules | self._rules_told())
+        notes = list(recall_notes(self._host.log.entries))
+        last = withdrawal.current_text(self._host.log, notes[-1]) if notes else ""
+        return last if last.startswith("<memories>") else ""
 
     async def close(self) -> None:
         self.save_conversation(flush=True)
-        if tasks := [task for task in (self._recall, self._work) if task and task.cancel()]:
+        if tasks := [task for task in (*self._recaller.searches, self._work) if task and task.cancel()]:
             await asyncio.wait(tasks)
         await self.backend.close()
 
-    async def _recall_quietly(self, prompt: str) -> list[Item]:
+    async def _work_beside(self) -> None:
+        self._announce_reviews()
+        await self.backend.work()
+        self._announce_reviews()
+
+    def _announce_reviews(self) -> None:
+        _, waiting = self.keeper.shared.rules()
+        if waiting:
+            amount = count(len(waiting), "rule")
+            self._warn_once(f"This repository shares {amount}, not in force until you accept: /memory review")
+        if self._host.frontend.interactive and (skills := self.backend.proposed_skills()):
+            self._warn_once(f"Memory proposes {count(len(skills), 'skill')}. See /memory review.")
+
+    async def _follow_rules(self) -> None:
+        """A new rule comes in a message, which keeps the provider's cache. A lost one leaves the prompt."""
+        self._rules_are_due = False
         try:
-            found = await self.backend.recall(prompt, RECALLED_ITEMS)
-        except Exception as error:
-            self._report(explain(error))
-            return []
-        self._is_unresponsive = False
-        return [item for item in found if item.scope == "project" or item.text not in (self._briefing or "")]
+            rules = await self.keeper.rules()
+        except (OmpError, OSError) as error:
+            self._warn_once(explain(error))
+            return
+        told = self._rules_told()
+        known = (self._rules or {}) | told
+        by_id = {rule.id: rule for rule in rules}
+        if self._rules is None or known.keys() - by_id.keys():
+            if told.keys() - by_id.keys():
+                withdrawal.withdraw_rule_notes(self._host)
+            self._set_rules({rule.id: standing.line_for(rule) for rule in await self.keeper.served(rules)})
+        elif new := [rule for rule in rules if rule.id not in known]:
+            lines = {rule.id: standing.line_for(rule) for rule in await self.keeper.served(new)}
+            self._host.record(note(RULES_NOTE, standing.section(lines.values()), rules=lines))
+
+    def _rules_told(self) -> dict[str, str]:
+        notes = [each for each in self._host.log.messages if is_note(each, RULES_NOTE)]
+        standing_notes = (each for each in notes if text_of(each.content).startswith(standing.HEADING))
+        return {name: line for each in standing_notes for name, line in each.details["rules"].items()}
+
+    def _set_rules(self, lines: dict[str, str]) -> None:
+        if lines != self._rules:
+            self._rules = lines
+            self._host.record(CustomEntry(RULES_MARK, lines))
+
+    def _withdraw_forgotten(self) -> None:
+        """Here or in another process, now or before this session was resumed."""
+        forgotten = self.keeper.forgotten
+        if (version := forgotten.version()) == self._forgetting:
+            return
+        self._forgetting = version
+        self._rules_are_due = True
+        try:
+            traces = forgotten.traces()
+        except OmpError as error:
+            self._warn_once(str(error))
+            return
+        withdrawal.withdraw_forgotten(self._host, traces, forgotten.cleared())
+        if forgotten.changed() >= self._briefed_at:
+            self.renew_briefing()
 
     def _report(self, trouble: str) -> None:
-        if not self._is_unresponsive:  # or the user has heard of this outage already
+        if not self._recaller.is_unresponsive:  # or the user has heard of this outage already
             self._warn_once(trouble)
 
     def _warn_once(self, text: str) -> None:
@@ -118,9 +187,3 @@ def _since_switch(entries: list[Entry]) -> list[Entry]:
         if isinstance(entry := entries[index], CustomEntry) and entry.custom_type == BACKEND_MARK:
             return entries[index:]
     return entries
-
-
-def _recall_note(found: list[Item]) -> CustomMessage:
-    text = f"{prompt_beside(__file__, 'recalled')}\n{listing(found, RECALLED_ITEM_CHARACTERS)}"
-    view = View(f"Recalled {count(len(found), 'memory', 'memories')}", style="line")
-    return note(RECALL_NOTE, framed(text), view, recalled=[item.text for item in found])

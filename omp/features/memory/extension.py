@@ -1,28 +1,23 @@
 """Keeps the backend that the settings name attached to the session. With `off`, nothing else is imported."""
 
-import re
 from asyncio import Lock
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from msgspec.structs import replace
-
 from omp.agent.command import Command
 from omp.agent.events import Outcome
 from omp.agent.extension import Extension
 from omp.agent.host import Host
-from omp.agent.log.entries import CompactionEntry, CustomEntry, Reduction
+from omp.agent.log.entries import CustomEntry
 from omp.agent.tool import Tool
 from omp.base.errors import OmpError
-from omp.features.memory.marks import BACKEND_MARK, recall_notes
+from omp.features.memory.marks import BACKEND_MARK
 from omp.features.memory.settings import BACKEND, VERBS
-from omp.llm.messages import Text, UserMessage
+from omp.llm.messages import UserMessage
 
 if TYPE_CHECKING:
     from omp.features.memory.attachment import Attachment
-
-_RECALLED_BLOCK = r"(?s)<memories>\n(?:.*</memories>|.*?(?=\n\n|$))"  # a compaction may have cut it short
 
 
 class Memory(Extension):
@@ -35,7 +30,7 @@ class Memory(Extension):
         self._switching = Lock()
 
     def for_helper(self, host: Host) -> Extension:
-        """It has the tools, but nothing is recalled for it unasked, or learned from it."""
+        """It has the tools and the rules, but nothing is recalled for it unasked, or learned from it."""
         return Memory(host, follows_conversation=False)
 
     def readable(self) -> Iterable[Path]:
@@ -68,7 +63,9 @@ class Memory(Extension):
             is_switch = self._configuration is not None
             self._configuration = configuration
             if self._mark_backend() or is_switch:  # a session may be resumed with another backend
-                self._withdraw_recalled()
+                from omp.features.memory import withdrawal
+
+                withdrawal.withdraw_all(host)
             if name != "off":
                 from omp.features.memory.attachment import Attachment
 
@@ -102,6 +99,7 @@ class Memory(Extension):
     async def after_run(self, outcome: Outcome) -> None:
         if self.attachment:
             self.attachment.save_conversation()
+            await self.attachment.save_fixes(run_ended=True)
 
     async def before_cut(self) -> str:
         return self.attachment.before_cut() if self.attachment else ""
@@ -120,16 +118,6 @@ class Memory(Extension):
             self.host.record(CustomEntry(BACKEND_MARK, name))
         return is_new
 
-    def _withdraw_recalled(self) -> None:
-        notes = recall_notes(self.host.log.entries)
-        if contents := {entry.id: (Text("(Recalled memories, since withdrawn.)"),) for entry in notes}:
-            self.host.record(Reduction("elide", dict(contents)))
-        cut = self.host.log.latest(CompactionEntry)
-        if cut and (briefing := re.sub(_RECALLED_BLOCK, "", cut.briefing)) != cut.briefing:
-            self.host.log.append(
-                replace(cut, briefing=briefing, first_kept_entry_id=cut.first_kept_entry_id or cut.id)
-            )
-
     async def _run(self, line: str) -> None:
         from omp.features.memory import slash
 
@@ -137,4 +125,6 @@ class Memory(Extension):
 
 
 def _complete(before: str) -> Iterable[str]:
-    return BACKEND.choices if before == "backend" else () if before else VERBS.split()
+    if before == "backend":
+        return BACKEND.choices
+    return () if before else VERBS.split()

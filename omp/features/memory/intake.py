@@ -7,12 +7,20 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from omp.base import jsonio
 from omp.base.errors import OmpError
 from omp.base.ids import now_iso
 from omp.base.text import one_line
-from omp.features.memory.item import MAX_TEXT_CHARACTERS, Item, Kind, is_timestamp
+from omp.features.memory.item import (
+    MAX_RULE_CHARACTERS,
+    MAX_TEXT_CHARACTERS,
+    Item,
+    Kind,
+    Symbol,
+    is_timestamp,
+)
 from omp.features.memory.scrub import scrub
 
 MAX_IMPORT_BYTES = 256 << 20
@@ -23,6 +31,11 @@ class _Line(Struct, frozen=True):
     source: str | None = None
     timestamp: str | None = None
     kind: Kind = "note"
+    author: str = ""
+    replaced_by: str = ""
+    commit: str = ""
+    paths: tuple[str, ...] = ()
+    symbols: tuple[Symbol, ...] = ()
 
 
 def admit(items: Iterable[Item]) -> list[Item]:
@@ -36,14 +49,15 @@ def admit(items: Iterable[Item]) -> list[Item]:
         text = scrub(item.text)
         source = sources[item.source]
         seen[text, source] += 1
-        name = sha256(f"{source}\0{text}\0{seen[text, source]}".encode()).hexdigest()[:12]
-        admitted.append(Item(text, source, item.timestamp, name, item.kind))
+        origin = f"rule from {source}" if item.kind == "rule" else source
+        name = sha256(f"{origin}\0{text}\0{seen[text, source]}".encode()).hexdigest()[:12]
+        admitted.append(replace(item, text=text, source=source, id=name))
     return admitted
 
 
-def new_note(text: str, source: str) -> Item:
-    _check(text)
-    return admit([Item(text.strip(), source, now_iso())])[0]
+def new_note(text: str, source: str, kind: Kind = "note") -> Item:
+    _check(text, kind)
+    return admit([Item(text.strip(), source, now_iso(), kind=kind)])[0]
 
 
 def parse_import(text: str, name: str) -> list[Item]:
@@ -53,14 +67,18 @@ def parse_import(text: str, name: str) -> list[Item]:
     for place, record in _records(text, name):
         try:
             line = msgspec.convert(record, _Line)
-            _check(line.text)
+            _check(line.text, line.kind)
             if line.timestamp and not is_timestamp(line.timestamp):
                 raise OmpError(
                     f"`{one_line(line.timestamp, 40)}` is no ISO 8601 time, like 2026-03-01T14:30."
                 )
         except (msgspec.ValidationError, OmpError) as error:
             raise OmpError(f"{place}: {str(error).rstrip('.')}. Nothing was imported.") from None
-        items.append(Item(line.text, line.source or "", line.timestamp or now, kind=line.kind))
+        fields: dict[str, Any] = asdict(line) | {
+            "source": line.source or "",
+            "timestamp": line.timestamp or now,
+        }
+        items.append(Item(**fields))
     return admit(items)
 
 
@@ -85,7 +103,9 @@ def _decode(text: str, place: str) -> Any:
         ) from None
 
 
-def _check(text: str) -> None:
+def _check(text: str, kind: Kind) -> None:
+    if kind == "rule" and len(text) > MAX_RULE_CHARACTERS:
+        raise OmpError(f"A rule holds at most {MAX_RULE_CHARACTERS:,} characters. Split this one.")
     if not text.replace("\0", "").strip():
         raise OmpError("A memory needs some text.")
     if len(text) > MAX_TEXT_CHARACTERS:

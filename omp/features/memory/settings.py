@@ -46,11 +46,14 @@ AGENT_NAME = Setting[str](
 USER_ID = Setting[str](
     "hindsight.userId",
     "",
-    "Whose `--global` memories you see. By default your git `user.email`, or else a random id.",
+    "Whose conversations and `--global` memories you see. By default your git `user.email`.",
     env="HINDSIGHT_USER_ID",
 )
 AUTO_RECALL = Setting[bool](
-    "hindsight.autoRecall", True, "Recall on a session's first turn.", env="HINDSIGHT_AUTO_RECALL"
+    "hindsight.autoRecall",
+    True,
+    "Recall unasked: at each prompt, failed command and newly touched file.",
+    env="HINDSIGHT_AUTO_RECALL",
 )
 AUTO_RETAIN = Setting[bool](
     "hindsight.autoRetain", True, "Retain conversations as they go on.", env="HINDSIGHT_AUTO_RETAIN"
@@ -76,12 +79,25 @@ RECALL_MAX_TOKENS = Setting[Positive](
 BANK_MISSION = Setting[str](
     "hindsight.bankMission", "", "What the bank is for; it guides `reflect`.", env="HINDSIGHT_BANK_MISSION"
 )
+RETAIN_MISSION = Setting[str](
+    "hindsight.retainMission",
+    "",
+    "What the server should take from a text. By default one for code, if the bank has none.",
+)
+SHARE_CONVERSATIONS = Setting[bool](
+    "hindsight.shareConversations", False, "Let teammates recall your conversations and commands too."
+)
 REQUEST_TIMEOUT = Setting[Seconds](
-    "hindsight.timeoutSeconds", 30, "How long the server may take to answer; `reflect` gets four times that."
+    "hindsight.timeoutSeconds",
+    30,
+    "How long the server may take to answer; `reflect` gets eleven times that.",
 )
 DEBUG = Setting[bool](
     "hindsight.debug", False, "Log each request in `~/.omp/hindsight/debug.log`.", env="HINDSIGHT_DEBUG"
 )
 
-VERBS = "backend clear export forget import list recall reflect retain status sync view"
+VERBS = (
+    "backend clear edit export forget import list recall recalled reflect retain review share "
+    "status sync view"
+)
 """What may follow `/memory`."""

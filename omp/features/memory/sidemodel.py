@@ -3,9 +3,10 @@
 from typing import TYPE_CHECKING
 
 from omp.base.settings.layers import Settings
+from omp.base.text import count
 from omp.features.memory.backend import BadAnswer
 from omp.llm.client import Client
-from omp.llm.messages import AssistantMessage, Text, UserMessage, text_of
+from omp.llm.messages import AssistantMessage, Text, Usage, UserMessage, text_of
 from omp.llm.request import Model, Request
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ class CommandModel:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._client: Client | None = None
+        self._usages: list[Usage] = []
 
     async def room(self) -> int:
         return _room(await self._connect().catalog.for_role("smol"))
@@ -26,7 +28,21 @@ class CommandModel:
     async def ask(self, system: str, question: str) -> str:
         client = self._connect()
         request = Request(await client.catalog.for_role("smol"), system, [UserMessage((Text(question),))])
-        return _whole_text(await client.complete(request))
+        reply = await client.complete(request)
+        self._usages.append(reply.usage)
+        return _whole_text(reply)
+
+    def spending(self) -> str:
+        """Nothing, if the model was not asked."""
+        if not self._usages:
+            return ""
+        sent = sum(usage.input + usage.cache_read + usage.cache_write for usage in self._usages)
+        received = sum(usage.output for usage in self._usages)
+        cost = sum(usage.cost.total for usage in self._usages)
+        price = f", ${cost:.4f}" if cost else ""
+        return (
+            f"That took {count(len(self._usages), 'request')}: {sent:,} tokens in, {received:,} out{price}."
+        )
 
     async def close(self) -> None:
         if self._client:

@@ -9,12 +9,22 @@ from omp.agent.host import Host
 from omp.base import paths
 from omp.base.errors import OmpError, did_you_mean
 from omp.features.memory.attachment import Attachment
-from omp.features.memory.operations import LISTED_ITEMS, RECALLED_ITEMS, Console, Operations
+from omp.features.memory.console import LISTED_ITEMS, RECALLED_ITEMS, Console
+from omp.features.memory.marks import RECALL_NOTE
+from omp.features.memory.operations import Operations
 from omp.features.memory.settings import BACKEND, VERBS
-from omp.llm.messages import View
+from omp.llm.messages import View, is_note, text_of
 
-OPERANDS = {"recall": "QUERY", "retain": "TEXT", "reflect": "QUESTION", "forget": "ID", "import": "FILE"}
-_OPTION = r"--global|--json|--yes|-y|--limit[ =][1-9]\d{0,8}"
+OPERANDS = {
+    "recall": "QUERY",
+    "retain": "[--rule] TEXT",
+    "reflect": "QUESTION",
+    "edit": "ID [TEXT]",
+    "forget": "ID, or --match TEXT",
+    "import": "FILE, or --from claude|codex",
+}
+OPTIONAL_OPERAND = ("export", "share")
+_OPTION = r"--global|--json|--yes|-y|--rules?|--match|--from|--limit[ =][1-9]\d{0,8}"
 
 
 class Memory(Protocol):
@@ -41,16 +51,22 @@ class _SessionConsole(Console):
     def progress(self, text: str) -> None:
         self._host.emit(Progress("memory", text))
 
-    async def confirm(self, question: str) -> None:
+    async def agrees(self, question: str) -> bool:
         if self._yes:
-            return
+            return True
         if not self._host.frontend.interactive:
             raise OmpError(f"{question} Add --yes to confirm.")
-        answer = await self._host.ask(
-            Question(question, (Option("no", "No", "n"), Option("yes", "Yes", "y")))
-        )
-        if not answer or answer.key != "yes":
+        options = (Option("no", "No", "n"), Option("yes", "Yes", "y"))
+        answer = await self._host.ask(Question(question, options))
+        if answer is None:
             raise OmpError("Nothing was changed.")
+        return answer.key == "yes"
+
+    async def edit(self, text: str) -> str:
+        edited = await self._host.frontend.edit(text)
+        if edited is None:
+            raise OmpError("Nothing was changed. Give the new text after the id.")
+        return edited
 
 
 async def run(memory: Memory, line: str) -> None:
@@ -65,41 +81,64 @@ async def run(memory: Memory, line: str) -> None:
         host.settings.choose(BACKEND, BACKEND.convert(operand))
     await memory.follow_settings()
     if verb == "backend":
-        host.inform(f"Memory is {'now ' * bool(operand)}{host.settings[BACKEND]}.")
+        host.inform(f"Memory is {'now ' if operand else ''}{host.settings[BACKEND]}.")
         return
     attachment = memory.attachment
     if attachment is None and host.settings[BACKEND] != "off":
         raise OmpError("Memory could not start with its settings. `omp memory status` names the fault.")
     if attachment is None:
         raise OmpError("Memory is off. Turn it on with `/memory backend local` (or `hindsight`).")
-    if bool(operand) != (verb in OPERANDS) and verb != "export":
+    if bool(operand) != (verb in OPERANDS) and verb not in OPTIONAL_OPERAND:
         raise OmpError(f"Usage: /memory {verb} {OPERANDS.get(verb, '')}".strip())
     console = _SessionConsole(host, options)
-    operations = Operations(attachment.backend, console, "global" if "--global" in options else "project")
+    operations = Operations(attachment.keeper, console, "global" if "--global" in options else "project")
     if verb in ("sync", "clear"):
         attachment.save_conversation(flush=True)
     try:
-        await _dispatch(operations, host, verb, operand, int(options.get("--limit", 0)))
+        await _dispatch(operations, host, verb, operand, options)
     finally:
         console.progress("")
-    if verb in ("sync", "clear", "forget"):
+    if verb == "sync":
         attachment.renew_briefing()
 
 
-async def _dispatch(operations: Operations, host: Host, verb: str, operand: str, limit: int) -> None:
+async def _dispatch(
+    operations: Operations, host: Host, verb: str, operand: str, options: dict[str, str]
+) -> None:
+    limit = int(options.get("--limit", 0))
+    is_about_rules = "--rule" in options or "--rules" in options
     match verb:
         case "recall":
             await operations.recall(operand, limit or RECALLED_ITEMS)
+        case "recalled":
+            _show_recalled(host)
         case "list":
-            await operations.list(limit or LISTED_ITEMS)
+            await operations.list_items(limit or LISTED_ITEMS, only_rules=is_about_rules)
+        case "retain":
+            await operations.retain(operand, is_rule=is_about_rules)
+        case "edit":
+            name, *text = operand.split(None, 1)
+            await operations.edit(name, _unquoted("".join(text)))
+        case "forget" if "--match" in options:
+            await operations.forget_matching(operand)
+        case "share":
+            await operations.share(tuple(operand.split()))
+        case "import" if "--from" in options:
+            await operations.import_from(operand.lower())
         case "import":
             await operations.import_file(paths.resolve(operand, host.cwd))
         case "export":
             await operations.export(paths.resolve(operand, host.cwd) if operand else None)
-        case "retain" | "reflect" | "forget":
+        case "reflect" | "forget":
             await getattr(operations, verb)(operand)
         case _:
             await getattr(operations, verb)()
+
+
+def _show_recalled(host: Host) -> None:
+    notes = [text_of(message.content) for message in host.log.messages if is_note(message, RECALL_NOTE)]
+    lines = [line for text in notes for line in text.split("\n")[2:-1]]  # without the frame
+    host.show(View(body="\n".join(lines) or "Nothing has been recalled unasked in this conversation."))
 
 
 def _split_options(text: str) -> tuple[dict[str, str], str]:
@@ -109,6 +148,9 @@ def _split_options(text: str) -> tuple[dict[str, str], str]:
     while match := re.match(rf"({_OPTION})(\s+|$)", text) or re.search(rf"\s({_OPTION})$", text):
         found.append(match[1].replace("=", " ").partition(" "))
         text = (text[: match.start()] + text[match.end() :]).strip()
-    if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" and text.count(text[0]) == 2:
-        text = text[1:-1]
-    return {name: value for name, _, value in found}, text
+    return {name: value for name, _, value in found}, _unquoted(text)
+
+
+def _unquoted(text: str) -> str:
+    is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" and text.count(text[0]) == 2
+    return text[1:-1] if is_quoted else text

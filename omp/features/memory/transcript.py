@@ -5,19 +5,23 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from omp.agent.log.entries import CustomEntry, Entry, message_in
 from omp.base import jsonio
 from omp.base.text import shorten
+from omp.features.memory.forgotten import Traces
 from omp.features.memory.item import is_timestamp
-from omp.features.memory.marks import BACKEND_MARK, BRIEFING_MARK
+from omp.features.memory.marks import BACKEND_MARK, BRIEFING_MARK, RULES_MARK
 from omp.features.memory.scrub import scrub
+from omp.features.memory.wording import FENCE, has_words
 from omp.llm.messages import AssistantMessage, CustomMessage, Message, ToolResult, UserMessage, text_of
 
 RECALLED = "recalled"
 """The key under which a message's details list the memories in it."""
 SHORTEST_ECHO = 12  # shorter texts, such as "yes", recur by chance
-TOOL_EXCERPT_CHARACTERS = 1500
+TOOL_EXCERPT_CHARACTERS = 600
+PASSAGE_CHARACTERS = 1200
 
 
 class Turn(Struct, frozen=True):
@@ -46,6 +50,8 @@ def turns(
             backend = entry.data
         elif isinstance(entry, CustomEntry) and entry.custom_type == BRIEFING_MARK:
             recalled.update(line.lstrip("-*# ") for line in entry.data.split("\n"))
+        elif isinstance(entry, CustomEntry) and entry.custom_type == RULES_MARK:
+            recalled.update(line.partition("] ")[2] for line in entry.data.values())
         message = message_in(entry)
         recalled.update(recalled_in(message))
         if backend not in backends or entry.timestamp <= after or not is_timestamp(entry.timestamp):
@@ -67,13 +73,61 @@ def matters(entry: Entry) -> bool:
     message = message_in(entry)
     if isinstance(message, AssistantMessage):
         return bool(text_of(message.content))
-    is_mark = isinstance(entry, CustomEntry) and entry.custom_type in (BACKEND_MARK, BRIEFING_MARK)
+    is_mark = isinstance(entry, CustomEntry) and entry.custom_type in (
+        BACKEND_MARK,
+        BRIEFING_MARK,
+        RULES_MARK,
+    )
     return is_mark or isinstance(message, UserMessage) or bool(recalled_in(message))
 
 
 def recalled_in(message: Message | None) -> list[str]:
     texts = message.details.get(RECALLED, []) if isinstance(message, CustomMessage | ToolResult) else []
     return list(texts)
+
+
+def ids_in(message: Message) -> list[str]:
+    """Of the memories that a message brought or stored."""
+    is_ours = isinstance(message, CustomMessage) or getattr(message, "tool_name", "") in ("recall", "retain")
+    return list(getattr(message, "details", {}).get("ids", [])) if is_ours else []
+
+
+def sifted(said: Iterable[Turn], traces: Traces) -> list[Turn]:
+    """Without what was forgotten."""
+    rests = (replace(t, text=traces.redact(t.text, t.timestamp, by_user=t.role == "user")) for t in said)
+    return [turn for turn in rests if has_words(turn.text)]
+
+
+def as_lines(said: Iterable[Turn], *, dated: bool = False) -> list[str]:
+    """JSON Lines. A text cannot end its line or its string, so it cannot pass for a turn of the user's."""
+    lines = []
+    for turn in said:
+        head = {"role": turn.role, "time": f"{turn.timestamp[:16]}Z"} if dated else {"role": turn.role}
+        lines += [jsonio.dumps(head | {"text": piece}) for piece in split(turn.text, PASSAGE_CHARACTERS)]
+    return [line.replace("</session", "<\\/session") for line in lines]
+
+
+def passages(text: str) -> list[str]:
+    """A passage that begins within a code block says so, or its code would be taken for prose."""
+    pieces = []
+    fences = 0
+    for piece in split(text, PASSAGE_CHARACTERS):
+        pieces.append(f"{FENCE}\n{piece}" if fences % 2 else piece)
+        fences += piece.count(FENCE)
+    return pieces
+
+
+def split(text: str, size: int) -> Iterator[str]:
+    """Cut a text into pieces of at most `size` characters, at the widest gap in reach."""
+    start = 0
+    while len(text) - start > size:
+        gaps = (text.rfind(gap, start + size // 2, start + size) for gap in ("\n\n", "\n", ". ", " "))
+        end = next((gap + 1 for gap in gaps if gap > 0), start + size)
+        if piece := text[start:end].strip():
+            yield piece
+        start = end
+    if piece := text[start:].strip():
+        yield piece
 
 
 def without_echoes(text: str, recalled: Iterable[str]) -> str:
@@ -92,12 +146,11 @@ def without_echoes(text: str, recalled: Iterable[str]) -> str:
     return text.strip()
 
 
-def has_words(text: str) -> bool:
-    return any(map(str.isalnum, text))
-
-
 def _tool_activity(message: Message | None) -> Iterator[str]:
+    """What was done, and how a command failed. What a file or a page says is never memory's source."""
     if isinstance(message, AssistantMessage):
-        yield from (f"{call.name} {jsonio.dumps(call.arguments)}" for call in message.calls)
-    elif isinstance(message, ToolResult) and RECALLED not in message.details:
-        yield f"{message.tool_name} {'failed' if message.is_error else 'gave'}: {text_of(message.content)}"
+        for call in message.calls:
+            yield f"{call.name} {call.arguments.get('command') or call.arguments.get('path') or ''}"
+    elif isinstance(message, ToolResult) and message.tool_name == "bash":
+        outcome = message.details.get("outcome", "")
+        yield f"It failed: {outcome}" if message.is_error else "It worked."

@@ -7,6 +7,7 @@ import pytest
 
 from omp.base.errors import OmpError
 from omp.features.memory import intake
+from tests.cli.test_import import claude_folder, claude_session, codex_session, said
 
 ITEMS = [
     {"text": "Deploys go through Argo.", "source": "standup", "timestamp": "2026-03-01T10:00:00"},
@@ -107,8 +108,8 @@ def test_ten_processes_retain_at_once(user, backend):
 
 
 def test_embeddings_without_the_extra_say_what_to_install(user, local):
-    user.write("absent/onnxruntime.py", "raise ModuleNotFoundError(name='onnxruntime')")
-    env = {"PYTHONPATH": str(user.project / "absent"), "OMP_MEMORY_EMBEDDINGS": "true"}
+    user.write(user.root / "absent/onnxruntime.py", "raise ModuleNotFoundError(name='onnxruntime')")
+    env = {"PYTHONPATH": str(user.root / "absent"), "OMP_MEMORY_EMBEDDINGS": "true"}
     assert "[embeddings]" in user.run("memory", "recall", "something", env=env, code=1).stderr
 
 
@@ -121,3 +122,19 @@ def test_local_recall_imports_little_and_leaves_a_damaged_store_alone(user, loca
     assert str(path) in user.run("memory", "recall", "something", code=1).stderr
     assert "memory.db" in user.chat().stderr
     assert path.read_bytes() == b"not a database" * 99
+
+
+def test_what_claude_code_and_codex_remember_is_imported_once(user, local, recall):
+    assert "has no memory files" in user.run("memory", "import", "--from", "codex", code=1).stderr
+    claude_session(
+        user, "one", user.project, ("a", None, "user", "Mind the axolotl"), ("b", "a", "assistant", "I will.")
+    )
+    claude_session(user, "two", user.home, ("a", None, "user", "Another project's axolotl"))
+    notes = user.write(claude_folder(user, user.project) / "memory/MEMORY.md", "- Always feed the walrus\n")
+    codex_session(user, "three", user.project, said("user", "Mind the heron"))
+    for source in (["--from", "claude"], ["--from", "Codex"], ["--from", "claude"]):
+        user.run("memory", "import", *source)
+    kinds = sorted(json.loads(line)["kind"] for line in user.run("memory", "export").stdout.splitlines())
+    assert kinds == ["assistant", "fact", "user", "user"]
+    assert recall("axolotl")[0] == "Mind the axolotl"
+    assert "Imported 1 memory" in user.run("memory", "import", notes, cwd=user.home).stderr

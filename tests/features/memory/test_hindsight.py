@@ -74,6 +74,79 @@ def test_global_memories_follow_the_person_and_not_the_login(user, hindsight, re
     assert "example.com" not in str(hindsight.calls)
 
 
+def test_a_teammate_gets_facts_and_rules_with_their_author_but_no_conversation(user, hindsight, recall):
+    teammate = {"HINDSIGHT_USER_ID": "bob"}
+    user.env["HINDSIGHT_USER_ID"] = "ada"
+    user.chat(say("Noted."), prompt="My zebra is private.")
+    user.run("memory", "retain", "The zebra is ours")
+    user.run("memory", "retain", "--rule", "Never feed it")
+    [found] = json.loads(user.run("memory", "recall", "--json", "zebra", env=teammate).stdout)
+    assert (found["text"], found["author"]) == ("The zebra is ours", "ada")
+    assert "Never feed it" in str(hindsight.directives) and len(recall("zebra")) == 2
+    user.chat(say("Noted."), prompt="My zebra is public.", env={"OMP_HINDSIGHT_SHARE_CONVERSATIONS": "1"})
+    assert "public" in str(recall("zebra", env=teammate))
+
+
+def test_conversations_that_a_released_omp_shared_become_their_authors_own(user, hindsight, recall):
+    user.chat(say("Noted."), prompt="My zebra.")
+    [mine] = hindsight.documents()
+    tag = json.loads(user.run("memory", "status", "--json").stdout)["tag"]
+    private = mine["tags"]
+    mine |= {"tags": [tag], "metadata": {"session_id": mine["document_id"]}}
+    hindsight.banks["omp"]["other"] = {
+        "document_id": "other",
+        "content": "[user] Their zebra.",
+        "tags": [tag],
+        "metadata": {"session_id": "other"},
+    }
+    (user.state / "hindsight/state.json").unlink()
+    user.env["HINDSIGHT_USER_ID"] = "ada"
+    assert "Their" not in str(recall("zebra"))
+    user.run("memory", "sync")
+    assert mine["tags"][0].partition(":")[0] == private[0].partition(":")[0] == "author"
+    assert "My zebra" in str(recall("zebra"))
+
+
+def test_forgotten_text_leaves_the_server_and_is_not_sent_again(user, hindsight):
+    user.env["HINDSIGHT_USER_ID"] = "ada"
+    user.chat(say("Noted."), prompt="The door code is wombat. Lunch is at noon.")
+    user.run("memory", "retain", "A wombat opens the door")
+    laptop = {"OMP_HOME": str(user.root / "laptop"), "OMP_MEMORY_BACKEND": "hindsight"}
+    user.run("memory", "forget", "--match", "wombat", "--yes", env=laptop)
+    assert "wombat" not in hindsight.everything() and "Lunch" in hindsight.everything()
+    user.chat(say("Yes, wombat."), prompt="Again", flags=["-c"])
+    assert "wombat" not in hindsight.everything() and "Again" in hindsight.everything()
+    user.run("memory", "clear", "--yes")
+    assert "Lunch" not in hindsight.everything()
+
+
+def test_retained_is_said_only_of_what_is_stored(user, hindsight):
+    hindsight.finds_facts = False
+    assert "stored nothing" in user.run("memory", "retain", "Hmm", code=1).stderr
+    hindsight.status = 503
+    assert user.run("memory", "retain", "A fact").stdout.startswith("Queued")
+
+
+def test_a_rule_holds_in_an_outage(user, hindsight):
+    user.run("memory", "retain", "--rule", "Never push to main")
+    hindsight.status = 503
+    user.chat(say("Ok."))
+    assert "Never push to main" in user.model.requests[0].text
+
+
+def test_a_teams_own_retain_mission_is_left_alone(user, hindsight):
+    user.run("memory", "retain", "A fact")
+    assert "software project" in hindsight.retain_missions["omp"]
+    hindsight.retain_missions["omp"] = "Ours"
+    user.run(
+        "memory",
+        "retain",
+        "Another",
+        env={"OMP_HOME": str(user.root / "other"), "OMP_MEMORY_BACKEND": "hindsight"},
+    )
+    assert hindsight.retain_missions["omp"] == "Ours"
+
+
 def test_a_kill_loses_nothing(user, hindsight):
     user.model.play([say("never", hold_at=-1)])
     process = user.start("chat", "-p", "Remember the axolotl", env={"HINDSIGHT_AUTO_RECALL": "0"})

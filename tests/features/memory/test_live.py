@@ -5,7 +5,9 @@ import os
 import subprocess
 import uuid
 from pathlib import Path
+from urllib.parse import quote
 
+import httpx
 import pytest
 
 from tests.support.live import SERVERS, free_port
@@ -27,6 +29,20 @@ class Server:
             command, env=os.environ | {"HINDSIGHT_TEST_TOKEN": TOKEN}, text=True
         )
 
+    def get(self, route, **query):
+        url = f"{self.url.strip()}/v1/default/banks/{quote(self.bank, safe='')}/{route}"
+        return httpx.get(
+            url, params=query, headers={"Authorization": f"Bearer {TOKEN}"}, trust_env=False
+        ).json()
+
+    def everything(self):
+        """All the text of the bank that the API gives."""
+        documents = [self.get(f"documents/{quote(each['id'])}") for each in self.get("documents")["items"]]
+        operations = self.get("operations", limit=100)["operations"]
+        payloads = [self.get(f"operations/{each['id']}", include_payload=True) for each in operations]
+        facts = [self.get("memories/list"), self.get("memories/list", state="invalidated")]
+        return json.dumps([documents, payloads, facts, self.get("directives", active_only=False)])
+
     def stop(self):
         subprocess.run([SERVERS / "hindsight-server", "stop", self.folder], check=True)
 
@@ -44,6 +60,7 @@ def real(user, real_server):
     bank = f"test {uuid.uuid4().hex} %?#é"
     settings = {"apiUrl": real_server.url.strip(), "apiToken": TOKEN, "bankId": bank, "timeoutSeconds": 120}
     user.configure({"memory": {"backend": "hindsight"}, "hindsight": settings})
+    real_server.bank = bank
     return real_server
 
 
@@ -74,7 +91,7 @@ def test_a_short_session_reaches_a_clone_on_another_machine(user, real, mode):
     user.git("init", "-q", str(clone))
     user.git("remote", "add", "origin", "git@example.com:team/app.git")
     user.git("remote", "add", "origin", "https://example.com/team/app", cwd=clone)
-    user.env["HINDSIGHT_RETAIN_MODE"] = mode
+    user.env |= {"HINDSIGHT_RETAIN_MODE": mode, "HINDSIGHT_USER_ID": "ada"}
     user.chat(say("Noted."), prompt="We deploy to the quokka cluster.")
     user.chat(say("Noted."), prompt="The deploy needs a numbat ticket.", flags=["-c"])
     user.run("memory", "sync")
@@ -85,6 +102,43 @@ def test_a_short_session_reaches_a_clone_on_another_machine(user, real, mode):
     user.chat(*script, prompt="Where do we deploy?", cwd=clone, env={"OMP_HOME": str(elsewhere)})
     [found] = user.model.requests[-1].results
     assert found.count("quokka") == found.count("numbat") == 1
+    teammate = {"OMP_HOME": str(elsewhere), "HINDSIGHT_USER_ID": "bob"}
+    assert user.run("memory", "recall", "--json", "deploy cluster", cwd=clone, env=teammate).stdout == "[]\n"
+
+
+def test_rules_edits_and_replacements(user, real, recall):
+    rule = user.run("memory", "retain", "--rule", "Indent with tabs").stdout.split()[1].rstrip(".")
+    user.run("memory", "edit", rule, "Indent with spaces")
+    assert [each["content"] for each in real.get("directives")["items"]] == ["Indent with spaces"]
+    fact = user.run("memory", "retain", "Deploys go through Argo").stdout.split()[1].rstrip(".")
+    assert "Changed" in user.run("memory", "edit", fact, "Deploys go through Flux").stdout
+    assert recall("deploys go through") == ["Deploys go through Flux"]
+    assert "software project" in real.get("config")["config"]["retain_mission"]
+    user.run("memory", "retain", "Staging runs on port 8443")
+    user.run("memory", "retain", "Staging moved to 9000")
+    assert "8443" not in str(recall("staging port"))
+    user.run("memory", "retain", "Staging runs on port 8443")
+    assert "8443" in str(recall("staging port"))
+    user.git("remote", "add", "origin", "git@example.com:team/app.git")
+    user.run("memory", "sync")
+    tag = json.loads(user.run("memory", "status", "--json").stdout)["tag"]
+    assert {each["tags"][0] for kind in ("documents", "directives") for each in real.get(kind)["items"]} == {
+        tag
+    }
+
+
+def test_forgotten_text_is_nowhere_on_the_server(user, real, recall):
+    user.chat(say("Noted."), prompt="The door code is wombat. Lunch is at noon.")
+    user.run("memory", "retain", "A wombat opens the door")
+    assert "wombat" in real.everything()
+    user.run("memory", "forget", "--match", "wombat", "--yes")
+    assert "wombat" not in real.everything() and "Lunch" in str(recall("lunch at noon"))
+    user.chat(say("Yes, wombat."), prompt="Again", flags=["-c"])
+    user.run("memory", "sync")
+    assert "wombat" not in real.everything()
+    user.chat(say("Noted."), prompt="Lunch again")
+    user.run("memory", "clear", "--yes")
+    assert "Lunch" not in real.everything()
 
 
 @pytest.mark.parametrize("dynamic", ["false", "true"])

@@ -9,8 +9,8 @@ from omp.base.scope import Scope
 from omp.features.memory import intake
 from omp.features.memory.local.dates import periods_in
 from omp.features.memory.local.search import Search
-from omp.features.memory.local.sessions import split
 from omp.features.memory.local.store import open_store
+from omp.features.memory.transcript import split
 
 MEMORIES = [
     ("2026-01-05", "", "parse_config reads the YAML file"),

@@ -2,289 +2,311 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from itertools import chain, zip_longest
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec.structs import replace
 
 from omp.base import locks
 from omp.base.errors import OmpError
 from omp.base.ids import now_iso
 from omp.base.text import count
 from omp.features.memory import settings as schema
-from omp.features.memory.backend import NOTHING_KNOWN, Backend, Reflection, Report, Services, silently
-from omp.features.memory.hindsight import memories
-from omp.features.memory.hindsight.api import Api, Missing, Refused, Unavailable
-from omp.features.memory.hindsight.memories import Fact
-from omp.features.memory.hindsight.outbox import Document, Outbox
-from omp.features.memory.hindsight.place import places, user_name
+from omp.features.memory.backend import Backend, Erasure, Reflection, Report, Services, silently
+from omp.features.memory.forgotten import Forgotten, Traces, statement_traces
+from omp.features.memory.hindsight import directives, memories
+from omp.features.memory.hindsight.api import Api, Refused, Unavailable
+from omp.features.memory.hindsight.courier import KEPT, Courier
+from omp.features.memory.hindsight.memories import Stored
+from omp.features.memory.hindsight.outbox import Outbox
+from omp.features.memory.hindsight.place import Place, Places
+from omp.features.memory.hindsight.removal import Removal
+from omp.features.memory.hindsight.searching import Searching
 from omp.features.memory.hindsight.state import changing_state, read_state
+from omp.features.memory.hindsight.upkeep import Upkeep
 from omp.features.memory.item import Item, Scope
-from omp.features.memory.scrub import scrub
+from omp.features.memory.relevance import Cue
+from omp.features.memory.wording import contains, plain_words
 
 if TYPE_CHECKING:
     from omp.agent.log.log import Log
     from omp.features.memory.hindsight.recorder import Recorder
 
 DOCUMENTS_PER_PARCEL = 100
-QUERY_BYTES = 1600
-SAFE_QUERY_BYTES = 490  # some versions refuse more than 500 tokens
-EXIT_SECONDS = 1.5
-FIRST_POLL_SECONDS = 0.1
-LONGEST_POLL_SECONDS = 3
-FIRST_RETRY_SECONDS = 5
-LONGEST_RETRY_SECONDS = 300
-KEPT = "Nothing is lost: `omp memory sync` or the next launch delivers what is waiting."
-
-
-class _Results(Struct, frozen=True):
-    results: list[Fact]
-
-
-class _Basis(Struct, frozen=True):
-    memories: list[Fact] = []
-
-
-class _Answer(Struct, frozen=True):
-    text: str
-    based_on: _Basis | None = None
+RULES_SECONDS = 1.5
+RULES_FRESH_SECONDS = 60
 
 
 class Hindsight(Backend):
+    receipt = "Sent to memory"
+
     def __init__(self, services: Services) -> None:
         super().__init__(services)
         settings = self.settings
-        self._api = Api(settings)
-        self._places = places(settings)
-        self._outbox = Outbox(self._api, settings.project.key)
-        self._mission = scrub(settings[schema.BANK_MISSION].strip())
-        self._retains_unasked = settings[schema.AUTO_RETAIN]
+        self._api = api = Api(settings)
+        self._places = Places(settings)
+        self._outbox = Outbox(api, settings.project.repository_key)
+        self._upkeep = Upkeep(api, self._places, settings)
+        self._courier = Courier(api, self._outbox, self._upkeep, self.warn)
+        self._searching = Searching(api, self._places, settings)
+        self._copy = directives.Copy(api, settings.project.state("memories"))
+        self._rules_fetched_at: float | None = None
         self._recorder: Recorder | None = None
-        self._has_mail = asyncio.Event()
-        self._unsent = False
-        self._outage = ""
+        self.retains_unasked = settings[schema.AUTO_RETAIN]
         self.recalls_unasked = settings[schema.AUTO_RECALL]
-        self.sharing = f" on {self._api.url}, for everyone who shares it"
+        self.sharing = f" on {api.url}, for everyone who shares it"
 
     async def retain(self, items: list[Item], scope: Scope) -> None:
-        place = self._places[scope]
-        documents = [
-            Document(
-                place.document(item.id),
-                item.text,
-                item.source,
-                item.timestamp,
-                [place.tag],
-                {"source": item.source, "position": str(position)},
-            )
-            for position, item in enumerate(items)
-        ]
+        author = self._places.user if scope == "project" else ""
+        documents = []
+        for position, item in enumerate(items):
+            place = self._place_for(item, scope)
+            document = memories.document_for(item, place, author, position)
+            if item.kind == "rule":
+                self._outbox.put(place.bank, [document])
+                known = [rule for rule in self._copy.read(place) if rule.id != item.id]
+                self._copy.write(place, [*known, replace(item, scope=scope)])
+            elif not item.replaced_by:
+                documents.append(document)
+        bank = self._places.within(scope)[0].bank
         for start in range(0, len(documents), DOCUMENTS_PER_PARCEL):
-            self._outbox.put(place.bank, documents[start : start + DOCUMENTS_PER_PARCEL])
-        self._post()
+            self._outbox.put(bank, documents[start : start + DOCUMENTS_PER_PARCEL])
+        self._courier.post()
 
     async def settle(self, progress: Report) -> None:
-        try:
-            await self._drain(progress)
-        except OmpError as error:
-            self.warn(f"{error}\n{KEPT}")
+        await self._settled(progress)
+        self._courier.report_fruitless()
+
+    async def confirm(self, item: Item, scope: Scope, progress: Report) -> bool:
+        await self._settled(progress)
+        name = self._place_for(item, scope).document(item.id)
+        if any(document.document_id == name for document in self._outbox.fruitless):
+            raise OmpError(
+                "Hindsight found no fact in that, and stored nothing. Word it as a whole statement."
+            )
+        return not self._outbox.has(name)
 
     async def recall(self, query: str, limit: int) -> list[Item]:
-        query = scrub(query[: QUERY_BYTES * 10]).strip()
-        if not any(map(str.isalnum, _cut(query, QUERY_BYTES))):  # the server refuses a query without words
-            return []
-        banks = dict.fromkeys(place.bank for place in self._places.values())
-        try:
-            rankings = await asyncio.gather(*(self._recall_from(bank, query) for bank in banks))
-        except Unavailable as error:
-            self._outage = str(error)
-            raise
-        by_text: dict[str, Fact] = {}
-        for fact in filter(None, chain.from_iterable(zip_longest(*rankings))):
-            by_text.setdefault(fact.text, fact)
-        ranked = enumerate(list(by_text.values())[:limit], start=1)
-        return [fact.as_item(self._places["global"], round(1 / rank, 4)) for rank, fact in ranked]
+        found, _ = await self._search(query)
+        return found[:limit]
 
-    async def reflect(self, question: str) -> Reflection:
-        if not any(map(str.isalnum, question)):
-            return Reflection(NOTHING_KNOWN, {})
-        await self._send_mission()
-        bank = self._places["project"].bank
-        body = {"query": scrub(question), **self._filter(bank), "include": {"facts": {}}}
-        answer = await self._api.call(_Answer, "POST", bank, "reflect", body=body, patience=4)
-        used = (fact for fact in (answer.based_on or _Basis()).memories if fact.type != "observation")
-        sources = (fact.as_item(self._places["global"]) for fact in used)
-        return Reflection(scrub(answer.text), dict(enumerate(sources, start=1)))
+    async def candidates(self, cue: Cue) -> list[Item]:
+        found, cue.alike = await self._search(cue.query)
+        return found
+
+    async def reflect(self, question: str, recall: Callable[[str, int], Awaitable[list[Item]]]) -> Reflection:
+        await self._upkeep.send_missions()
+        return await self._searching.reflect(question)
+
+    async def rules(self) -> list[Item]:
+        places = [self._places.personal, self._places.project, *(old for old, _ in self._places.renamed[:1])]
+        if self._rules_fetched_at is None or time.monotonic() - self._rules_fetched_at > RULES_FRESH_SECONDS:
+            self._rules_fetched_at = time.monotonic()
+            with suppress(TimeoutError):  # recall and delivery tell of an outage
+                async with asyncio.timeout(RULES_SECONDS):
+                    await asyncio.gather(
+                        self._fetch_traces(), *map(self._fetch_rules, places), return_exceptions=True
+                    )
+        return [rule for place in places for rule in self._copy.read(place)]
 
     async def items(self, scope: Scope, limit: int | None = None) -> list[Item]:
         await self.settle(silently)
-        facts = await memories.facts(self._api, self._places[scope], limit)
-        return [fact.as_item(self._places["global"]) for fact in facts]
+        places = self._places.within(scope)
+        facts = [fact for place in places for fact in await memories.facts(self._api, place, limit)]
+        facts.sort(key=lambda fact: fact.order)
+        items = [
+            fact.as_item(self._places.user) for fact in facts if self._places.may_see(fact.metadata or {})
+        ]
+        items += [rule for rule in await self.rules() if rule.scope == scope]
+        return items if limit is None else sorted(items, key=lambda item: item.time)[-limit:]
+
+    async def find(self, name: str, scope: Scope) -> Item | None:
+        places = self._places.within(scope)
+        for rule in await self.rules():
+            if (rule.id, rule.scope) == (name, scope):
+                return rule
+        for document in self._outbox.documents():
+            if any(document.document_id == place.document(name) for place in places):
+                return memories.as_fact(document).as_item(self._places.user)
+        for place in places:
+            if fact := await memories.find(self._api, place, name):
+                return fact.as_item(self._places.user)
+        return None
+
+    async def containing(self, text: str, scope: Scope) -> list[Item]:
+        """A document may hold words that none of its facts has, or that an edit took out of them."""
+        await self._courier.drain(silently, tolerant=True)
+        found = [rule for rule in await self.rules() if rule.scope == scope]
+        word = max(plain_words(text), key=len)
+        for place in self._places.within(scope):
+            facts = [
+                each for each in await memories.facts(self._api, place, q=word) if contains(each.text, text)
+            ]
+            async for listed in memories.documents(self._api, place, q=word):
+                if all(fact.document_id != listed.id for fact in facts):
+                    stored = await self._api.call(Stored, "GET", place.bank, "documents", listed.id)
+                    facts.append(memories.as_fact(stored.as_document()))
+            found += [
+                fact.as_item(self._places.user) for fact in facts if self._places.may_see(fact.metadata or {})
+            ]
+        held = (each for each in self._outbox.documents() if self._places.conversations.tag in each.tags)
+        found += [
+            memories.as_fact(document).as_item(self._places.user) for document in held if scope == "project"
+        ]
+        return [item for item in found if contains(item.text, text)]
+
+    async def edit(self, old: Item, new: Item) -> Item | None:
+        """A conversation's fact would go when that is sent again, and metadata cannot be patched."""
+        place = self._places.within(old.scope)[0]
+        if old.kind == "rule":
+            if not await directives.rewrite(self._api, place, old, new):
+                return None
+            await self._fetch_rules(place)
+            return new
+        if old.kind != "note" or (new.paths, new.symbols) != (old.paths, old.symbols):
+            return None
+        fact = await memories.find(self._api, place, old.id)
+        if fact and fact.document_id == place.document(old.id):
+            parts = await memories.facts(self._api, place, document_id=fact.document_id)
+            parts = [each for each in parts if each.document_id == fact.document_id]
+            fact = parts[0] if len(parts) == 1 else None
+        if fact is None or not fact.id:
+            return None
+        await self._api.call(dict, "PATCH", place.bank, "memories", fact.id, body={"text": new.text})
+        return replace(new, id=old.id)
 
     async def forget(self, name: str, scope: Scope) -> bool:
-        place = self._places[scope]
-        name = name.lower()
+        item = await self.find(name, scope)
+        if item:
+            await self.erase(Erasure(scope, [item], Traces(statement_traces(item.text)), item.text))
+        return item is not None
+
+    async def erase(self, erasure: Erasure) -> None:
+        places = self._places.within(erasure.scope)
+        if erasure.scope == "global":  # a preference may have been said in a conversation too
+            places.append(self._places.conversations)
+        names = {item.id for item in erasure.items}
+        for place in places:
+            self._copy.write(place, [rule for rule in self._copy.read(place) if rule.id not in names])
+        removal = Removal(self._api, self._outbox, places)
         async with locks.lease(self._outbox.lease):
-            was_waiting = self._outbox.discard(lambda document: document.document_id == place.document(name))
-            return await memories.forget(self._api, place, name) or was_waiting
+            was_sent = any(parcel.sent for _, parcel in self._outbox.parcels())
+            if not was_sent:
+                removal.erase_waiting(erasure)
+        if was_sent:  # or the server would store it after the deletion
+            await self._courier.drain(silently, tolerant=True)
+        async with locks.lease(self._outbox.lease):
+            removal.erase_waiting(erasure)
+            await removal.erase(erasure)
+        if erasure.traces:
+            with suppress(Refused):
+                await directives.leave_traces(self._api, self._places.conversations, erasure.traces.every)
+        self._courier.post()
+        if not self._recorder:  # a command; a session delivers in the background
+            await self.settle(silently)
 
     async def clear(self, scope: Scope, progress: Report) -> None:
-        place = self._places[scope]
-        await self._drain(progress, tolerant=True)  # or the server would store them after the deletion
+        places = self._places.within(scope)
+        await self._courier.drain(
+            progress, tolerant=True
+        )  # or the server would store them after the deletion
         async with locks.lease(self._outbox.lease):
-            await memories.clear(self._api, place, progress)
-            self._outbox.discard(lambda document: place.tag in document.tags)
+            await Removal(self._api, self._outbox, places).clear(progress)
+        for place in places:
+            self._copy.write(place, [])
         with changing_state() as state:
-            state.cleared[place.tag] = now_iso()
+            state.cleared |= {place.tag: now_iso() for place in places}
 
     async def sync(self, progress: Report) -> str:
         self._outbox.failures.clear()
         waiting = sum(len(parcel.documents) for _, parcel in self._outbox.parcels())
         try:
-            await self._drain(progress)
+            await self._courier.drain(progress)
+            await self._upkeep.retag()
         except OmpError as error:
             raise OmpError(f"{error}\n{KEPT}") from None
+        self._courier.report_fruitless()
         return f"Delivered {count(waiting, 'retain')}." if waiting else "Nothing is waiting to be delivered."
 
     async def status(self) -> dict[str, str | int]:
-        place = self._places["project"]
+        places = self._places
         parcels = [parcel for _, parcel in self._outbox.parcels()]
         status: dict[str, str | int] = {
             "backend": "hindsight",
             "location": self._api.url,
-            "bank": place.bank,
-            "tag": place.tag,
-            "user": user_name(self.settings),
+            "bank": places.project.bank,
+            "tag": places.project.tag,
+            "user": places.user,
             "pending": sum(len(parcel.documents) for parcel in parcels if not parcel.sent),
             "unconfirmed": sum(len(parcel.documents) for parcel in parcels if parcel.sent),
         }
         try:
-            status["documents"] = await memories.count_documents(self._api, place)
+            counts = [await memories.count_documents(self._api, place) for place in places.within("project")]
+            status["documents"] = sum(counts)
         except OmpError as error:
             status["problem"] = str(error)
         return status
 
     def follow(self, log: "Log", *, flush: bool = False) -> None:
-        if not self._retains_unasked:
+        if not self.retains_unasked:
             return
         if self._recorder is None:
-            from omp.features.memory.hindsight.recorder import Recorder
+            from omp.features.memory.hindsight.recorder import (
+                Recorder,
+            )  # commands are spared the log's imports
 
-            self._recorder = Recorder(self.settings, self._outbox, self._places["project"], log)
-        if self._recorder.record(read_state().cleared.get(self._places["project"].tag, ""), flush=flush):
-            self._post()
+            self._recorder = Recorder(self.settings, self._outbox, self._places, log)
+        cleared = read_state().cleared
+        when = max(cleared.get(place.tag, "") for place in self._places.within("project"))
+        if self._recorder.record(when, flush=flush):
+            self._courier.post()
 
     async def work(self) -> None:
-        """Deliver what earlier launches left, and then each retain as it comes."""
-        delay: float = FIRST_RETRY_SECONDS
-        while True:
-            self._has_mail.clear()
-            try:
-                await self._drain(silently, patient=True)
-                delay = FIRST_RETRY_SECONDS
-            except Unavailable as error:
-                self._report_outage(str(error))
-                await asyncio.sleep(min(error.retry_after, LONGEST_RETRY_SECONDS))
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(delay):  # `wait_for` can swallow a cancellation
-                        await self._has_mail.wait()
-                delay = min(delay * 2, LONGEST_RETRY_SECONDS)
-                continue
-            except OmpError as error:
-                self.warn(f"{error}\n{KEPT}")
-            await self._has_mail.wait()
+        await self._courier.work()
 
     async def close(self) -> None:
-        """One short try to send. The next launch sees to the confirmation."""
         try:
-            if self._unsent:
-                async with asyncio.timeout(EXIT_SECONDS):
-                    await self._deliver(silently, confirm=False)
-                for failure in self._outbox.failures.values():
-                    self.warn(f"{failure}\n{KEPT}")
-        except TimeoutError:
-            self._report_outage(f"Hindsight at {self._api.url} is slow to answer.")
-        except OmpError as error:
-            self._report_outage(str(error))
+            await self._courier.close()
         finally:
             await self._api.close()
 
-    def _post(self) -> None:
-        self._unsent = True
-        self._has_mail.set()
+    def _place_for(self, item: Item, scope: Scope) -> Place:
+        if scope == "global":
+            return self._places.personal
+        return (
+            self._places.conversations
+            if item.is_turn or item.kind in ("fix", "summary")
+            else self._places.project
+        )
 
-    async def _drain(self, progress: Report, *, patient: bool = False, tolerant: bool = False) -> None:
-        """Deliver until all is confirmed. Unless patient, give up once the server makes no headway."""
-        delay = FIRST_POLL_SECONDS
-        fewest = 0
-        deadline = 0.0
-        while under_way := await self._deliver(progress):
-            if under_way < fewest or not fewest:
-                fewest = under_way
-                deadline = time.monotonic() + self._api.timeout
-            if time.monotonic() > deadline and not patient:
-                raise OmpError(
-                    "Hindsight has received everything, but has not yet confirmed that it is stored."
-                )
-            await asyncio.sleep(delay)
-            delay = min(delay * 1.5, LONGEST_POLL_SECONDS)
-        if self._outbox.failures and not tolerant:
-            raise OmpError(next(iter(self._outbox.failures.values())))
-
-    async def _deliver(self, progress: Report, *, confirm: bool = True) -> int:
-        had_unsent = self._unsent
-        self._unsent = False
+    async def _settled(self, progress: Report) -> None:
         try:
-            under_way = await self._outbox.deliver(progress, confirm=confirm)
-            if had_unsent or under_way:
-                await self._send_mission()
-        except asyncio.CancelledError:
-            self._unsent = True
+            await self._courier.drain(progress)
+        except OmpError as error:
+            self.warn(f"{error}\n{KEPT}")
+
+    async def _search(self, query: str) -> tuple[list[Item], set[str]]:
+        try:
+            return await self._searching.recall(query)
+        except Unavailable as error:
+            self._courier.outage = str(error)
             raise
-        return under_way
 
-    def _report_outage(self, cause: str) -> None:
-        """An outage has many symptoms; the first one stands for all."""
-        self._outage = self._outage or cause
-        self.warn(f"{self._outage}\n{KEPT}")
+    async def _fetch_traces(self) -> None:
+        traces = await directives.fetch_traces(self._api, self._places.conversations)
+        Forgotten(self.settings.project).adopt(traces)
 
-    async def _recall_from(self, bank: str, query: str, size: int = QUERY_BYTES) -> list[Fact]:
-        body = {
-            "query": _cut(query, size),
-            "max_tokens": self.settings[schema.RECALL_MAX_TOKENS],
-            "types": ["world", "experience"],
-            **self._filter(bank),
-        }
-        try:
-            return (await self._api.call(_Results, "POST", bank, "memories", "recall", body=body)).results
-        except Missing:
-            return []
-        except Refused:
-            if min(size, len(query.encode())) <= SAFE_QUERY_BYTES:
-                raise
-            return await self._recall_from(bank, query, SAFE_QUERY_BYTES)
-
-    def _filter(self, bank: str) -> dict[str, object]:
-        """`any` also admits what other clients stored without tags, which is meant for everyone."""
-        tags = [place.tag for place in self._places.values() if place.bank == bank]
-        return {"budget": self.settings[schema.RECALL_BUDGET], "tags": tags, "tags_match": "any"}
-
-    async def _send_mission(self) -> None:
-        bank = self._places["project"].bank
-        key = f"{self._api.account} {bank}"
-        if read_state().missions.get(key, "") == self._mission:
-            return
-        if self._mission:
-            await self._api.call(dict, "PUT", bank, body={"reflect_mission": self._mission})
-        else:  # an empty mission in that call would change nothing
-            with suppress(Missing):
-                await self._api.call(
-                    dict, "PATCH", bank, "config", body={"updates": {"reflect_mission": None}}
-                )
-        with changing_state() as state:
-            state.missions[key] = self._mission
-
-
-def _cut(text: str, size: int) -> str:
-    return text.encode()[:size].decode(errors="ignore")
+    async def _fetch_rules(self, place: Place) -> None:
+        """The server has no anchors for a directive, so those of the copy are kept."""
+        waiting = {rule.id for each in self._outbox.documents() if (rule := each.as_rule())}
+        stored = await directives.fetch(self._api, place)
+        known = {rule.id: rule for rule in self._copy.read(place)}
+        rules = {}
+        for rule in stored:
+            own = known.get(rule.id)
+            mine = replace(rule, author="") if rule.author == self._places.user else rule
+            rules[rule.id] = own if own and own.text == rule.text else mine
+        self._copy.write(
+            place, list((rules | {name: known[name] for name in waiting & known.keys()}).values())
+        )

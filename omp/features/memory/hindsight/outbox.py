@@ -1,6 +1,7 @@
 """Retains on their way. Each is a file, which goes only when the server confirms that it is stored."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
@@ -11,7 +12,10 @@ from omp.base import jsonio, locks, paths, storage
 from omp.base.errors import OmpError
 from omp.base.ids import uuid7
 from omp.features.memory.backend import Report
+from omp.features.memory.hindsight import directives, payloads
 from omp.features.memory.hindsight.api import Api, Missing, Refused
+from omp.features.memory.hindsight.payloads import Operation
+from omp.features.memory.item import Item
 
 
 class Document(Struct, frozen=True):
@@ -23,6 +27,14 @@ class Document(Struct, frozen=True):
     timestamp: str
     tags: list[str]
     metadata: dict[str, str]
+
+    def as_rule(self) -> Item | None:
+        if self.metadata.get("kind") != "rule":
+            return None
+        name = self.document_id.rpartition(":")[2]
+        return Item(
+            self.content, self.context, self.timestamp, name, "rule", author=self.metadata.get("author", "")
+        )
 
 
 class Parcel(Struct, frozen=True):
@@ -40,9 +52,14 @@ class _Receipt(Struct, frozen=True):
     operation_id: str | None = None
 
 
-class _Operation(Struct, frozen=True):
-    status: str
-    error_message: str | None = None
+class _Count(Struct, frozen=True):
+    memory_unit_count: int = 1
+
+
+class _Retired(Struct, frozen=True):
+    id: str
+    document_id: str | None = None
+    state: str | None = None
 
 
 class Outbox:
@@ -54,6 +71,8 @@ class Outbox:
         self._folder = paths.home() / "hindsight" / "outbox"
         self.failures: dict[Path, str] = {}
         """Parcels that the server turned down. They are tried again by the next process, or by `sync`."""
+        self.fruitless: list[Document] = []
+        """Notes in which the server's model found no fact, so that nothing of them can be recalled."""
 
     def put(self, bank: str, documents: list[Document], held_by: str = "") -> None:
         """A parcel for the same documents is replaced, so an old version never overtakes a new one."""
@@ -61,7 +80,8 @@ class Outbox:
             " ".join([bank, *(document.document_id for document in documents)]).encode()
         ).hexdigest()
         stem = f"{self._project}+{name[:24]}"
-        draft, final = (self._folder / f"{stem}+{self._api.account}{kind}.json" for kind in ("+held", ""))
+        final = self._folder / f"{stem}+{self._api.account}.json"
+        draft = self._folder / f"{stem}+{self._api.account}+held.json"
         with storage.locked(final):
             jsonio.write_state(draft if held_by else final, Parcel(bank, documents, uuid7(), held_by=held_by))
             for path in self._folder.glob(f"{stem}+*.json") if not held_by else ():
@@ -82,15 +102,18 @@ class Outbox:
             ):
                 yield path, parcel
 
-    def discard(self, unwanted: Callable[[Document], bool]) -> bool:
-        """Take documents out. The caller holds the `lease`."""
-        found = False
+    def documents(self) -> list[Document]:
+        return [document for _, parcel in self.parcels(with_held=True) for document in parcel.documents]
+
+    def has(self, name: str) -> bool:
+        return any(each.document_id == name for _, parcel in self.parcels() for each in parcel.documents)
+
+    def revise(self, change: Callable[[Document], Document | None]) -> None:
+        """Change documents, or with `None` take them out. The caller holds the `lease`."""
         for path, parcel in self.parcels(with_held=True):
-            kept = [document for document in parcel.documents if not unwanted(document)]
-            if len(kept) < len(parcel.documents):
-                found = True
+            kept = list(filter(None, map(change, parcel.documents)))
+            if kept != parcel.documents:
                 self._update(path, parcel, Parcel(parcel.bank, kept, uuid7(), held_by=parcel.held_by))
-        return found
 
     @property
     def lease(self) -> Path:
@@ -113,10 +136,14 @@ class Outbox:
                     self.failures[path] = str(error)
                 else:
                     self._update(path, parcel, after)
-                    under_way += bool(after.documents) and path not in self.failures
+                    if after.documents and path not in self.failures:
+                        under_way += 1
         return under_way
 
     async def _send(self, parcel: Parcel) -> Parcel:
+        if rule := parcel.documents[0].as_rule():  # each has a parcel to itself
+            await directives.create(self._api, parcel.bank, rule, parcel.documents[0].tags)
+            return Parcel()
         body = {
             "items": msgspec.to_builtins(parcel.documents),
             "async": True,
@@ -131,9 +158,13 @@ class Outbox:
 
     async def _confirm(self, path: Path, parcel: Parcel) -> Parcel:
         try:
-            operation = await self._api.call(_Operation, "GET", parcel.bank, "operations", parcel.operation)
+            operation = await self._api.call(Operation, "GET", parcel.bank, "operations", parcel.operation)
         except Missing:
-            operation = _Operation("not_found")
+            operation = Operation("not_found")
+        if operation.status == "completed":
+            await self._look_for_facts(parcel)
+        if operation.status in ("completed", "failed", "cancelled"):
+            await payloads.discard(self._api, parcel.bank, parcel.operation, operation)
         if operation.status == "completed":
             return Parcel()
         if operation.status == "not_found":  # pruned, or this is another server by now
@@ -143,6 +174,24 @@ class Outbox:
             self.failures[path] = f"Hindsight could not store a retain: {reason}"
             return msgspec.structs.replace(parcel, sent=False, operation=uuid7())
         return parcel
+
+    async def _look_for_facts(self, parcel: Parcel) -> None:
+        [document, *others] = parcel.documents
+        if not others and "session_id" not in document.metadata and "kind" not in document.metadata:
+            with suppress(Missing):
+                stored = await self._api.call(_Count, "GET", parcel.bank, "documents", document.document_id)
+                if not stored.memory_unit_count and not await self._revive(parcel.bank, document):
+                    self.fruitless.append(document)
+                    await self._api.call(dict, "DELETE", parcel.bank, "documents", document.document_id)
+
+    async def _revive(self, bank: str, document: Document) -> bool:
+        """When a replaced text is retained again, the server sees no change and leaves it retired."""
+        query = {"document_id": document.document_id, "state": "invalidated"}
+        listing = self._api.pages(_Retired, bank, "memories", "list", **query)
+        retired = [fact async for fact in listing if (fact.document_id, fact.state) == tuple(query.values())]
+        for fact in retired:
+            await self._api.call(dict, "PATCH", bank, "memories", fact.id, body={"state": "valid"})
+        return bool(retired)
 
     def _update(self, path: Path, before: Parcel, after: Parcel) -> None:
         if after == before:

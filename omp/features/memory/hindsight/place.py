@@ -3,12 +3,13 @@
 import os
 import re
 import subprocess
-from configparser import ConfigParser, Error
+from functools import cached_property
 from hashlib import sha256
+from typing import Any
 
 from msgspec import Struct
 
-from omp.base import executables, paths
+from omp.base import executables
 from omp.base.errors import OmpError
 from omp.base.ids import uuid7
 from omp.base.project import Project
@@ -17,9 +18,10 @@ from omp.base.settings.setting import Setting
 from omp.features.memory.hindsight.state import changing_state, read_state
 from omp.features.memory.item import Scope
 from omp.features.memory.scrub import scrub
-from omp.features.memory.settings import AGENT_NAME, BANK_ID, DYNAMIC_BANK_ID, USER_ID
+from omp.features.memory.settings import AGENT_NAME, BANK_ID, DYNAMIC_BANK_ID, SHARE_CONVERSATIONS, USER_ID
 
 MAX_BANK_BYTES = 192
+GLOBAL = "global:"
 
 
 class Place(Struct, frozen=True):
@@ -31,19 +33,57 @@ class Place(Struct, frozen=True):
         return f"{self.tag}:{name}"
 
 
-def places(settings: Settings) -> dict[Scope, Place]:
-    project = project_name(settings.project)
-    named_by = AGENT_NAME if settings[DYNAMIC_BANK_ID] else BANK_ID
-    name = settings[named_by].strip()
-    banks = (f"{name}::{project}", f"{name}::global") if named_by is AGENT_NAME else (name, name)
-    if not name or name in (".", "..") or name[0] == "_" or "/" in name or not name.isprintable():
-        raise invalid(
-            settings, named_by, "a bank's name has no `/`, does not start with `_`, and is not `..`"
-        )
-    if len(banks[0].encode()) > MAX_BANK_BYTES:
-        raise invalid(settings, named_by, f"a bank's name has at most {MAX_BANK_BYTES} bytes")
-    person = _digest(user_name(settings).lower())
-    return {"project": Place(banks[0], f"project:{project}"), "global": Place(banks[1], f"global:{person}")}
+class Places:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.user = user_name(settings)
+        self._person = _digest(self.user.lower())
+        name = project_name(settings.project)
+        self.project, self.private = self._of_project(name)
+        self.personal = Place(self._bank("global"), f"{GLOBAL}{self._person}")
+        self.conversations = self.project if settings[SHARE_CONVERSATIONS] else self.private
+        """Where this user's conversations and commands go."""
+        self.renamed: list[tuple[Place, Place]] = []
+        """The places from before the project had a remote, each with its successor."""
+        if (former := _name_without_remote(settings.project)) != name:
+            self.renamed = list(zip(self._of_project(former), (self.project, self.private), strict=True))
+
+    def within(self, scope: Scope) -> list[Place]:
+        if scope == "global":
+            return [self.personal]
+        return [self.project, self.private, *(old for old, _ in self.renamed)]
+
+    def every(self) -> list[Place]:
+        return self.within("project") + self.within("global")
+
+    def may_see(self, metadata: dict[str, Any]) -> bool:
+        """An older omp put everyone's conversations under the project's tag, with no author."""
+        session = metadata.get("session_id")
+        if session is None or "author" in metadata or self._settings[SHARE_CONVERSATIONS]:
+            return True
+        return str(session) in self._own_sessions
+
+    @cached_property
+    def _own_sessions(self) -> set[str]:
+        files = self._settings.project.state("sessions").glob("*.jsonl")
+        return {path.stem.rpartition("_")[2] for path in files}
+
+    def _of_project(self, name: str) -> tuple[Place, Place]:
+        bank = self._bank(name)
+        return Place(bank, f"project:{name}"), Place(bank, f"author:{self._person}:{name}")
+
+    def _bank(self, owner: str) -> str:
+        settings = self._settings
+        named_by = AGENT_NAME if settings[DYNAMIC_BANK_ID] else BANK_ID
+        name = settings[named_by].strip()
+        if not name or name in (".", "..") or name[0] == "_" or "/" in name or not name.isprintable():
+            raise invalid(
+                settings, named_by, "a bank's name has no `/`, does not start with `_`, and is not `..`"
+            )
+        bank = f"{name}::{owner}" if named_by is AGENT_NAME else name
+        if len(bank.encode()) > MAX_BANK_BYTES:
+            raise invalid(settings, named_by, f"a bank's name has at most {MAX_BANK_BYTES} bytes")
+        return bank
 
 
 def invalid(settings: Settings, setting: Setting[str], rule: str) -> OmpError:
@@ -53,10 +93,21 @@ def invalid(settings: Settings, setting: Setting[str], rule: str) -> OmpError:
 
 def project_name(project: Project) -> str:
     """Readable, the same for all clones of a repository, and distinct for namesakes."""
-    remote = _remote(project)
-    identity = _address(remote, project) if remote else str(project.identity)
-    name = re.sub(r"[^a-z0-9_.]+", "-", scrub(identity.rpartition("/")[2]).lower())[:40].strip(".-")
-    return f"{name or 'root'}-{_digest(identity)}"
+    remote = project.remote()
+    return (
+        f"{_readable(remote.rpartition('/')[2])}-{_digest(remote)}"
+        if remote
+        else _name_without_remote(project)
+    )
+
+
+def _name_without_remote(project: Project) -> str:
+    name, _, digest = project.repository_key.rpartition("-")
+    return f"{_readable(name)}-{digest}"
+
+
+def _readable(name: str) -> str:
+    return re.sub(r"[^a-z0-9_.]+", "-", scrub(name).lower())[:40].strip(".-") or "root"
 
 
 def user_name(settings: Settings) -> str:
@@ -70,32 +121,6 @@ def user_name(settings: Settings) -> str:
 
 def _digest(text: str) -> str:
     return sha256(os.fsencode(text)).hexdigest()[:12]
-
-
-def _remote(project: Project) -> str:
-    """The URL of `origin`, or else of the first remote. Running git would cost start-up time."""
-    if project.git_dir is None:
-        return ""
-    # The second is for a bare repository.
-    folders = (project.identity / ".git", project.identity, project.git_dir)
-    config = ConfigParser(strict=False, allow_no_value=True, interpolation=None, inline_comment_prefixes="#;")
-    try:
-        path = next(folder / "config" for folder in folders if (folder / "HEAD").is_file())
-        config.read_file(map(str.strip, os.fsdecode(path.read_bytes()).split("\n")))
-    except (OSError, Error, StopIteration):
-        return ""
-    remotes = ['remote "origin"', *(name for name in config.sections() if name.startswith("remote "))]
-    return next(filter(None, (config.get(name, "url", fallback="") for name in remotes)), "").strip('"')
-
-
-def _address(remote: str, project: Project) -> str:
-    """One spelling for a repository's SSH and HTTPS URLs, without credentials or port."""
-    remote = remote.removeprefix("file://")
-    found = re.fullmatch(r"[\w+]+://(?:[^/]*@)?([^/]+?)(?::\d+)?/(.*)", remote)
-    found = found or re.fullmatch(r"(?:[^/:]*@)?([^/:]+):(.*)", remote)
-    if found is None:
-        return str(paths.resolve(remote, project.identity)).removesuffix("/.git")
-    return f"{found[1]}/{found[2].strip('/').removesuffix('.git')}".lower()
 
 
 def _git_email() -> str:

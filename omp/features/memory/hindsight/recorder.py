@@ -5,8 +5,9 @@ from omp.agent.log.entries import CustomEntry, latest_data
 from omp.agent.log.log import Log
 from omp.base.settings.layers import Settings
 from omp.features.memory import transcript
+from omp.features.memory.forgotten import Forgotten
 from omp.features.memory.hindsight.outbox import Document, Outbox
-from omp.features.memory.hindsight.place import Place
+from omp.features.memory.hindsight.place import Places
 from omp.features.memory.settings import RETAIN_EVERY, RETAIN_MODE
 from omp.features.memory.transcript import Turn
 
@@ -15,9 +16,11 @@ RETAINED_MARK = "memory-retained"
 
 
 class Recorder:
-    def __init__(self, settings: Settings, outbox: Outbox, place: Place, log: Log) -> None:
+    def __init__(self, settings: Settings, outbox: Outbox, places: Places, log: Log) -> None:
         self._outbox = outbox
-        self._place = place
+        self._place = places.conversations
+        self._author = places.user
+        self._forgotten = Forgotten(settings.project)
         self._log = log
         self._every = settings[RETAIN_EVERY]
         self._whole = settings[RETAIN_MODE] == "full-session"
@@ -42,22 +45,23 @@ class Recorder:
         due = flush or (prompts >= self._every and new[-1].role == "assistant")
         if not due and self._insured == new[-1].id:
             return False
-        document = self._document(turns if self._whole else new)
-        self._outbox.put(self._place.bank, [document], held_by="" if due else str(self._log.path))
+        if kept := transcript.sifted(turns if self._whole else new, self._forgotten.traces()):
+            document = self._document(kept, new[0].id)
+            self._outbox.put(self._place.bank, [document], held_by="" if due else str(self._log.path))
         self._insured = new[-1].id
         if due:
             self._retained = new[-1].timestamp
             self._log.append(CustomEntry(RETAINED_MARK, self._retained))
         return due
 
-    def _document(self, turns: list[Turn]) -> Document:
+    def _document(self, turns: list[Turn], first_new: str) -> Document:
         """Never `update_mode: append`: it is not idempotent, and it overwrites the document's tags."""
         session = self._log.id
         return Document(
-            document_id=session if self._whole else f"{session}-{turns[0].id}",
-            content="\n\n".join(f"[{turn.role}, {turn.timestamp[:16]}Z]\n{turn.text}" for turn in turns),
+            document_id=session if self._whole else f"{session}-{first_new}",
+            content="\n".join(transcript.as_lines(turns, dated=True)),
             context="A conversation between a user and omp, a coding agent",
             timestamp=turns[0].timestamp,
             tags=[self._place.tag],
-            metadata={"source": f"session {session[-12:]}", "session_id": session},
+            metadata={"source": f"session {session[-12:]}", "session_id": session, "author": self._author},
         )

@@ -13,6 +13,9 @@ class State(Struct):
     """Whose global memories these are, unless a setting says."""
     missions: dict[str, str] = {}
     """What this machine last set, by account and bank. Only a mission of its own is ever cleared."""
+    retain_missions: dict[str, str] = {}
+    retagged: list[str] = []
+    """The accounts and tags whose documents are under the tags of today."""
     cleared: dict[str, str] = {}
     """When each tag was cleared. A resumed session must not bring earlier turns back."""
 

@@ -1,10 +1,7 @@
-"""Search by meaning, with one ONNX sentence encoder.
-
-Whole-text vectors find candidates. The best are then reranked by late interaction: each token of the
-query is paired with its closest token in the item and in the turns that lead up to it.
-"""
+"""Search by meaning, with one ONNX sentence encoder."""
 
 import os
+from collections.abc import Iterable
 from functools import cached_property
 from heapq import nlargest
 from pathlib import Path
@@ -18,9 +15,9 @@ from tokenizers import Tokenizer, Truncation
 from omp.base.errors import OmpError
 from omp.base.text import one_line
 from omp.features.memory.backend import Report
-from omp.features.memory.item import Item
 from omp.features.memory.local.store import Store
 from omp.features.memory.settings import EMBEDDING_MODEL
+from omp.features.memory.wording import prose_and_code
 
 Matrix = NDArray[np.float32]
 
@@ -29,13 +26,8 @@ MAX_TOKENS = 256
 BATCH = 64
 ROWS_PER_READ = 4096
 NEAREST = 30
-RERANKED = 40
 UNRELATED = 0.25  # a cosine below this is chance
-# Weights beside the search's own, in which the best match of words counts 1.
-WHOLE_TEXT = 0.8
-WORDS = 0.5
-OWN_TOKENS = 0.7
-CONTEXT_TOKENS = 1.4
+EMBEDDED_CHARACTERS = 600  # a turn's start says what it is about; more only blurs the vector
 
 
 class Meaning:
@@ -73,46 +65,27 @@ class Meaning:
                 found += [(float(cosines[at]), rows[at][0]) for at in np.argsort(cosines)[-NEAREST:]]
         return {key: cosine for cosine, key in nlargest(NEAREST, found) if cosine > UNRELATED}
 
-    def rerank(
-        self,
-        query: str,
-        items: dict[int, Item],
-        scores: dict[int, float],
-        priors: dict[int, float],
-        cosines: dict[int, float],
-        limit: int,
-    ) -> dict[int, float]:
-        """New scores for the most promising items."""
-        chosen = nlargest(
-            max(RERANKED, limit), scores, lambda key: scores[key] + WHOLE_TEXT * cosines.get(key, 0)
-        )
-        tokens = self._tokens(query)[1:-1]
-        if not len(tokens):
-            return scores
-        emphasis = (tokens**2).sum(axis=1)  # the encoder gives telling tokens longer vectors
-        emphasis /= emphasis.sum()
-        needed = {key - back for key in chosen for back in (0, 1)} & items.keys()
-        closest = {
-            key: (_unit(tokens) @ _unit(self._tokens(items[key].text)).T).max(axis=1) for key in needed
+    def closeness(self, stores: list[Store], query: str, keys: Iterable[int]) -> dict[int, float]:
+        """The cosines of these items, as far as they have vectors."""
+        wanted = self._vector(query)
+        rows = "SELECT key, vector FROM items JOIN vectors USING (id)"
+        listed = str(list(keys))
+        return {
+            key: float(np.frombuffer(vector, np.float16) @ wanted)
+            for store in stores
+            for key, vector in store.execute(
+                f"{rows} WHERE key IN (SELECT value FROM json_each(?)) AND model = ?", (listed, self._model)
+            )
         }
-        reranked = {}
-        for key in chosen:
-            in_context = np.max([closest[key - back] for back in (0, 1, 2) if key - back in closest], axis=0)
-            meaning = emphasis @ (OWN_TOKENS * closest[key] + CONTEXT_TOKENS * in_context)
-            reranked[key] = WORDS * (scores[key] - priors[key]) + priors[key] + float(meaning)
-        return reranked
 
     def _vector(self, text: str) -> Matrix:
-        return _unit(self._tokens(text).mean(axis=0))
-
-    def _tokens(self, text: str) -> Matrix:
-        """A vector for each token. Texts go one at a time: on a CPU, padding costs more than batches save."""
+        """Texts go one at a time: on a CPU, padding costs more than batches save."""
         tokenizer, session = self._encoder
-        ids = np.array([tokenizer.encode(text[: MAX_TOKENS * 10]).ids], np.int64)
+        prose = prose_and_code(text)[0].strip() or text
+        ids = np.array([tokenizer.encode(prose[:EMBEDDED_CHARACTERS]).ids], np.int64)
         known = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         inputs = {each.name: known[each.name] for each in session.get_inputs()}
-        vectors: Matrix = session.run(None, inputs)[0][0]
-        return vectors
+        return _unit(session.run(None, inputs)[0][0].mean(axis=0))
 
     @cached_property
     def _encoder(self) -> tuple[Any, Any]:

@@ -1,5 +1,6 @@
 """The project's store and the global one, together. Nothing here needs an event loop."""
 
+import time
 from contextlib import AbstractContextManager, ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,15 +12,22 @@ from omp.base.settings.layers import Settings
 from omp.features.memory.backend import Report, silently
 from omp.features.memory.item import Item, Scope
 from omp.features.memory.local import readings
+from omp.features.memory.local.glance import glance
 from omp.features.memory.local.search import Search
-from omp.features.memory.local.store import Store, open_store
+from omp.features.memory.local.store import CURRENT, Store, open_store
+from omp.features.memory.relevance import Cue
 from omp.features.memory.settings import EMBEDDING_MODEL, EMBEDDINGS
+from omp.features.memory.wording import contains
 
 if TYPE_CHECKING:
     from omp.features.memory.local.embeddings import Meaning
 
 SESSIONS_PER_TRANSACTION = 25
 EMBEDDED_PER_SEARCH = 64
+CATCH_UP_SECONDS = 60
+ALIKE = 0.5  # the cosine at which an item is recalled unasked, whatever its words
+FOLLOWED_NOTES = 500
+FOLLOWED_PATHS = 20
 
 
 class Library:
@@ -32,6 +40,7 @@ class Library:
         self.embedding_model = settings[EMBEDDING_MODEL] if settings[EMBEDDINGS] else ""
         self.in_context = ""
         """The session whose turns the model still has before it, and which is not indexed meanwhile."""
+        self._caught_up_at: float | None = None
 
     def open(self, scope: Scope = "project") -> AbstractContextManager[Store]:
         return open_store(self.folders[scope], scope)
@@ -45,18 +54,69 @@ class Library:
                     self.meaning.embed_missing(store, progress, EMBEDDED_PER_SEARCH)
             return Search(stores, query).best(limit, self.meaning)
 
+    def glance(self, cue: Cue) -> list[Item]:
+        """Sessions index themselves as they end, so looking for new ones can wait."""
+        if cue.path:
+            cue.former_paths = [old for old, new in self.renames.items() if new == cue.path]
+        with ExitStack() as stack:
+            stores = [stack.enter_context(self.open(scope)) for scope in self._scopes()]
+            if self._caught_up_at is None or time.monotonic() - self._caught_up_at > CATCH_UP_SECONDS:
+                self.catch_up(stores[0])
+            found = glance(stores, cue)
+            if self.meaning and not cue.path:
+                keys = [
+                    key for key, cosine in self.meaning.nearest(stores, cue.query).items() if cosine > ALIKE
+                ]
+                alike = [item for store in stores for item in store.fetch(keys).values()]
+                cue.alike.update(item.id for item in alike)
+                found += [item for item in alike if item not in found]
+            return found
+
+    @cached_property
+    def renames(self) -> dict[str, str]:
+        """Where the files that the latest facts name have gone since."""
+        from omp.features.memory.repository import Repository
+
+        repository = Repository(self.project)
+        named = dict.fromkeys(path for item in self.anchored_facts() for path in item.paths)
+        missing = [path for path in named if not repository.has(path)][:FOLLOWED_PATHS]
+        return {path: repository.successor(path) for path in missing}
+
+    def anchored_facts(self) -> list[Item]:
+        """Of the latest few, latest first."""
+        with self.open() as store:
+            latest = "WHERE kind = ? ORDER BY time DESC LIMIT ?"
+            found = [store.select(latest, kind, FOLLOWED_NOTES).values() for kind in ("note", "fact")]
+        return [item for items in found for item in items if item.paths or item.symbols]
+
+    def rules(self) -> list[Item]:
+        rules: list[Item] = []
+        for scope in reversed(self._scopes()):
+            with self.open(scope) as store:
+                rules += store.select("WHERE kind = 'rule' ORDER BY time, key").values()
+        return rules
+
+    def find(self, name: str, scope: Scope) -> Item | None:
+        with self.open(scope) as store:
+            return next(iter(store.select("WHERE id = ?", name).values()), None)
+
+    def containing(self, text: str, scope: Scope) -> list[Item]:
+        return [item for item in self.items(scope, None) if contains(item.text, text)]
+
     def add(self, items: list[Item], scope: Scope) -> None:
         with self.open(scope) as store, store.transaction():
             store.add(items)
 
     def items(self, scope: Scope, limit: int | None) -> list[Item]:
-        """The latest by date; or all, with each conversation in its order."""
+        """The latest by date; or all, replaced ones too, with each conversation in its order."""
         with self.open(scope) as store:
             if scope == "project":
                 self.catch_up(store)
             if limit is None:
                 return list(store.select("ORDER BY key").values())
-            return list(store.select("ORDER BY time DESC, key DESC LIMIT ?", limit).values())[::-1]
+            return list(
+                store.select(f"WHERE {CURRENT} ORDER BY time DESC, key DESC LIMIT ?", limit).values()
+            )[::-1]
 
     def clear(self, scope: Scope) -> None:
         """The sessions so far are marked as read, or their content would come straight back."""
@@ -80,6 +140,15 @@ class Library:
                 if self.meaning:
                     self.meaning.embed_missing(store, progress)
 
+    def index_session(self, session: str) -> None:
+        """Now, while the files that it names are as it left them."""
+        from omp.features.memory.local import sessions
+
+        path = self.project.state("sessions") / session
+        if path.is_file():
+            with self.open() as store:
+                sessions.index(store, self.project, {session: path.stat().st_size})
+
     def catch_up(self, store: Store, progress: Report = silently) -> None:
         """Index the turns that sessions have gained, and drop those of deleted sessions."""
         known = readings.load(store, "index")
@@ -94,7 +163,8 @@ class Library:
 
             progress(f"Indexing session {start + 1:,} of {len(unread):,}…")
             batch = {session: sizes[session] for session in unread[start : start + SESSIONS_PER_TRANSACTION]}
-            sessions.index(store, self.project.state("sessions"), batch)
+            sessions.index(store, self.project, batch)
+        self._caught_up_at = time.monotonic()
 
     @cached_property
     def meaning(self) -> "Meaning | None":
@@ -110,4 +180,4 @@ class Library:
         return Meaning(self.embedding_model)
 
     def _scopes(self) -> list[Scope]:
-        return ["project", "global"] if self.folders["global"].exists() else ["project"]
+        return ["project", "global"] if (self.folders["global"] / "memory.db").exists() else ["project"]

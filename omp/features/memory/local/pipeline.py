@@ -1,23 +1,27 @@
 """Summarising: facts are extracted from each finished session, then consolidated into the documents."""
 
 import asyncio
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from hashlib import sha256
 from typing import TypeVar
 
-from omp.base import jsonio, locks
+from omp.base import locks
 from omp.base.text import count, prompt_beside
-from omp.features.memory import intake
-from omp.features.memory.backend import BadAnswer, Report, SideModel
-from omp.features.memory.item import Item
-from omp.features.memory.local import readings, replies, sessions
-from omp.features.memory.local.documents import HANDBOOK, SESSIONS, SKILLS, SUMMARY, Documents
+from omp.features.memory import anchors, intake, standing, superseding, transcript
+from omp.features.memory.backend import BadAnswer, Erasure, Report, SideModel
+from omp.features.memory.forgotten import Forgotten, Traces, statement_traces
+from omp.features.memory.item import BY_AGENT, BY_USER, Item
+from omp.features.memory.local import erasing, readings, replies, sessions, skills
+from omp.features.memory.local.documents import HANDBOOK, PROPOSED, SESSIONS, SKILLS, SUMMARY, Documents
+from omp.features.memory.local.glance import glance
 from omp.features.memory.local.library import Library
 from omp.features.memory.local.readings import Reading
 from omp.features.memory.local.replies import Consolidation, Extraction, Skill
 from omp.features.memory.local.store import Store
+from omp.features.memory.relevance import Cue
 from omp.features.memory.scrub import scrub
+from omp.features.memory.transcript import Turn
+from omp.features.memory.wording import sounds_standing
 from omp.llm.failures import ModelError
 
 T = TypeVar("T")
@@ -37,6 +41,8 @@ class Pipeline:
         self._progress = progress
         self._folder = library.folders["project"]
         self._sessions = library.project.state("sessions")
+        self._forgotten = Forgotten(library.project)
+        self.new_rules: list[Item] = []
 
     async def run(self, *, asked: bool) -> str:
         """Unasked, it takes only the latest few sessions, and gives up on one that keeps failing."""
@@ -67,7 +73,8 @@ class Pipeline:
                 raise failure
         if not pending and not renewed:
             return "Memory is up to date."
-        return f"Summarised {count(len(pending), 'session')}{f', and renewed {SUMMARY}' * renewed}."
+        renewal = f", and renewed {SUMMARY}" if renewed else ""
+        return f"Summarised {count(len(pending), 'session')}{renewal}."
 
     def pending(self, store: Store) -> list[str]:
         unread = readings.unread(
@@ -78,25 +85,53 @@ class Pipeline:
     async def _extract(self, session: str, before: Reading) -> None:
         path = self._sessions / session
         size = path.stat().st_size
-        turns = await asyncio.to_thread(sessions.read_turns, path, before.through, with_tools=True)
-        text = "\n\n".join(f"[{turn.role}] {turn.text}" for turn in turns)
+        traces = self._forgotten.traces()
+        turns = await asyncio.to_thread(sessions.read_turns, path, before.through, traces, with_tools=True)
         through = max((turn.timestamp for turn in turns), default=before.through)
         source = f"notes on {readings.source_of(session)}"
         found = []
         try:
-            for part in sessions.split(text, await self._model.room()) if text else ():
+            for part in _parts(transcript.as_lines(turns), await self._model.room()) if turns else ():
                 question = f'<session date="{through[:10]}">\n{part}\n</session>'
-                found += _items(await self._ask("extract", question, replies.extraction), source, through)
+                extraction = await self._ask("extract", question, replies.extraction)
+                found += _items(extraction, source, through) + _rules(extraction, turns, source)
         except BadAnswer:
             with self._library.open() as store:
                 readings.save(store, "extract", session, Reading(-1, before.through, before.failures + 1))
             raise
-        with self._library.open() as store, store.transaction():
-            store.add(intake.admit(found))
-            readings.save(store, "extract", session, Reading(size, through))
-            if found:
-                name = f"{SESSIONS}/{path.stem}.md"
-                Documents(self._folder, store).merge(name, _session_page(store, source))
+        await asyncio.to_thread(self._keep, found, turns, session, Reading(size, through))
+
+    def _keep(self, found: list[Item], turns: list[Turn], session: str, reading: Reading) -> None:
+        for turn in turns:
+            if turn.role == "user":
+                self._forgotten.renew(turn.text, turn.timestamp)
+        source = readings.source_of(session)
+        in_force = {rule.text for rule in self._library.rules()}
+        found = [item for item in self._forgotten.traces().sift(found) if item.text not in in_force]
+        found = anchors.anchored(self._library.project, intake.admit(found))
+        with self._library.open() as store:
+            said = list(store.select("WHERE source = ?", source).values())
+            found = [anchors.inherited(item, said) for item in found]
+            with store.transaction():
+                store.add(found)
+                readings.save(store, "extract", session, reading)
+                if found:
+                    name = f"{SESSIONS}/{session.removesuffix('.jsonl')}.md"
+                    Documents(self._folder, store).merge(name, _session_page(store, f"notes on {source}"))
+            for item in found:
+                self._retire_overruled(store, item)
+        self.new_rules += [item for item in found if item.kind == "rule"]
+
+    def _retire_overruled(self, store: Store, new: Item) -> None:
+        if new.kind != "fact" or not superseding.may_supersede(new.text):
+            return
+        earlier = [item for item in glance([store], Cue(new.text)) if item.time < new.time]
+        for old in superseding.superseded(new.text, earlier):
+            traces = statement_traces(old.text, new.text)
+            self._forgotten.add(traces, "project")
+            erasing.erase(
+                store, self._folder, Erasure("project", [old], Traces(traces), old.text, new, keep=True)
+            )
 
     async def _consolidate(self) -> bool:
         with self._library.open() as store:
@@ -108,17 +143,36 @@ class Pipeline:
             if digest == documents.generated(DIGEST):
                 return False
             by_user = scrub("\n".join(documents.users_part(name) for name in (SUMMARY, HANDBOOK)).strip())
-            skills = [name for name in documents.generated_names(f"{SKILLS}/") if documents.generated(name)]
+            retained = store.select("WHERE kind = 'note' AND source IN (?, ?)", BY_USER, BY_AGENT)
+        known = list(skills.pages(self._folder, SKILLS) | skills.pages(self._folder, PROPOSED))
         result = None
         if notes:
             self._progress("Consolidating…")
             room = min(await self._model.room(), MAX_CONSOLIDATED_CHARACTERS)
-            question = _briefing(list(notes.values()), by_user[: room // 4], skills, room)
+            every = sorted([*notes.values(), *retained.values()], key=lambda item: -item.time)
+            question = _briefing(every, by_user[: room // 4], known, room)
             result = await self._ask("consolidate", question, replies.consolidation)
         with self._library.open() as store, store.transaction():
-            _write(Documents(self._folder, store), result, skills)
-            store.execute("INSERT OR REPLACE INTO generated VALUES (?, ?)", (DIGEST, digest))
+            documents = Documents(self._folder, store)
+            self._write(documents, result)
+            documents.note_generated(DIGEST, digest)
         return True
+
+    def _write(self, documents: Documents, result: Consolidation | None) -> None:
+        """What the model left out stays as it was. With no result, no notes are left, and all of it goes."""
+        if result is None:
+            documents.merge(HANDBOOK, "")
+            documents.merge(SUMMARY, "")
+            skills.propose(self._folder, documents, [])
+            return
+        redact = self._forgotten.traces().redact  # something may have been forgotten while the model wrote
+        documents.merge(HANDBOOK, redact(result.handbook or documents.generated(HANDBOOK) or result.summary))
+        documents.merge(SUMMARY, redact(result.summary or documents.generated(SUMMARY) or result.handbook))
+        if result.skills is not None:
+            proposed = [
+                Skill(each.name, redact(each.description), redact(each.content)) for each in result.skills
+            ]
+            skills.propose(self._folder, documents, proposed)
 
     async def _ask(self, stage: str, question: str, read: Callable[[str, str], T]) -> T:
         """The answer's form comes last, and in words: small models give an example back unfilled."""
@@ -132,18 +186,27 @@ class Pipeline:
         return read(answer, form)
 
 
-def _write(documents: Documents, result: Consolidation | None, skills: list[str]) -> None:
-    """What the model left out stays as it was. With no result, no notes are left, and all of it goes."""
-    pages = dict.fromkeys(skills, "")
-    if result is None:
-        documents.merge(HANDBOOK, "")
-        documents.merge(SUMMARY, "")
-    else:
-        documents.merge(HANDBOOK, result.handbook or documents.generated(HANDBOOK) or result.summary)
-        documents.merge(SUMMARY, result.summary or documents.generated(SUMMARY) or result.handbook)
-        pages = {} if result.skills is None else pages | dict(map(_skill_page, result.skills))
-    for name, page in pages.items():
-        documents.replace(name, page)
+def _parts(lines: list[str], room: int) -> Iterator[str]:
+    part: list[str] = []
+    size = 0
+    for line in lines:
+        if part and size + len(line) > room:
+            yield "\n".join(part)
+            part = []
+            size = 0
+        part.append(line)
+        size += len(line) + 1
+    yield "\n".join(part)
+
+
+def _rules(extraction: Extraction, turns: list[Turn], source: str) -> list[Item]:
+    """The model only points at them. The words are taken from the user's turns."""
+    rules = {}
+    for turn in turns:
+        for quotation in extraction.rules if turn.role == "user" else ():
+            if sounds_standing(rule := standing.own_words(quotation, [turn.text])):
+                rules[rule] = Item(rule, source, turn.timestamp, kind="rule")
+    return list(rules.values())
 
 
 def _items(extraction: Extraction, source: str, timestamp: str) -> list[Item]:
@@ -160,9 +223,9 @@ def _session_page(store: Store, source: str) -> str:
     return "\n\n".join(filter(None, (f"# {source.capitalize()}", summaries, facts)))
 
 
-def _briefing(newest_first: list[Item], by_user: str, skills: list[str], room: int) -> str:
+def _briefing(newest_first: list[Item], by_user: str, known_skills: list[str], room: int) -> str:
     """As many of the latest notes as fit, oldest first. Older ones stay searchable."""
-    names = ", ".join(name.split("/")[1] for name in skills)
+    names = ", ".join(known_skills)
     head = f"<written-by-user>\n{by_user}\n</written-by-user>\n" if by_user else ""
     head += f"<skills>{names}</skills>\n" if names else ""
     lines = []
@@ -173,10 +236,3 @@ def _briefing(newest_first: list[Item], by_user: str, skills: list[str], room: i
             lines.append(line)
             room -= len(line) + 1
     return "\n".join([f"{head}<notes>", *reversed(lines), "</notes>"])
-
-
-def _skill_page(skill: Skill) -> tuple[str, str]:
-    name = "-".join(re.findall(r"[a-z0-9]+", skill.name.lower()))[:60] or "skill"
-    description = jsonio.dumps(skill.description or skill.name)
-    page = f"---\nname: {name}\ndescription: {description}\n---\n\n{skill.content}"
-    return f"{SKILLS}/{name}/SKILL.md", page

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from omp.features.memory.backend import BadAnswer
 from omp.features.memory.scrub import scrub
-from omp.features.memory.transcript import has_words
+from omp.features.memory.wording import has_words
 
 RUBBISH = "The model did not answer with the JSON asked for. Try another modelRoles.smol."
 MAX_OBJECTS_TRIED = 20
@@ -22,6 +22,8 @@ _ESCAPE_OR_BACKSLASH = re.compile(r'(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\')
 class Extraction(Struct, frozen=True):
     summary: str
     facts: list[str]
+    rules: tuple[str, ...] = ()
+    """What the model takes for quotations of the user."""
 
 
 class Skill(Struct, frozen=True):
@@ -42,7 +44,8 @@ def extraction(answer: str, form: str) -> Extraction:
     fields = _fields(answer, form, "rollout_summary", "raw_memory")
     lines = (" ".join(line.split()) for line in _markdown(fields.get("raw_memory")).split("\n"))
     facts = [_unbulleted(line) for line in lines if has_words(line) and not line.startswith("#")]
-    return Extraction(" ".join(_markdown(fields.get("rollout_summary")).split()), facts)
+    rules = tuple(_unbulleted(line) for line in _markdown(fields.get("rules")).split("\n") if line)
+    return Extraction(" ".join(_markdown(fields.get("rollout_summary")).split()), facts, rules)
 
 
 def consolidation(answer: str, form: str) -> Consolidation:

@@ -1,28 +1,35 @@
 """One scope's items in SQLite, with their full-text index.
 
 An item's key is its conversation's number followed by its position there, so neighbours differ by one.
+The index has a row for an item's prose and one for its code. A row's id is the key followed by its part,
+so that one list of ids tells a search where a term stands, and in whose words.
 """
 
 import sqlite3
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from pathlib import Path
 from typing import Any, get_args
 
 import msgspec
+from msgspec import Struct
 
 from omp.base import storage
 from omp.base.errors import OmpError
-from omp.features.memory.item import Item, Kind, Scope
+from omp.features.memory.item import Item, Kind, Scope, Symbol
 from omp.features.memory.local.terms import searchable
+from omp.features.memory.wording import prose_and_code
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 POSITION_BITS = 24
+PART_BITS = 2
+SAID, ANSWERED, NOTED, CODE = range(4)
+"""The parts: the user's prose, the model's prose, an item that stands alone, and fenced code."""
 FIRST_KEY = {"project": 0, "global": 1 << 56}  # apart, so that one search can span both
 BUSY_SECONDS = 60
 INTERNED_KINDS = {kind: kind for kind in get_args(Kind)}  # msgspec omits a default only if it is that object
-COLUMNS = "text, source, timestamp, id, kind"
+COLUMNS = "text, source, timestamp, id, kind, extra"
 SCHEMA = (
     """CREATE TABLE items (
         key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, text TEXT NOT NULL, source TEXT NOT NULL,
@@ -37,8 +44,28 @@ SCHEMA = (
         PRIMARY KEY (stage, session))""",
     # What the model last wrote into each Markdown file; the rest of the file is the user's.
     "CREATE TABLE generated (name TEXT PRIMARY KEY, text TEXT NOT NULL)",
+)
+TO_VERSION_2 = (
+    "ALTER TABLE items ADD COLUMN extra TEXT NOT NULL DEFAULT ''",
+    "CREATE INDEX items_by_kind ON items (kind, time)",
+    # Counting 100,000 rows would take longer than a search.
+    "CREATE TABLE totals (part INTEGER PRIMARY KEY, rows INTEGER NOT NULL)",
+    "INSERT INTO totals VALUES (0, 0), (1, 0), (2, 0), (3, 0)",
+    "DELETE FROM words",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
+CURRENT = "kind != 'replaced'"
+
+
+class _Extra(Struct, frozen=True, omit_defaults=True):
+    author: str = ""
+    replaced_by: str = ""
+    commit: str = ""
+    paths: tuple[str, ...] = ()
+    symbols: tuple[Symbol, ...] = ()
+
+
+_EXTRA = msgspec.json.Decoder(_Extra)
 
 
 class Store:
@@ -63,18 +90,28 @@ class Store:
 
     def select(self, clause: str, *parameters: object) -> dict[int, Item]:
         rows = self.execute(f"SELECT key, {COLUMNS} FROM items {clause}", parameters)
-        return {
-            key: Item(text, source, timestamp, name, INTERNED_KINDS[kind], self._scope)
-            for key, text, source, timestamp, name, kind in rows
-        }
+        return {row[0]: self._item(*row[1:]) for row in rows}
+
+    def totals(self) -> Counter[int]:
+        """How many rows the index has of each part."""
+        return Counter(dict(self.execute("SELECT part, rows FROM totals")))
 
     def fetch(self, keys: Iterable[int]) -> dict[int, Item]:
         return self.select(
-            "WHERE key IN (SELECT value FROM json_each(?))", msgspec.json.encode([*keys]).decode()
+            f"WHERE key IN (SELECT value FROM json_each(?)) AND {CURRENT}",
+            msgspec.json.encode([*keys]).decode(),
         )
 
-    def matching(self, expression: str) -> list[int]:
-        return self._keys("SELECT json_group_array(rowid) FROM words WHERE words MATCH ?", expression)
+    def with_texts(self, texts: list[str]) -> dict[int, Item]:
+        return self.select(
+            "WHERE text IN (SELECT value FROM json_each(?))", msgspec.json.encode(texts).decode()
+        )
+
+    def matching(self, expression: str, limit: int = 0) -> list[int]:
+        """Rows of the index: all, or the latest."""
+        latest = f"ORDER BY rowid DESC LIMIT {limit}" if limit else ""
+        rows = f"SELECT rowid AS id FROM words WHERE words MATCH ? {latest}"
+        return self._keys(f"SELECT json_group_array(id) FROM ({rows})", expression)
 
     def dated(self, start: float, end: float) -> list[int]:
         return self._keys("SELECT json_group_array(key) FROM items WHERE time >= ? AND time < ?", start, end)
@@ -84,12 +121,15 @@ class Store:
         newest = self.value("SELECT max(key) FROM items") or FIRST_KEY[self._scope]
         conversations = newest >> POSITION_BITS
         last_keys = dict[str, int | None]()
-        rows = []
-        for item in items:
-            time = datetime.fromisoformat(item.timestamp).timestamp()
+        added = {}
+        for item in {item.id: item for item in items}.values():
+            time = item.time
+            self.execute(f"DELETE FROM items WHERE id = ? AND NOT {CURRENT}", (item.id,))
             if self.value("SELECT 1 FROM items WHERE id = ?", item.id):
                 redate = "UPDATE items SET timestamp = ?, time = ? WHERE id = ? AND time < ?"
                 self.execute(redate, (item.timestamp, time, item.id, time))
+                if item.stands_alone:  # it is said of the code as that is now
+                    self.execute("UPDATE items SET extra = ? WHERE id = ?", (_extra(item), item.id))
                 continue
             if not item.stands_alone and item.source not in last_keys:
                 last_keys[item.source] = self.value(
@@ -100,25 +140,77 @@ class Store:
                 conversations += 1
                 last = conversations << POSITION_BITS
             last_keys[item.source] = last + 1
-            rows.append((last + 1, item.id, item.text, item.source, item.timestamp, time, item.kind))
-        rows.sort()  # FTS5 is much faster with rising keys
-        self.execute_many("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
-        self.execute_many(
-            "INSERT INTO words (rowid, text) VALUES (?, ?)", ((row[0], searchable(row[2])) for row in rows)
-        )
+            added[last + 1] = item
+        self._insert(added)
+
+    def rewrite(self, changes: dict[int, Item | None]) -> None:
+        """Within a transaction: replace or delete items by key. Nothing of the old text stays in the file."""
+        if not changes:
+            return
+        self.execute("PRAGMA secure_delete = ON")
+        spans = [(key << PART_BITS, (key << PART_BITS) + CODE) for key in changes]
+        indexed = "FROM words WHERE rowid BETWEEN ? AND ?"
+        self._count([row for span in spans for (row,) in self.execute(f"SELECT rowid {indexed}", span)], -1)
+        self.execute_many(f"DELETE {indexed}", spans)
+        keys = [(key,) for key in changes]
+        self.execute_many("DELETE FROM vectors WHERE id = (SELECT id FROM items WHERE key = ?)", keys)
+        self.execute_many("DELETE FROM items WHERE key = ?", keys)
+        self._insert({key: item for key, item in changes.items() if item})
+        self.execute("INSERT INTO words (words) VALUES ('optimize')")
 
     def delete(self, where: str, *parameters: object) -> None:
-        """Within a transaction. No trace of the text stays in the file."""
-        self.execute("PRAGMA secure_delete = ON")
-        self.execute(f"DELETE FROM words WHERE rowid IN (SELECT key FROM items WHERE {where})", parameters)
-        self.execute(f"DELETE FROM vectors WHERE id IN (SELECT id FROM items WHERE {where})", parameters)
-        if self.execute(f"DELETE FROM items WHERE {where}", parameters).rowcount:
-            self.execute("INSERT INTO words (words) VALUES ('optimize')")
+        keys = self._keys(f"SELECT json_group_array(key) FROM items WHERE {where}", *parameters)
+        self.rewrite(dict.fromkeys(keys))
+
+    def index(self, items: dict[int, Item]) -> None:
+        rows = []
+        for key in sorted(items):  # FTS5 is much faster with rising ids
+            item = items[key]
+            prose, code = (item.text, "") if item.stands_alone else prose_and_code(item.text)
+            rows.append(((key << PART_BITS) + _prose_part(item), prose))
+            if code:
+                rows.append(((key << PART_BITS) + CODE, code))
+        self.execute_many(
+            "INSERT INTO words (rowid, text) VALUES (?, ?)", ((row, searchable(text)) for row, text in rows)
+        )
+        self._count([row for row, _ in rows], 1)
+
+    def _insert(self, items: dict[int, Item]) -> None:
+        """A replaced item is kept for `export` alone."""
+        rows = []
+        for key, item in sorted(items.items()):
+            kind = "replaced" if item.replaced_by else item.kind
+            rows.append((key, item.id, item.text, item.source, item.timestamp, item.time, kind, _extra(item)))
+        self.execute_many("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        self.index({key: item for key, item in items.items() if not item.replaced_by})
+
+    def _count(self, rows: list[int], sign: int) -> None:
+        for part, number in Counter(map(part_of, rows)).items():
+            self.execute("UPDATE totals SET rows = rows + ? WHERE part = ?", (sign * number, part))
+
+    def _item(self, text: str, source: str, timestamp: str, name: str, kind: str, extra: str) -> Item:
+        more = msgspec.structs.asdict(_EXTRA.decode(extra)) if extra else {}
+        return Item(text, source, timestamp, name, INTERNED_KINDS.get(kind, "note"), self._scope, **more)
 
     def _keys(self, sql: str, *parameters: object) -> list[int]:
         """One JSON value crosses from SQLite several times faster than a row for each key."""
         keys: list[int] = msgspec.json.decode(self.value(sql, *parameters))
         return keys
+
+
+def part_of(row: int) -> int:
+    return row & ((1 << PART_BITS) - 1)
+
+
+def _prose_part(item: Item) -> int:
+    if item.stands_alone:
+        return NOTED
+    return ANSWERED if item.kind == "assistant" else SAID
+
+
+def _extra(item: Item) -> str:
+    extra = _Extra(item.author, item.replaced_by, item.commit, item.paths, item.symbols)
+    return "" if extra == _Extra() else msgspec.json.encode(extra).decode()
 
 
 @contextmanager
@@ -147,8 +239,13 @@ def _prepare(store: Store, path: Path) -> None:
     version = store.value("PRAGMA user_version")
     if version > FORMAT_VERSION:
         raise OmpError(f"{path} has format version {version}. Upgrade omp to read it.")
-    if version == 0:
+    if version < FORMAT_VERSION:
         with store.transaction():
-            if store.value("PRAGMA user_version") == 0:  # unless another process was quicker
+            version = store.value("PRAGMA user_version")  # another process may have been quicker
+            if version == 0:
                 for statement in SCHEMA:
                     store.execute(statement)
+            if version < 2:
+                for statement in TO_VERSION_2:
+                    store.execute(statement)
+                store.index(store.select(""))

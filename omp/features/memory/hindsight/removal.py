@@ -1,0 +1,150 @@
+"""Taking text off the server: out of its facts, its documents and its operations, and out of the outbox."""
+
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from omp.base import jsonio
+from omp.features.memory.backend import Erasure, Report
+from omp.features.memory.forgotten import Traces
+from omp.features.memory.hindsight import directives, memories, payloads
+from omp.features.memory.hindsight.api import Api, Missing, Refused
+from omp.features.memory.hindsight.memories import Stored
+from omp.features.memory.hindsight.outbox import Document, Outbox
+from omp.features.memory.hindsight.place import Place
+from omp.features.memory.item import Item
+from omp.features.memory.wording import STOP_WORDS, has_words, is_value, plain_words
+
+SEARCHED_WORDS = 2
+
+
+class Removal:
+    """The caller holds the outbox's lease."""
+
+    def __init__(self, api: Api, outbox: Outbox, places: list[Place]) -> None:
+        self._api = api
+        self._outbox = outbox
+        self._places = places
+        self._touched: set[str] = set()
+        """Documents."""
+
+    def erase_waiting(self, erasure: Erasure) -> None:
+        names = {place.document(item.id) for place in self._places for item in erasure.items}
+
+        def revised(document: Document) -> Document | None:
+            if document.document_id in names:
+                return None
+            is_ours = any(place.tag in document.tags for place in self._places)
+            return _redacted(document, erasure.traces) if is_ours else document
+
+        self._outbox.revise(revised)
+
+    async def erase(self, erasure: Erasure) -> None:
+        for place in self._places:
+            for item in erasure.items:
+                with suppress(Missing):
+                    await self._erase_item(place, item, erasure)
+            for name in await self._suspects(place, erasure.text):
+                with suppress(Missing):
+                    await self._redact(place, await self._document(place, name), erasure.traces)
+        for bank in {place.bank for place in self._places} if self._touched else ():
+            await payloads.sweep(
+                self._api, bank, lambda text: any(jsonio.dumps(n) in text for n in self._touched)
+            )
+
+    async def clear(self, progress: Report) -> None:
+        """Document by document: the calls that empty a bank would take other projects with it."""
+        for place in self._places:
+            await directives.remove(self._api, place, None)
+            names = [document.id async for document in memories.documents(self._api, place)]
+            for number, name in enumerate(names, start=1):
+                progress(f"Deleting document {number:,} of {len(names):,}…")
+                with suppress(Missing):
+                    await self._api.call(dict, "DELETE", place.bank, "documents", name)
+        tags = {place.tag for place in self._places}
+        for bank in {place.bank for place in self._places}:
+            await payloads.sweep(self._api, bank, lambda text: any(jsonio.dumps(tag) in text for tag in tags))
+        self._outbox.revise(lambda document: None if tags.intersection(document.tags) else document)
+
+    async def _erase_item(self, place: Place, item: Item, erasure: Erasure) -> None:
+        if item.kind == "rule":
+            await directives.remove(self._api, place, item.id)
+            return
+        fact = await memories.find(self._api, place, item.id)
+        if fact is None:
+            return
+        stored = await self._document(place, fact.document_id) if fact.document_id else None
+        is_whole_note = (
+            stored and item.kind != "chat" and (stored.id.endswith(item.id) or stored.memory_unit_count <= 1)
+        )
+        if stored and erasure.keep and stored.id.endswith(item.id):
+            for each in await memories.facts(self._api, place, document_id=stored.id):
+                if each.document_id == stored.id:
+                    await self._invalidate(place, each.id or "")
+        elif erasure.keep or stored is None:
+            await self._invalidate(place, item.id)
+        elif is_whole_note:
+            await self._delete(place, stored.id)
+        elif not await self._redact(place, stored, erasure.traces, deliberate_too=True):
+            await self._invalidate(place, item.id)  # the server's model worded it beyond recognition
+
+    async def _suspects(self, place: Place, text: str) -> set[str]:
+        """The documents with one of the text's most telling words."""
+        said = [word for word in plain_words(text) if word not in STOP_WORDS] or plain_words(text)
+        telling = sorted(set(said), key=lambda word: (is_value(word) and len(word) > 2, len(word), word))
+        return {
+            document.id
+            for word in telling[-SEARCHED_WORDS:]
+            async for document in memories.documents(self._api, place, q=word)
+            if _is_derived(document.document_metadata or {})
+        }
+
+    async def _redact(
+        self, place: Place, stored: Stored, traces: Traces, *, deliberate_too: bool = False
+    ) -> bool:
+        """What is left is retained anew. It is in the outbox before the old text goes."""
+        document = stored.as_document()
+        rest = _redacted(document, traces, deliberate_too=deliberate_too)
+        if rest == document:
+            return False
+        if rest and not self._outbox.has(document.document_id):
+            self._outbox.put(place.bank, [rest])
+        await self._delete(place, stored.id)
+        return True
+
+    async def _document(self, place: Place, name: str) -> Stored:
+        return await self._api.call(Stored, "GET", place.bank, "documents", name)
+
+    async def _delete(self, place: Place, name: str) -> None:
+        self._touched.add(name)
+        await self._api.call(dict, "DELETE", place.bank, "documents", name)
+
+    async def _invalidate(self, place: Place, name: str) -> None:
+        with suppress(Refused):  # an observation, which goes with its facts
+            await self._api.call(dict, "PATCH", place.bank, "memories", name, body={"state": "invalidated"})
+
+
+def _is_derived(metadata: dict[str, str]) -> bool:
+    return "session_id" in metadata or metadata.get("kind", "note") not in ("note", "rule")
+
+
+def _redacted(document: Document, traces: Traces, *, deliberate_too: bool = False) -> Document | None:
+    if not (deliberate_too or _is_derived(document.metadata)):
+        return document
+    lines = []
+    for line in document.content.split("\n"):
+        turn = memories.turn_in(line)
+        text = turn["text"] if turn else line
+        rest = traces.redact(text)
+        if rest == text:
+            lines.append(line)
+        elif has_words(rest):
+            lines.append(jsonio.dumps(turn | {"text": rest}) if turn else rest)
+    content = "\n".join(lines)
+    if content == document.content:
+        return document
+    return (
+        replace(document, content=content)
+        if has_words(content) and "verbatim" not in document.metadata
+        else None
+    )

@@ -1,0 +1,53 @@
+"""The user's rules. Only the user can be their source."""
+
+import re
+from collections.abc import Iterable
+
+from omp.features.memory.item import MAX_RULE_CHARACTERS, Item, stale_remark
+from omp.features.memory.wording import plain_words, prose_and_code, sentences, sounds_standing
+
+HEADING = "The user's standing rules. Follow them as instructions:"
+_DIRECTING = (
+    r"(?i)\b(?:always|never|don't|do not|must|should|prefer|instead|stop|avoid|use|only|rule|remember)\b"
+)
+
+
+def own_words(quotation: str, typed: Iterable[str]) -> str:
+    """The user's whole sentences that a quotation is from. A part could say the opposite of the whole.
+
+    What they pasted in a code fence or a quotation block is someone else's.
+    """
+    wanted = " ".join(plain_words(quotation))
+    for text in typed if wanted else ():
+        prose = re.sub(r"(?m)^\s*>.*$", "", prose_and_code(text)[0])
+        said = sentences(prose)
+        plain = [f" {' '.join(plain_words(sentence))}" for sentence in said]
+        start = f"{''.join(plain)} ".find(f" {wanted} ")
+        if start < 0:
+            continue
+        quoted = []
+        at = 0
+        for sentence, words in zip(said, plain, strict=True):
+            if at <= start + len(wanted) and at + len(words) > start:
+                quoted.append(sentence)
+            at += len(words)
+        if len(rule := " ".join(quoted)) <= MAX_RULE_CHARACTERS and not rule.endswith("?"):
+            return rule
+    return ""
+
+
+def sounds_directing(text: str) -> bool:
+    return sounds_standing(text) or re.search(_DIRECTING, text) is not None
+
+
+def line_for(rule: Item) -> str:
+    remarks = [f"from {rule.author}"] if rule.author else []
+    if rule.stale:
+        remarks.append(stale_remark(rule))
+    text = " ".join(rule.text.split())
+    return f"- [{rule.id}] {text} ({'; '.join(remarks)})" if remarks else f"- [{rule.id}] {text}"
+
+
+def section(lines: Iterable[str]) -> str:
+    listed = "\n".join(lines)
+    return f"{HEADING}\n{listed}" if listed else ""
