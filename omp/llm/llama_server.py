@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from omp.base import jsonio, locks, paths, storage
+from omp.base import executables, jsonio, locks, paths, storage
 from omp.base.errors import OmpError
 from omp.llm.providers import OWN_SERVER, Provider
 
@@ -52,13 +52,13 @@ def serving(
     extra: Sequence[str] = (),
 ) -> "Iterator[tuple[Popen[bytes], str]]":
     """Run the server for a GGUF file or a Hugging Face repository; yield it and its address once ready."""
-    import shutil
     import subprocess
 
     from omp.base import process
 
     model = _model_arguments(source)
-    if not shutil.which(PROGRAM):
+    program = executables.find(PROGRAM)
+    if program is None:
         raise OmpError(f"{PROGRAM} is not on PATH. {INSTALL}")
     if other := running():
         raise OmpError(f"omp already serves a model at {other.base_url}. Stop that first.")
@@ -71,7 +71,7 @@ def serving(
     with log_file().open("ab") as log:
         # Its standard output is its download bar. Its own group keeps a chat's Ctrl-C away from it.
         server = subprocess.Popen(
-            [PROGRAM, *model, *options, *extra],
+            [program, *model, *options, *extra],
             stdin=subprocess.DEVNULL,
             stdout=sys.stderr,
             stderr=log,

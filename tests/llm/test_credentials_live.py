@@ -102,12 +102,12 @@ def against_their_client(user, model, programs):
     used_up = failure(
         429, "You exceeded your current quota.", {"Retry-After": "3600"}, code="insufficient_quota"
     )
-    model.respond = lambda request: used_up if KEYS[0] in request.headers["Authorization"] else say("Shared.")
+    model.respond = lambda request: used_up if len(set(keys_used(model))) == 1 else say("Shared.")
     with peer(home, programs, "--model", f"local/{MODEL}", "-p", "Go.", **broker.env) as client:
         assert "Shared." in client.stdout.read()
     assert set(keys_used(model)) == set(KEYS)
     entries = broker.ask("GET", "snapshot").json()["credentials"]
-    assert [entry["credential"]["key"] for entry in entries if entry["blocks"]] == KEYS[:1], entries
+    assert [entry["credential"]["key"] for entry in entries if entry["blocks"]] == keys_used(model)[:1]
 
 
 def against_moto(user, model, folder):

@@ -200,16 +200,32 @@ def test_max_cost_stops_a_run_and_needs_a_price(user, model):
 def test_usage_shows_tokens_cache_hits_and_cost(user):
     user.declare_model(cost={"input": 100, "output": 1000, "cacheRead": 10})
     user.chat(wire.reply(CHAT, "Hi."))
-    row = user.run("chat", "-c", "-p", "/usage").stdout.split("\n")[1].split()
-    assert row == ["local/scripted", "1", "70", "30", "30%", "12", "$0.0193"]
+    _, name, row = user.run("chat", "-c", "-p", "/usage").stdout.splitlines()
+    assert (name, row.split()) == ("local/scripted", ["1", "70", "30", "30%", "12", "$0.0193"])
+
+
+def test_usage_fits_sixty_columns(user):
+    user.declare_model(id="accounts/fireworks/models/a-model-with-a-very-long-name-indeed", cost=PRICE)
+    user.chat(say(""), say("Hi.", prompt_tokens=12_345_678), env={"OMP_COMPACTION_ENABLED": "false"})
+    assert max(map(len, user.run("chat", "-c", "-p", "/usage").stdout.splitlines())) <= 60
+
+
+def test_a_role_without_a_usable_provider_stops_no_chat(user):
+    roles = {
+        "smol": "google-antigravity/gemini-3-flash",
+        "slow": "anthropic/claude-opus-5-6:high",
+        "plan": "@tiny",
+    }
+    user.configure({"modelRoles": roles | dict.fromkeys(("task", "advisor"), "openai-codex/gpt-6")})
+    assert user.chat(call("glob", pattern="*"), say("Hi.")).stdout == "Hi.\n"
 
 
 def test_usage_counts_discarded_tries(user):
     user.declare_model(cost=PRICE)
     user.write(user.state / "rules/plain.md", "---\ncondition: forbidden\n---\nSpeak plainly.")
     user.chat(say(""), say("A forbidden word."), say("Hi."))
-    _, row, aside = user.run("chat", "-c", "-p", "/usage").stdout.splitlines()
-    assert row.split()[1:3] == ["3", "300"] and "2 requests, $0.2000" in aside
+    _, _, row, *aside = user.run("chat", "-c", "-p", "/usage").stdout.splitlines()
+    assert row.split()[:2] == ["3", "300"] and "2 requests, $0.2000" in " ".join(aside)
 
 
 def test_an_impossible_port_is_a_plain_error(user):

@@ -28,7 +28,8 @@ MESSAGE_TOKENS = 8  # the role and other framing
 MAX_RATIO = 2.5  # by which a real tokenizer exceeds the estimate on more than a few messages
 SMALLEST_WINDOW = 8000
 _STATED_WINDOW = (
-    r"(?:maximum (?:context|prompt) length(?: is| of)?|context size|tokens allowed|n_ctx:|tokens >|\d >)"
+    r"(?:maximum (?:context|prompt) length(?: is| of)?|context (?:size|length)|allowed length|must be <=|tpm\): limit|"
+    r"tokens allowed|n_ctx:|tokens >|\d >)"
     r" \(?(\d[\d,]{3,11})|(\d{4,9}) maximum context length"
 )
 
@@ -59,7 +60,7 @@ def of_message(message: Message) -> int:
 
 def stated_window(refusal: str) -> int:
     """The limit that a provider names when it refuses a request as too long, or 0."""
-    match = re.search(_STATED_WINDOW, refusal)
+    match = re.search(_STATED_WINDOW, refusal.lower())
     return int((match[1] or match[2]).replace(",", "")) if match else 0
 
 
@@ -81,7 +82,8 @@ class Meter:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._messages: list[Message] = []
-        self._counted = self._estimate = 0
+        self._counted = 0
+        self._estimate = 0
         self._fixed: int | None = None
         self._report: tuple[int, int] | None = None
         """The provider's latest count of this context, and the estimate at that point."""
@@ -167,7 +169,9 @@ class Meter:
         if messages is not self._messages:
             self._messages = messages
             self._report = None
-            self._counted = self._estimate = self._reports = 0
+            self._counted = 0
+            self._estimate = 0
+            self._reports = 0
         for message in messages[self._counted :]:
             self._estimate += of_message(message)
             if isinstance(message, AssistantMessage) and message.usage.total_tokens:

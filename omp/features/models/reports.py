@@ -1,15 +1,17 @@
 """What `/usage` and `/debug sse` show."""
 
 import re
+import textwrap
 
 from omp.agent.host import Host
 from omp.agent.log.entries import ModelUsage
 from omp.agent.log.usage import totals
 from omp.base.errors import OmpError
-from omp.base.text import columns, count, cut_off
+from omp.base.text import columns, compact_number, count, cut_off
 from omp.llm.messages import View
 from omp.llm.sse import Wiretap
 
+WIDTH = 60
 SHOWN_FRAMES = 20
 SHOWN_LINE_CHARS = 2000
 
@@ -19,36 +21,45 @@ def usage_report(host: Host) -> View:
     if not by_model:
         return View(body="No requests yet.")
     priced = {model.selector for model in (host.model, *host.client.catalog.models) if model.price}
-    rows = [["model", "requests", "input", "cached", "hits", "output", "cost"]]
+    rows = [["requests", "input", "cached", "hits", "output", "cost"]]
     for name, total in by_model.items():
-        rows.append(_row(name, [total], priced=name in priced or total.usage.cost.total > 0))
+        rows.append(_row([total], priced=name in priced or total.usage.cost.total > 0))
+    names = list(by_model)
     if len(by_model) > 1:
-        rows.append(_row("total", list(by_model.values()), priced=True))
-    lines = [columns(rows)]
+        names.append("total")
+        rows.append(_row(list(by_model.values()), priced=True))
+    # A model's name may be as long as its figures, so it has a line of its own.
+    head, *figures = (f"  {line}" for line in columns(rows).split("\n"))
+    lines = [head]
+    for name, line in zip(names, figures, strict=True):
+        lines += [*textwrap.wrap(name, WIDTH), line]
     aside = totals(e for e in host.log.entries if isinstance(e, ModelUsage) and e.purpose != "total").values()
     if aside:
         requests = sum(each.requests for each in aside)
         cost = sum(each.usage.cost.total for each in aside)
         share = f"{count(requests, 'request')}, ${cost:.4f}"
-        lines.append(f"Of that, subagents, background calls and discarded tries: {share}.")
+        lines += textwrap.wrap(f"Of that, subagents, background calls and discarded tries: {share}.", WIDTH)
     if (budget := host.client.budget).limit is not None:
         lines.append(f"${budget.spent:.4f} of --max-cost {budget.limit:g} is spent.")
     return View(body="\n".join(lines))
 
 
-def _row(name: str, charges: list[ModelUsage], *, priced: bool) -> list[str]:
+def _row(charges: list[ModelUsage], *, priced: bool) -> list[str]:
     usages = [charge.usage for charge in charges]
     fresh = sum(u.input + u.cache_write for u in usages)
     cached = sum(u.cache_read for u in usages)
     return [
-        name,
         f"{sum(charge.requests for charge in charges):,}",
-        f"{fresh:,}",
-        f"{cached:,}",
+        _tokens(fresh),
+        _tokens(cached),
         f"{cached / (fresh + cached or 1):.0%}",
-        f"{sum(usage.output for usage in usages):,}",
+        _tokens(sum(usage.output for usage in usages)),
         f"${sum(usage.cost.total for usage in usages):.4f}" if priced else "unknown",
     ]
+
+
+def _tokens(number: int) -> str:
+    return f"{number:,}" if number < 1_000_000 else compact_number(number)
 
 
 def frames_report(wiretap: Wiretap, arguments: str) -> View:

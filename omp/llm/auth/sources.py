@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from omp.base import secrets
+from omp.base import executables, secrets
 from omp.base.errors import OmpError
 
 COMMAND_SECONDS = 10
@@ -61,9 +61,10 @@ class Commands:
 async def _run(command: str, owner: str) -> str:
     from omp.base import process
 
+    env = os.environ | {"PATH": os.pathsep.join(executables.safe_search_path())}
     try:
         async with asyncio.timeout(COMMAND_SECONDS):
-            finished = await process.run(["sh", "-c", command], Path.home())
+            finished = await process.run(["sh", "-c", command], Path.home(), env=env)
     except TimeoutError:
         raise OmpError(f"The apiKey command of {owner} took over {COMMAND_SECONDS} s.") from None
     if finished.code or not finished.stdout.strip():
