@@ -23,9 +23,14 @@ MAX_KEY_CHARS = 16_384
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    """A command keeps to one event loop, since a catalogue's locks belong to one."""
     import asyncio
 
-    return asyncio.run(work)
+    context = click.get_current_context()
+    if "runner" not in context.meta:
+        context.meta["runner"] = context.with_resource(asyncio.Runner())
+    runner: asyncio.Runner = context.meta["runner"]
+    return runner.run(work)
 
 
 def load_catalog() -> "Catalog":

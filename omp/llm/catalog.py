@@ -164,7 +164,7 @@ class Catalog:
             key = await self.credentials.choose(provider.model(), "")
             async with discovery.connected(provider.model(), key, seconds) as link:
                 found = await discovery.served_models(link, provider.server or ANY_SERVER)
-            self._served[provider.name] = [_model(provider, facts) for facts in found]
+            self._served[provider.name] = [self._model(provider, facts) for facts in found]
             self.unreachable.pop(provider.name, None)
         except OmpError as error:
             self._served.pop(provider.name, None)
@@ -177,7 +177,20 @@ class Catalog:
             from omp.llm import hosted
 
             return provider.model(hosted.look_up(provider, id))
-        return _model(provider, ollama_facts(id) if provider.server == "ollama" else written)
+        return self._model(provider, ollama_facts(id) if provider.server == "ollama" else written)
+
+    def _model(self, provider: Provider, facts: Facts) -> Model:
+        """A model that no catalogue lists. It may yet be a well-known one, or at a well-known address."""
+        hosted = (each for each in self._built_in.values() if each.prices and not each.moved)
+        seller = next((each for each in hosted if each.base_url == provider.base_url), None)
+        if seller or any(name in facts.id for name in ("claude", "gpt-", "gemini", "grok")):
+            from omp.llm import abilities
+
+            if seller:
+                facts = facts.over(abilities.with_output_limit(seller, abilities.of_hosted(seller, facts.id)))
+            else:
+                facts = facts.over(abilities.behind_gateway(facts.id, provider.model(facts).api))
+        return provider.model(facts)
 
     def _expanded(self, selector: str) -> tuple[str, str]:
         """The selector without its thinking level and with roles looked up, and that level."""
@@ -192,7 +205,9 @@ class Catalog:
             role = selector[1:] or "default"
             if role not in ROLES:
                 raise OmpError(f"There is no role `{role}`. The roles are {', '.join(ROLES)}.")
-            selector = self._settings[ROLES[role]] or ("" if role == "default" else "@default")
+            selector = self._settings[ROLES[role]]
+            if not selector and role != "default":
+                selector = "@default"
         raise OmpError("The model roles refer to each other in a circle. Set one of them to a model.")
 
     def _declared(self, name: str) -> Model | None:
@@ -319,15 +334,6 @@ class Catalog:
             more = f" and {len(matches) - 6} more" if len(matches) > 6 else ""
             raise OmpError(f"`{name}` could mean {', '.join(model.selector for model in matches[:6])}{more}.")
         return matches[0] if matches else None
-
-
-def _model(provider: Provider, facts: Facts) -> Model:
-    """A model of one's own server or gateway. That may pass on a well-known one."""
-    if not any(name in facts.id for name in ("claude", "gpt-", "gemini", "grok")):
-        return provider.model(facts)
-    from omp.llm import abilities
-
-    return provider.model(facts.over(abilities.behind_gateway(facts.id, provider.model(facts).api)))
 
 
 def _files(settings: Settings) -> Iterator[Path]:

@@ -193,7 +193,8 @@ class Client:
     ) -> None:
         """The request went through, so its repairs were right."""
         model = request.model
-        sums = {each.lasts: self._learned.add(each, model.selector, request.session_id) for each in repairs}
+        kept = [repair for repair in repairs if repair.lasts != "request"]
+        sums = {each.lasts: self._learned.add(each, model.selector, request.session_id) for each in kept}
         for lasts, repair in sums.items():
             if lasts != "process":
                 listener.on_repair(model.selector, repair)

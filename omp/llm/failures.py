@@ -116,7 +116,9 @@ def _policy_stop(error: dict[str, Any]) -> ModelError | None:
         return stopped_by_policy("moderation", explanation)
     for name in (str(error.get("code")), str(error.get("type"))):
         if name.endswith(("_policy", "policy_violation", "content_filter")):
-            return stopped_by_policy(name, explanation)
+            stop = stopped_by_policy(name, explanation)
+            stop.said = f"{name} {explanation}"[:SEARCHED_CHARS].lower()
+            return stop
     return None
 
 

@@ -146,7 +146,9 @@ def _from_library(provider: Provider, id: str) -> Facts:
 
 def _tiers(prices: Any) -> tuple[Rate, ...]:
     """The price for each size of prompt, smallest first. Cached tokens cost as input unless priced."""
-    given = [vars(prices).get(f"{unit}_mtok") for unit in ("input", "output", "cache_read", "cache_write")]
+    given = [
+        getattr(prices, f"{unit}_mtok", None) for unit in ("input", "output", "cache_read", "cache_write")
+    ]
     given[2:] = [given[0] if price is None else price for price in given[2:]]
     starts = sorted({0, *(tier.start for price in given for tier in getattr(price, "tiers", ()))})
     return tuple(Rate(Cost(*(_dollars(price, start) for price in given)), start) for start in starts)

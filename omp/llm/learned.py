@@ -18,8 +18,8 @@ class Repair(Record, frozen=True):
     reasoning: bool | None = None
     levels: tuple[str, ...] | None = None
     compat: dict[str, Any] = {}
-    lasts: Literal["model", "conversation", "process"] = "model"
-    """Whether it is true of the model, of one conversation's history, or of an account for now."""
+    lasts: Literal["model", "conversation", "process", "request"] = "model"
+    """Whether it is true of the model, of one conversation's history, of an account for now, or just once."""
     notice: str = ""
     """Set if the user gets less than they asked for."""
 

@@ -8,12 +8,13 @@ import re
 
 from omp.base.ids import now_ms
 from omp.base.text import count
+from omp.llm.dialects.anthropic import DEFAULT_OUTPUT_LIMIT
 from omp.llm.dialects.history import image_keys
 from omp.llm.failures import ModelError
 from omp.llm.learned import Repair
 from omp.llm.messages import AssistantMessage, Thinking
 from omp.llm.request import LEVELS, Request
-from omp.llm.sizing import SMALLEST_LIMIT
+from omp.llm.sizing import SMALLEST_LIMIT, stated_window
 
 MESSAGES_APIS = ("anthropic-messages", "bedrock-messages", "vertex-messages")
 _SWITCHES: dict[str, dict[str, bool | str]] = {
@@ -26,6 +27,10 @@ _SWITCHES: dict[str, dict[str, bool | str]] = {
     r"defer_loading|deferred|tool.reference|additional_tools|tool.search": {"toolSearch": False},
 }
 _OUTPUT_LIMIT = r"max_?(new_|output_?|completion_)?tokens|(completion|output) tokens|the (completion|output)"
+# A local server's refusal may come as a 500. One that is only a hiccup must teach nothing.
+_REFUSED = (
+    r"support|template|jinja|invalid|must |expected|decrypt|(could not|failed to) (process|load|decode)"
+)
 _USUAL_LEVELS = ("low", "medium", "high")
 ROOM_FOR_A_REPLY = 4096
 
@@ -33,7 +38,9 @@ ROOM_FOR_A_REPLY = 4096
 def repair_for(error: ModelError, request: Request, made: list[Repair]) -> Repair | None:
     """What to change in a request, which already has the repairs `made` for it."""
     rules = [_affordable_limit, _rate_allowance, _fewer_images, _room_for_the_limit]
-    if error.kind == "fatal" or error.status == 500:  # a chat template's refusal comes as a 500
+    if error.kind == "policy":  # only an image that is not allowed can be done without
+        rules = [_refused_images] if "content_policy" in error.said else []
+    elif error.kind == "fatal" or (error.status == 500 and re.search(_REFUSED, error.said)):
         rules += [_other_api, _switch, _lower_limit, _refused_images, _unreplayed_reasoning, _thinking]
         if not any("replayReasoningSince" in repair.compat for repair in made):
             rules.insert(0, _stale_reasoning)
@@ -60,8 +67,13 @@ def _switch(error: ModelError, request: Request) -> Repair | None:
 # The output limit
 
 
-def _ceiling(tokens: int, notice: str = "") -> Repair:
-    return Repair(compat={"outputCeiling": tokens}, lasts="process", notice=notice)
+def _ceiling(tokens: int) -> Repair:
+    return Repair(compat={"outputCeiling": tokens}, lasts="request")
+
+
+def _allowance(tokens: int) -> Repair:
+    """Of the prompt and the output limit together."""
+    return Repair(compat={"tokenAllowance": tokens}, lasts="process")
 
 
 def _affordable_limit(error: ModelError, request: Request) -> Repair | None:
@@ -70,7 +82,8 @@ def _affordable_limit(error: ModelError, request: Request) -> Repair | None:
     tokens = int(afforded[1]) * 9 // 10 if afforded else 0  # each request lowers the balance
     if tokens < SMALLEST_LIMIT:
         return None
-    return _ceiling(tokens, f"The credit at {request.model.provider} pays for replies of {tokens:,} tokens.")
+    notice = f"The credit at {request.model.provider} pays for replies of {tokens:,} tokens."
+    return Repair(compat={"outputCeiling": tokens}, lasts="process", notice=notice)
 
 
 def _rate_allowance(error: ModelError, request: Request) -> Repair | None:
@@ -84,19 +97,23 @@ def _rate_allowance(error: ModelError, request: Request) -> Repair | None:
         return None
     if request.model.compat.get("tokenAllowance") == allowance:  # the estimate of the prompt was too low
         return _ceiling(room)
-    return Repair(compat={"tokenAllowance": allowance}, lasts="process")
+    return _allowance(allowance)
 
 
 def _room_for_the_limit(error: ModelError, request: Request) -> Repair | None:
     """The prompt may well fit, if less is set aside for the reply."""
     limit = request.output_limit or 0
-    if error.kind == "overflow" and limit > ROOM_FOR_A_REPLY and re.search(_OUTPUT_LIMIT, error.said):
-        return _ceiling(max(limit // 4, ROOM_FOR_A_REPLY))
-    return None
+    if error.kind != "overflow" or limit <= ROOM_FOR_A_REPLY or not re.search(_OUTPUT_LIMIT, error.said):
+        return None
+    model = request.model
+    stated = stated_window(error.said)
+    if 0 < stated < model.compat.get("tokenAllowance", model.context_window):
+        return _allowance(stated)
+    return _ceiling(max(limit // 4, ROOM_FOR_A_REPLY))
 
 
 def _lower_limit(error: ModelError, request: Request) -> Repair | None:
-    limit = request.output_limit or 0
+    limit = request.output_limit or DEFAULT_OUTPUT_LIMIT
     if not re.search(_OUTPUT_LIMIT, error.said) or "budget" in error.said:
         return None
     numbers = map(int, re.findall(r"(?<![\w-])[0-9]{4,9}\b", re.sub(r"(?<=\d),(?=\d{3})", "", error.said)))
@@ -167,12 +184,15 @@ def _thinking(error: ModelError, request: Request) -> Repair | None:
     model = request.model
     said = error.said
     if not (
-        model.reasoning and re.search(r"reasoning|think|effort|encrypted content|unsupported.value", said)
+        model.reasoning
+        and re.search(r"reasoning|thinking|think value|effort|encrypted content|unsupported.value", said)
     ):
         return None
     sent = model.effort
     if model.api in MESSAGES_APIS and (form := _other_thinking_form(said, request)):
         return form
+    if re.search(r"messages\.[0-9]", said):  # the fault lies in this history, and not in the level
+        return Repair(reasoning=False, lasts="request")
     if sent == "auto":
         return Repair(reasoning=False)
     words = set(re.findall(r"\w+", said))

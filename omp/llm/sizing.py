@@ -1,5 +1,7 @@
 """The output limit to ask for. Many servers refuse a request unless it fits beside the prompt."""
 
+import re
+
 from msgspec.json import encode as to_json
 from msgspec.structs import replace
 
@@ -9,6 +11,16 @@ from omp.llm.request import Request
 SMALLEST_LIMIT = 256
 IMAGE_TOKENS = 1600
 FEWEST_BYTES_A_TOKEN = 3
+_STATED_WINDOW = (
+    r"(?:maximum (?:context|prompt) length(?: is| of)?|context (?:size|length)|allowed length|tokens allowed"
+    r"|must be <=|tpm\): limit|n_ctx:|tokens >|\d >) \(?(\d[\d,]{3,11})|(\d{4,9}) maximum context length"
+)
+
+
+def stated_window(refusal: str) -> int:
+    """The limit that a provider names when it refuses a request as too long, or 0."""
+    match = re.search(_STATED_WINDOW, refusal.lower())
+    return int((match[1] or match[2]).replace(",", "")) if match else 0
 
 
 def fitted(request: Request) -> Request:
@@ -24,7 +36,8 @@ def fitted(request: Request) -> Request:
     while prompt + limit > model.context_window and limit > least:
         limit = max(limit // 2, least)
     if allowance := model.compat.get("tokenAllowance"):
-        limit = min(limit, max(allowance - prompt, allowance // 8))
+        margin = allowance // 16
+        limit = min(limit, max(allowance - prompt - margin, 2 * margin))
     return replace(request, max_tokens=max(limit, 1))
 
 

@@ -27,6 +27,7 @@ QUOTES = [
     f"Like so:\n~~~\n```\n{QWEN}",
     f"It writes `{HERMES.replace(chr(10), '')}`",
     f"A model writes {HERMES} to call a tool.",
+    f"For example:\n{HERMES.replace('read', 'get_weather')}",
     "The <tool_call> tag",
     "The tag </think> ends a thought, and so does `</think>`",
     "1 < 2 <tool",

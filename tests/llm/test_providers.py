@@ -5,7 +5,9 @@ import json
 import pytest
 from PIL import Image
 
+from omp.api.settings import load_settings
 from omp.llm import abilities
+from omp.llm.catalog import Catalog
 from omp.llm.failures import classify
 from omp.llm.providers import built_in
 from tests.llm.strict import RULES, Strict, invalid, openai
@@ -213,10 +215,11 @@ def test_too_many_images_cost_the_oldest_and_not_the_window(user, refusal):
     assert not provider.refused and images_in(body) == 1 and body["max_tokens"] == 128_000
 
 
-def test_a_refused_image_is_left_out_for_good_and_the_others_are_seen(user):
+@pytest.mark.parametrize("code", ["invalid_image", "image_content_policy_violation"])
+def test_a_refused_image_is_left_out_for_good_and_the_others_are_seen(user, code):
     provider = Strict(user, "openai")
     first, second, third = pictures(user, 3)
-    refusal = frames(RESPONSES, {"type": "error", "code": "invalid_image", "message": "Not valid."})
+    refusal = frames(RESPONSES, {"type": "error", "code": code, "message": "Not valid."})
     provider.chat(first, second, refusal, third, done())
     assert list(map(images_in, provider.accepted)) == [0, 1, 2, 1, 2]
     provider.chat(done(), flags=RESUME)
@@ -236,6 +239,25 @@ def test_a_repair_that_did_not_help_is_not_kept(user):
     provider.chat(*pictures(user, 1), *[invalid("Your image of us is wrong.")] * 2, code=1)
     provider.chat(done(), flags=RESUME)
     assert images_in(provider.accepted[0]) == 1
+
+
+def test_a_hiccup_teaches_nothing(user):
+    provider = Strict(user, "openai")
+    provider.chat(*pictures(user, 1), failure(500, "The image service or reasoning engine is down."), done())
+    assert provider.accepted[1] == provider.accepted[2]
+
+
+def test_a_window_that_is_smaller_than_believed_lowers_the_limit_once(user):
+    provider = Strict(user, "together")
+    provider.chat(calling("glob", pattern="*"), done())
+    assert len(provider.refused) == 1 and provider.accepted[1]["max_tokens"] > 80_000
+
+
+def test_a_hosted_provider_is_known_by_its_address(user, monkeypatch):
+    write_providers(user, mine={"baseUrl": built_in()["groq"].base_url, "models": ["openai/gpt-oss-120b"]})
+    monkeypatch.setattr("os.environ", user.env)
+    catalog = Catalog(load_settings(user.project))
+    assert [model.max_tokens for model in catalog.models_of(catalog.providers["mine"])] == [65_536]
 
 
 def test_gemini_is_asked_to_continue(user):

@@ -225,7 +225,8 @@ def test_usage_counts_discarded_tries(user):
     user.write(user.state / "rules/plain.md", "---\ncondition: forbidden\n---\nSpeak plainly.")
     user.chat(say(""), say("A forbidden word."), say("Hi."))
     _, _, row, *aside = user.run("chat", "-c", "-p", "/usage").stdout.splitlines()
-    assert row.split()[:2] == ["3", "300"] and "2 requests, $0.2000" in " ".join(aside)
+    assert row.split()[:2] == ["3", "300"] and aside[1].startswith("  discarded reply: 2 requests")
+    assert aside[1].endswith("$0.2000")
 
 
 def test_an_impossible_port_is_a_plain_error(user):

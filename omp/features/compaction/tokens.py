@@ -1,6 +1,5 @@
 """The one measure of a context's size, and the budgets that follow from a window."""
 
-import re
 from collections.abc import Iterable
 
 import msgspec
@@ -22,16 +21,12 @@ from omp.llm.messages import (
     ToolCall,
     is_note,
 )
+from omp.llm.sizing import stated_window
 
 IMAGE_TOKENS = 1200
 MESSAGE_TOKENS = 8  # the role and other framing
 MAX_RATIO = 2.5  # by which a real tokenizer exceeds the estimate on more than a few messages
 SMALLEST_WINDOW = 8000
-_STATED_WINDOW = (
-    r"(?:maximum (?:context|prompt) length(?: is| of)?|context (?:size|length)|allowed length|must be <=|tpm\): limit|"
-    r"tokens allowed|n_ctx:|tokens >|\d >)"
-    r" \(?(\d[\d,]{3,11})|(\d{4,9}) maximum context length"
-)
 
 
 def of_text(text: str) -> int:
@@ -56,12 +51,6 @@ def of_message(message: Message) -> int:
     if isinstance(message, AssistantMessage) and message.stop_reason == "error":
         return 0  # it is never sent
     return MESSAGE_TOKENS + sum(map(of_block, message.content))
-
-
-def stated_window(refusal: str) -> int:
-    """The limit that a provider names when it refuses a request as too long, or 0."""
-    match = re.search(_STATED_WINDOW, refusal.lower())
-    return int((match[1] or match[2]).replace(",", "")) if match else 0
 
 
 class Budget(Struct, frozen=True):

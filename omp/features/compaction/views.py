@@ -1,5 +1,6 @@
 """`/context` and `/compaction`."""
 
+import re
 from collections import Counter
 
 from omp.agent.events import divider
@@ -16,6 +17,7 @@ BAR_WIDTH = 50
 MARKS = {
     "System prompt": "█",
     "Tool definitions": "▓",
+    "Memory": "▙",
     "Summary": "▚",
     "Notes from omp": "▪",
     "Your messages": "▒",
@@ -24,6 +26,10 @@ MARKS = {
     "Images": "▞",
     "Free": "·",
 }
+# What memory adds: sections of the system prompt, notes, and the results of its tools.
+MEMORY_SECTIONS = r"(?s)<memories>\n.*?\n</memories>|The user's standing rules[^\n]*(?:\n- [^\n]*)+"
+MEMORY_NOTES = ("memories", "memory-rules")
+MEMORY_TOOLS = ("recall", "reflect")
 
 
 def context_view(host: Host, meter: Meter) -> View:
@@ -33,6 +39,9 @@ def context_view(host: Host, meter: Meter) -> View:
     estimates = Counter(
         {"System prompt": tokens.of_text(request.system), "Tool definitions": tokens.of_json(request.tools)}
     )
+    remembered = sum(map(tokens.of_text, re.findall(MEMORY_SECTIONS, request.system)))
+    estimates["System prompt"] -= remembered
+    estimates["Memory"] += remembered
     for message in request.messages:
         images = sum(tokens.of_block(block) for block in message.content if isinstance(block, Image))
         estimates["Images"] += images
@@ -41,7 +50,7 @@ def context_view(host: Host, meter: Meter) -> View:
     sizes = {name: round(estimates[name] * scale) for name in MARKS if estimates[name]}
     sizes["Free"] = max(0, window - used)
     cell = max(used, window) / BAR_WIDTH
-    bar = "".join(MARKS[name] * max(size > 0, round(size / cell)) for name, size in sizes.items())
+    bar = "".join(MARKS[name] * max(1, round(size / cell)) for name, size in sizes.items() if size)
     rows = [
         [f"{MARKS[name]} {name}", f"{size:>9,}", f"{size / window:>6.1%}"] for name, size in sizes.items()
     ]
@@ -54,9 +63,11 @@ def context_view(host: Host, meter: Meter) -> View:
 
 def _category(message: Message) -> str:
     if isinstance(message, CustomMessage):
+        if message.custom_type in MEMORY_NOTES:
+            return "Memory"
         return "Summary" if message.custom_type == SUMMARY else "Notes from omp"
     if isinstance(message, ToolResult):
-        return "Tool results"
+        return "Memory" if message.tool_name in MEMORY_TOOLS else "Tool results"
     return "Replies" if isinstance(message, AssistantMessage) else "Your messages"
 
 

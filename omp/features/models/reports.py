@@ -33,12 +33,12 @@ def usage_report(host: Host) -> View:
     lines = [head]
     for name, line in zip(names, figures, strict=True):
         lines += [*textwrap.wrap(name, WIDTH), line]
-    aside = totals(e for e in host.log.entries if isinstance(e, ModelUsage) and e.purpose != "total").values()
+    aside: dict[str, list[ModelUsage]] = {}
+    for entry in host.log.entries:
+        if isinstance(entry, ModelUsage) and entry.purpose != "total":
+            aside.setdefault(entry.purpose, []).append(entry)
     if aside:
-        requests = sum(each.requests for each in aside)
-        cost = sum(each.usage.cost.total for each in aside)
-        share = f"{count(requests, 'request')}, ${cost:.4f}"
-        lines += textwrap.wrap(f"Of that, subagents, background calls and discarded tries: {share}.", WIDTH)
+        lines += ["Of that:", *(_share(purpose, charges) for purpose, charges in aside.items())]
     if (budget := host.client.budget).limit is not None:
         lines.append(f"${budget.spent:.4f} of --max-cost {budget.limit:g} is spent.")
     return View(body="\n".join(lines))
@@ -56,6 +56,13 @@ def _row(charges: list[ModelUsage], *, priced: bool) -> list[str]:
         _tokens(sum(usage.output for usage in usages)),
         f"${sum(usage.cost.total for usage in usages):.4f}" if priced else "unknown",
     ]
+
+
+def _share(purpose: str, charges: list[ModelUsage]) -> str:
+    requests = count(sum(charge.requests for charge in charges), "request")
+    tokens = _tokens(sum(charge.usage.total_tokens for charge in charges))
+    cost = sum(charge.usage.cost.total for charge in charges)
+    return f"  {purpose}: {requests}, {tokens} tokens, ${cost:.4f}"
 
 
 def _tokens(number: int) -> str:

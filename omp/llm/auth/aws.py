@@ -23,7 +23,10 @@ class Aws(Cloud):
         self._session = Session()
 
     def address(self, base_url: str) -> str:
-        return base_url.replace("{region}", self._region()) if "{region}" in base_url else base_url
+        if "{region}" not in base_url:
+            return base_url
+        own = os.environ.get("AWS_ENDPOINT_URL_BEDROCK_RUNTIME") or os.environ.get("AWS_ENDPOINT_URL")
+        return own.rstrip("/") if own else base_url.replace("{region}", self._region())
 
     def sign(self, request: httpx.Request, *, afresh: bool) -> None:
         if afresh:

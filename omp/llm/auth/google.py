@@ -34,6 +34,8 @@ class Google(Cloud):
     def address(self, base_url: str) -> str:
         if "/projects/" in base_url:
             return base_url
+        if "{host}" in base_url and (own := _variable("GOOGLE_VERTEX_BASE_URL")):
+            base_url = own.rstrip("/").removesuffix("/v1") + "/v1"
         location = _variable("GOOGLE_CLOUD_LOCATION", "CLOUD_ML_REGION") or "global"
         host = HOSTS.get(
             plain_name(location, "a Vertex AI location"), f"{location}-aiplatform.googleapis.com"

@@ -117,7 +117,8 @@ class ChatStream:
         if thought := delta.reasoning_content or delta.reasoning or delta.reasoning_text:
             part = self._reply.current("thinking")
             part.pieces.append(thought)
-            part.signature = next(field for field in REASONING_FIELDS if getattr(delta, field))
+            if part.signature is None:
+                part.signature = next(field for field in REASONING_FIELDS if getattr(delta, field))
         if delta.reasoning_details:
             self._details += delta.reasoning_details
         if text := delta.content or delta.refusal:

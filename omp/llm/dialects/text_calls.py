@@ -32,13 +32,19 @@ def add_calls(text: str, reply: Reply, request: Request, *, cut: bool) -> None:
             prose.append(after.replace("</tool_call>", ""))
         else:
             prose.append(block + after)
-    is_explained = not leads and bool(prose[-1].strip())
+    names = [request.tool_meant(call.name) for call in calls]
+    is_explained = not leads and (prose[-1].strip() or not any(_is_known(name, request) for name in names))
     if is_quoted or is_explained or not calls:
         reply.current("text").pieces.append(text)
         return
     if said := "".join(prose).strip():
         reply.current("text").pieces.append(said)
     reply.parts += calls
+
+
+def _is_known(name: str, request: Request) -> bool:
+    """An example names a tool such as `get_weather`. One that is yet to be loaded is in a description."""
+    return "__" in name or any(name == tool.name or name in tool.description for tool in request.tools)
 
 
 def _blocks(text: str) -> Iterator[tuple[str, str]]:

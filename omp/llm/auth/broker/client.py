@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 FRESH_SECONDS = 3600  # for which a snapshot stands in for a broker that is down
 ASK_AGAIN_SECONDS = 5
-OUTAGE_SECONDS = 60  # between tries, while a snapshot stands in
+OUTAGE_SECONDS = 60  # between tries, if they keep the user waiting
 PATIENCE_SECONDS = 10
 HASTE_SECONDS = 2  # when the answer can be done without
 MAX_ANSWER_BYTES = 16 << 20
@@ -66,7 +66,8 @@ class Broker:
     async def refresh(self, *, at_once: bool = False) -> None:
         """A failure is noted rather than raised: the model in use may need no key of the broker's."""
         async with self._asking:
-            if time.time() < self._ask_again_at and not at_once:
+            started = time.time()
+            if started < self._ask_again_at and not at_once:
                 return
             try:
                 await self._fetch()
@@ -79,8 +80,8 @@ class Broker:
                         self._cache().unlink()
             if time.time() - self.taken_at > FRESH_SECONDS:
                 self.snapshot = None
-            standing_in = self.failure and self.snapshot
-            self._ask_again_at = time.time() + (OUTAGE_SECONDS if standing_in else ASK_AGAIN_SECONDS)
+            hangs = self.failure and time.time() - started >= HASTE_SECONDS
+            self._ask_again_at = time.time() + (OUTAGE_SECONDS if hangs else ASK_AGAIN_SECONDS)
 
     async def block(self, provider: str, key: str, seconds: float) -> None:
         """If the broker does not hear of it, the others only find out for themselves."""
