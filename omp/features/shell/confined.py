@@ -55,7 +55,7 @@ class Confined(Extension):
 
     async def before_tool(self, use: ToolUse) -> ToolUse:
         """Have each name in /tmp mean to this call what it means to sandboxed commands."""
-        if use.access.confinement is Confinement.SANDBOX:
+        if use.access.confinement is Confinement.SANDBOX or not self._has_own_tmp:
             return use
         arguments = use.call.arguments
         if use.access.tier == "read" and arguments.get("path") in ("/tmp", "/tmp/") and self._is_in_use():
@@ -140,11 +140,18 @@ class Confined(Extension):
         """Fixed for the session, since a change would cost the provider's prompt cache."""
         host = self.host
         applies = host.settings[APPROVAL_MODE] == "write" and host.options.allows("bash")
-        return prompt_beside(__file__, "confined") if applies and choice.is_expected(host.settings) else ""
+        if not (applies and choice.is_expected(host.settings)):
+            return ""
+        return prompt_beside(__file__, "confined_srt" if choice.srt_in_use(host.settings) else "confined")
 
     @cached_property
     def _tmp(self) -> Path:
         return temporary.folder(self.host.project)
+
+    @cached_property
+    def _has_own_tmp(self) -> bool:
+        """With srt, commands write to $TMPDIR, whose path is the same for everybody."""
+        return not choice.srt_in_use(self.host.settings)
 
     def _is_in_use(self) -> bool:
         wanted = self.host.read_only or self.host.settings[APPROVAL_MODE] == "write"

@@ -86,8 +86,9 @@ class Remarks:
                 "merge and stash when the command itself names them. For more, use `unconfined: true`."
             )
         return (
-            "The sandbox lets commands change only the project and /tmp. To ask for a path that exists, "
-            'send the command again with `needs: ["write:PATH"]`; for anything else, with `unconfined: true`.'
+            "The sandbox lets commands change only the project and temporary files. To ask for a "
+            'path that exists, send the command again with `needs: ["write:PATH"]`; for anything else, '
+            "with `unconfined: true`."
         )
 
     def _unseen_paths(self, failed: bool) -> Iterator[str]:

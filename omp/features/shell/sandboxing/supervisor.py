@@ -31,7 +31,7 @@ class Shared:
     def __init__(self, host: Host) -> None:
         self.gate = Gate(host)
         self.storage = Storage(host.project)
-        self.backend = open_backend(self.storage, self.gate)
+        self.backend = open_backend(host.project, host.settings, self.storage, self.gate)
         self.links = temporary.Links(self.storage.tmp)
         self.warned: set[str] = set()
         """The secret files that the user has been told of in this run."""

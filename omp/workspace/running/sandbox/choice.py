@@ -6,7 +6,7 @@ from pathlib import Path
 from omp.base import executables
 from omp.base.project import Project
 from omp.base.settings.layers import Settings
-from omp.workspace.running.sandbox.settings import SANDBOX_ENABLED
+from omp.workspace.running.sandbox.settings import SANDBOX_BACKEND, SANDBOX_ENABLED
 
 
 def is_expected(settings: Settings) -> bool:
@@ -14,8 +14,16 @@ def is_expected(settings: Settings) -> bool:
     return settings[SANDBOX_ENABLED] and bool(executables.find("bwrap") or executables.find("srt"))
 
 
-def uses_bubblewrap() -> bool:
-    return sys.platform == "linux" and bool(executables.find("bwrap") and executables.find("nsenter"))
+def srt_in_use(settings: Settings) -> str | None:
+    """The program's path, if commands go through it."""
+    wanted = settings[SANDBOX_BACKEND]
+    if wanted == "bubblewrap" or (wanted == "auto" and _bubblewrap()):
+        return None
+    return executables.find("srt")
+
+
+def _bubblewrap() -> str | None:
+    return executables.find("bwrap") if sys.platform == "linux" and executables.find("nsenter") else None
 
 
 def problem(project: Project, settings: Settings) -> str | None:
@@ -28,13 +36,22 @@ def problem(project: Project, settings: Settings) -> str | None:
     if any((project.root / name).is_symlink() for name in (".git", ".omp")):
         return "A sandbox cannot protect a .git or .omp that is a link. Make it a folder."
     executables.distrust(project.root)
-    if uses_bubblewrap():
-        from omp.workspace.running.sandbox import bwrap
+    return _problem_of_backend(project, settings)
 
-        if failure := bwrap.failure(executables.find("bwrap") or ""):
-            advice = "It needs unprivileged user namespaces: see docs/sandbox.md."
-            return f"bubblewrap does not work here ({failure}). {advice}"
-        return None
-    if sys.platform == "linux":
+
+def _problem_of_backend(project: Project, settings: Settings) -> str | None:
+    if program := srt_in_use(settings):
+        from omp.workspace.running.sandbox import srt
+
+        failure = srt.failure(program, project.root)
+        return f"srt does not work here ({failure}). See docs/sandbox.md." if failure else None
+    if settings[SANDBOX_BACKEND] == "srt" or sys.platform != "linux":
+        return "srt is not installed. Install it, with `npm install -g @anthropic-ai/sandbox-runtime`."
+    if (program := _bubblewrap()) is None:
         return "bubblewrap is not installed. Install it, with `sudo apt install bubblewrap` or the like."
-    return "The sandbox needs Linux, so omp asks before a command runs."
+    from omp.workspace.running.sandbox import bwrap
+
+    if failure := bwrap.failure(program):
+        advice = "It needs unprivileged user namespaces: see docs/sandbox.md."
+        return f"bubblewrap does not work here ({failure}). {advice}"
+    return None

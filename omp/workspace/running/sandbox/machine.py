@@ -125,14 +125,14 @@ def _behind_links(folder: str, root: Path) -> Iterator[str]:
             if executables.leads_through(Path(hop), root):
                 break
             if os.path.dirname(hop) not in seen and not is_within_any(hop, SYSTEM) and os.path.isfile(hop):
-                place = _surroundings(hop)
+                place = surroundings(hop)
                 if place != hop:
                     seen.add(os.path.dirname(hop))
                 yield place
                 yield from interpreter_of(f"{place}/bin/python")
 
 
-def _surroundings(program: str) -> str:
+def surroundings(program: str) -> str:
     """A program with what it needs beside it. In a folder that is plainly the user's own, the file alone."""
     before, packages, _ = program.partition("/node_modules/")
     if packages:

@@ -70,7 +70,7 @@ class Rules:
         granted = {*self._uncovered(), *order.extras.reads, *order.extras.writes}
         return [path for path in found.private if path not in granted]
 
-    def policy(self, order: Order, found: Findings, withheld: list[str], git: list[Substitute]) -> Policy:
+    def policy(self, order: Order, found: Findings, withheld: list[str]) -> Policy:
         extras = order.extras
         self._add_programs(machine.environments_named(order.command))
         storage = self._storage
@@ -92,7 +92,7 @@ class Rules:
         shown = (*readable, *writable)
         named = {*listed_reads, *extras.reads, *extras.writes}
         private = (*self._sensitive, *self._sockets_within(shown))
-        substitutes = [*git]
+        substitutes = []
         if self._substitutes:
             substitutes += [
                 Substitute("/tmp", str(storage.tmp), writable=True),

@@ -6,11 +6,15 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from omp.base import executables, process
 from omp.base.project import Project
 from omp.base.settings.layers import Settings
+from omp.workspace.running.sandbox import choice
 from omp.workspace.running.sandbox.backend import Backend
 from omp.workspace.running.sandbox.bwrap import Bubblewrap
+from omp.workspace.running.sandbox.git import shim
 from omp.workspace.running.sandbox.git.copy import Copy
 from omp.workspace.running.sandbox.git.repository import Repository
 from omp.workspace.running.sandbox.hosts import Gate
@@ -21,8 +25,12 @@ from omp.workspace.running.sandbox.storage import Storage
 from omp.workspace.running.sandbox.survey import Findings, Survey
 
 
-def open_backend(storage: Storage, gate: Gate) -> Backend:
+def open_backend(project: Project, settings: Settings, storage: Storage, gate: Gate) -> Backend:
     """Call it only where `choice.problem` finds none."""
+    if srt := choice.srt_in_use(settings):
+        from omp.workspace.running.sandbox.srt import Srt
+
+        return Srt(gate, srt, project.root)
     return Bubblewrap(storage, gate, executables.find("bwrap") or "", executables.find("nsenter") or "")
 
 
@@ -74,13 +82,20 @@ class Sandbox:
             trace.withheld_variables = [*self._rules.withheld_variables.keys() - order.extras.variables]
             uncovered = set(found.private).difference(trace.secrets)
             copy = await self._copy_of_git(order, found.committed - uncovered)
-            git = copy.substitutes(writable=not order.read_only) if copy else []
-            trace.policy = self._rules.policy(order, found, trace.secrets, git)
+            trace.policy = self._with_git(self._rules.policy(order, found, trace.secrets), copy, order)
         try:
             yield trace.policy
         finally:
             if copy:
                 await self._keep(copy, trace)
+
+    def _with_git(self, policy: Policy, copy: Copy | None, order: Order) -> Policy:
+        if copy is None or self._repository is None:
+            return policy
+        writable = not order.read_only
+        if not self._backend.substitutes:
+            return shim.installed(policy, copy, self._repository.own, self._project.root, writable=writable)
+        return replace(policy, substitutes=(*policy.substitutes, *copy.substitutes(writable=writable)))
 
     async def _findings(self, order: Order) -> Findings:
         """A question about a folder was not about the secrets and repositories in it."""
@@ -112,8 +127,10 @@ class Sandbox:
         await copy.refresh(sorted(path.removeprefix(f"{self._project.root}/") for path in hidden))
         return copy
 
-    def _view(self, repository: Repository) -> Path:
+    def _view(self, repository: Repository) -> Path | None:
         """A path that leads to the real repository outside too, since a local clone goes on using it."""
+        if not self._backend.substitutes:
+            return None
         view = self._storage.kept / "repository"
         if not view.is_symlink() or view.readlink() != repository.common:
             draft = self._storage.new_folder() / "repository"

@@ -23,10 +23,15 @@ LEFTOVERS = ("ORIG_HEAD", "FETCH_HEAD", "AUTO_MERGE", "COMMIT_EDITMSG", "TAG_EDI
 
 
 class Copy:
-    def __init__(self, repository: Repository, folder: Path, view: Path, allowed: frozenset[str]) -> None:
-        """`allowed` are the verbs that may change the history. Commands find the real one at `view`."""
+    def __init__(
+        self, repository: Repository, folder: Path, view: Path | None, allowed: frozenset[str]
+    ) -> None:
+        """`allowed` are the verbs that may change the history. Commands find the real one at `view`.
+
+        Without a view nothing is mounted, and links lead to the real entries.
+        """
         self._repository = repository
-        self._folder = folder
+        self.folder = folder
         self._view = view
         self._allowed = allowed
         self._copies = {repository.common: folder / "common"}
@@ -35,6 +40,7 @@ class Copy:
         self._entries = self._real_entries()
         self._fixed: list[Substitute] = []
         self._history: history.History | None = None
+        self._head = ""
         self._spoiled = False
 
     @property
@@ -42,7 +48,7 @@ class Copy:
         return self._copies[self._repository.own]
 
     @property
-    def _common(self) -> Path:
+    def common(self) -> Path:
         return self._copies[self._repository.common]
 
     @property
@@ -68,12 +74,10 @@ class Copy:
             Substitute(str(self._view), str(common)),
             *self._fixed,
             *(Substitute(str(real), str(copy), writable) for real, copy in self._copies.items()),
+            Substitute(f"{common}/objects", f"{self.common}/objects", writable),  # so that it cannot be moved
+            Substitute(f"{common}/objects/info", f"{self.common}/objects/info"),
             Substitute(
-                f"{common}/objects", f"{self._common}/objects", writable
-            ),  # so that it cannot be moved
-            Substitute(f"{common}/objects/info", f"{self._common}/objects/info"),
-            Substitute(
-                f"{common}/lfs", f"{self._common}/lfs", writable=True
+                f"{common}/lfs", f"{self.common}/lfs", writable=True
             ),  # its filter writes even to compare
         ]
 
@@ -81,9 +85,9 @@ class Copy:
         """Bring the command's work into the real repository. Returns what was not kept, and why."""
         problems = [f"{name} cannot be written in .git" for name in self._strays()]
         try:
-            await objects.carry_over(self._common, self._repository)
+            await objects.carry_over(self.common, self._repository)
             if self._history:
-                after = await asyncio.to_thread(history.read, self.own, self._common)
+                after = await asyncio.to_thread(history.read, self.own, self.common)
                 problems += await history.Carrier(
                     self._repository, self._history, after, self._allowed
                 ).carry_over()
@@ -95,7 +99,7 @@ class Copy:
         return problems
 
     def remove(self) -> None:
-        shutil.rmtree(self._folder, ignore_errors=True)
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     def _real_entries(self) -> dict[Path, dict[str, int]]:
         """The inode of each name that commands see as it is. A mount would not follow its replacement."""
@@ -116,10 +120,12 @@ class Copy:
                 with suppress(FileNotFoundError):
                     self._add(real / name, copy / name)
         for inner in ("objects/info", "objects/pack", "lfs"):
-            (self._common / inner).mkdir(parents=True)
-        (self._common / "objects/info/alternates").write_bytes(os.fsencode(self._view / "objects") + b"\n")
+            (self.common / inner).mkdir(parents=True)
+        store = (self._view or self._repository.common) / "objects"
+        (self.common / "objects/info/alternates").write_bytes(os.fsencode(store) + b"\n")
+        self._head = history.head_of(self.own)
         if self._allowed:
-            self._history = history.read(self.own, self._common)
+            self._history = history.read(self.own, self.common)
 
     def _add(self, real: Path, copy: Path) -> None:
         # Git's newer store of refs is not read here, so with it the history stays read-only.
@@ -128,12 +134,14 @@ class Copy:
             and real.name in HISTORY
             and "reftable" not in self._entries[self._repository.common]
         )
-        if real.is_symlink():
+        if real.is_symlink() and self._view:
             copy.symlink_to(real.readlink())
         elif is_own and real.is_dir():
             shutil.copytree(real, copy, symlinks=True, ignore=shutil.ignore_patterns("*.lock"))
         elif is_own:
             shutil.copy(real, copy)
+        elif self._view is None:
+            self._link(real, copy)
         elif real.is_dir():
             copy.mkdir()
             self._fixed.append(Substitute(str(real), str(real)))
@@ -141,8 +149,16 @@ class Copy:
             copy.touch()
             self._fixed.append(Substitute(str(real), str(real)))
 
+    def _link(self, real: Path, copy: Path) -> None:
+        if real.name == "HEAD":  # git takes no folder for a repository whose HEAD is such a link
+            shutil.copy(real, copy)
+        elif real.name == "commondir":
+            copy.write_bytes(os.fsencode(self.common))
+        else:
+            copy.symlink_to(real)
+
     def _has_objects(self) -> bool:
-        store = f"{self._common}/objects"
+        store = f"{self.common}/objects"
         try:
             return any(os.listdir(f"{store}/{name}") for name in os.listdir(store) if name != "info")
         except OSError:
@@ -158,4 +174,6 @@ class Copy:
             ]
             self._spoiled |= bool(added)
             found += [name for name in added if name not in LEFTOVERS and not name.endswith(".lock")]
+        if self._view is None and not self._allowed and history.head_of(self.own) != self._head:
+            found.append("HEAD")
         return sorted(found)

@@ -34,6 +34,10 @@ class History(Struct, frozen=True):
     state: dict[str, bytes]
 
 
+def head_of(folder: Path) -> str:
+    return _text(folder / "HEAD").strip().removeprefix("ref: ")
+
+
 def read(own: Path, common: Path) -> History:
     packed = re.findall(r"(?m)^([0-9a-f]+) (refs/.+)$", _text(common / "packed-refs"))
     refs = {name: value for value, name in packed}
@@ -43,7 +47,7 @@ def read(own: Path, common: Path) -> History:
     logs = {f"refs/{name}": _text(name, folder) for name, folder in files_below(common, "logs", "refs")}
     stashes = re.findall(r"(?m)^\w+ (\w+) [^\t\n]*\t?(.*)$", logs.get(STASH, "")) if STASH in refs else []
     return History(
-        _text(own / "HEAD").strip().removeprefix("ref: "),
+        head_of(own),
         {name: value for name, value in refs.items() if name != STASH and not value.startswith("ref:")},
         {name: log.rstrip().rpartition("\n")[2].partition("\t")[2] for name, log in logs.items()},
         stashes,
@@ -133,7 +137,7 @@ class Carrier:
             return
         if self._only_fetches:
             raise NotKept("it was not allowed to change HEAD")
-        if _text(self._repository.own / "HEAD").strip().removeprefix("ref: ") != self._before.head:
+        if head_of(self._repository.own) != self._before.head:
             raise NotKept("something else changed HEAD meanwhile")
         old, new = (name.removeprefix("refs/heads/") for name in (self._before.head, head))
         message = f"checkout: moving from {old} to {new}"  # `git switch -` looks for these words
