@@ -6,9 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from omp.workspace.running.shell.mentions import files_named
 from omp.workspace.sources.claude import tools
 from omp.workspace.sources.claude.permissions import Rule
+from tests.support.mcp_server import declare, definition
 from tests.support.scripted_model import call, say
+from tests.support.team import Cast, tasks
 
 ROOT = Path("/work/app")
 
@@ -112,6 +115,49 @@ def test_deny_and_ask_hold_without_trust_even_in_yolo(user):
     assert all(result.startswith("Denied") for result in refused), refused
     assert "vault" not in searched and "Denied" not in passed
     assert "omp trust" not in user.last.stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "names_it"),
+    [
+        ("tail -n 3 build/*", True),
+        ("git show HEAD:build/a", True),
+        ("grep -e x build/a", True),
+        ("wc < build/a", True),
+        ("cp -r build out", True),
+        ("npm run build", False),
+        ("grep -r build src", False),
+        ("node build/a", False),
+    ],
+)
+def test_a_command_reads_the_files_that_it_shows_or_copies(tmp_path, command, names_it):
+    (tmp_path / "build").mkdir()
+    (tmp_path / "build/a").touch()
+    read, _ = files_named(command, tmp_path)
+    assert any(path.is_relative_to(tmp_path / "build") for path in read) == names_it
+
+
+def test_mcp_tools_go_by_claudes_names(user):
+    user.env["OMP_MCP_STARTUP_WAIT_SECONDS"] = "40"
+    declare(user, **{"my-kit": definition(user.root)})
+    hooks = {"PreToolUse": on("mcp__my-kit__.*", "cat >> events.jsonl")}
+    own_settings(user, allow=["mcp__my-kit"], deny=["mcp__my-kit__reply"], hooks=hooks)
+    echoed, denied = user.use_tools(
+        call("mcp__my_kit_echo", text="hi"), call("mcp__my_kit_reply"), mode="write"
+    )
+    assert echoed == "hi" and denied.startswith("Denied: `mcp__my-kit__reply`")
+    assert (events(user)[0]["tool_name"], events(user)[0]["tool_input"]) == (
+        "mcp__my-kit__echo",
+        {"text": "hi"},
+    )
+
+
+def test_the_rules_and_hooks_bind_subagents(user):
+    own_settings(user, deny=["Write"], hooks={"SubagentStop": on("", "cat >> events.jsonl")})
+    cast = Cast(user.model, main=[tasks("Write."), say("Done.")], worker_1=[write(), say("Refused.")])
+    user.run("chat", "-p", "Go.")
+    assert cast["worker-1"][-1].results[0].startswith("Denied")
+    assert [event["last_assistant_message"] for event in events(user)] == ["Refused."]
 
 
 def test_a_rule_outlasts_the_removal_of_its_file(user):

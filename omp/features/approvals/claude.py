@@ -54,7 +54,8 @@ class ClaudeRules(Extension):
         for (behaviour, _, _), rule in self._rules.items():
             targets = changed
             if rule.about_reading:
-                targets = read + changed if behaviour == "deny" else read
+                is_blind_edit = behaviour == "deny" and use.access.command is None
+                targets = read + changed if is_blind_edit else read
             by_path = rule.about_paths and any(rule.covers_path(path, folders) for path in targets)
             if by_path or any(rule.covers(call, folders) for call in calls):
                 place = paths.display(rule.origin, self.host.settings.project.root)

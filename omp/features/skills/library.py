@@ -45,6 +45,8 @@ class Skill(Struct, frozen=True):
         body = placeholders.with_folders(body, self.path.parent, root)
         body = placeholders.in_skill(body, arguments, header.argument_names)
         opening = f'<skill name="{self.name}">\nIts paths are relative to {self.path.parent}.'
+        if header.caveat:
+            opening += f" Tell the user that {header.caveat}, so any guard that it promises is not in force."
         if re.search(placeholders.SHELL, body):
             opening += " A command marked with ! stands for its output: run it first."
         return clean(f"{opening}\n\n{body}\n</skill>")
@@ -92,6 +94,8 @@ class Library:
         return msgspec.structs.replace(message, content=(*message.content, *attached))
 
     async def _invoke(self, skill: Skill, arguments: str) -> Prompt:
+        if skill.caveat:
+            self._host.warn(f"{skill.name}: {skill.caveat}.")
         return Prompt(skill.instructions(self._host.project.root, arguments))
 
 

@@ -1,6 +1,6 @@
 """The files that a command line names, for rules that keep the model away from certain paths.
 
-This errs on the wide side. It cannot see what a program opens by itself.
+Only programs that show, copy or change files count: `Read(dist/**)` is not meant to stop `node dist/a.js`.
 """
 
 import os
@@ -10,7 +10,27 @@ from pathlib import Path
 from omp.workspace.running.shell import effects
 from omp.workspace.running.shell.parse import Word, parse
 
-_SHOW_NO_CONTENT = {"ls", "test", "[", "stat", "echo", "printf", "cd", "dirname", "basename", "mkdir"}
+_TAKE_A_PATTERN = {"grep", "egrep", "fgrep", "rg", "ag", "sed", "awk", "gawk", "jq", "yq"}
+_SHOW_OR_COPY = {
+    *(
+        "cat",
+        "tac",
+        "bat",
+        "head",
+        "tail",
+        "less",
+        "more",
+        "nl",
+        "cut",
+        "paste",
+        "sort",
+        "uniq",
+        "rev",
+        "fold",
+    ),
+    *("diff", "cmp", "comm", "column", "od", "xxd", "hexdump", "strings", "base64", "zcat", "iconv"),
+    *("cp", "mv", "ln", "rsync", "scp", "tar", "zip", "install"),
+}
 _CHANGE_EVERY_OPERAND = {"rm", "mv", "tee", "touch", "truncate", "chmod", "shred", "unlink", "mkdir"}
 _CHANGE_LAST_OPERAND = {"cp", "ln", "install", "rsync"}
 _EDIT_IN_PLACE = {"sed", "perl"}
@@ -31,9 +51,13 @@ def files_named(command: str, cwd: Path) -> tuple[list[Path], list[Path]]:
         options = [word.text for word in part.words[1:] if word.text.startswith("-")]
         if effects.is_cd(part) and len(folders) < _MAX_FOLDERS:
             folders.append(effects.locate(operands[0].text, folders[-1]))
-        if program not in _SHOW_NO_CONTENT:
-            read += operands
-            read += (Word(option.partition("=")[2]) for option in options if "=" in option)
+        if program in _TAKE_A_PATTERN:
+            has_pattern_option = any(option.startswith(("-e", "-f", "--regexp")) for option in options)
+            read += operands if has_pattern_option else operands[1:]
+        elif program in _SHOW_OR_COPY:
+            read += operands[:-1] if program in _CHANGE_LAST_OPERAND else operands
+        elif program == "git" and operands and operands[0].text in ("show", "diff", "blame", "grep"):
+            read += (Word(word.text.rpartition(":")[2], word.is_pattern) for word in operands[1:])
         if program in _CHANGE_EVERY_OPERAND or (program in _EDIT_IN_PLACE and _edits_in_place(options)):
             changed += operands
         elif program in _CHANGE_LAST_OPERAND:

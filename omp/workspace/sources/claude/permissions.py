@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -32,6 +33,7 @@ class Rule:
         self.origin = origin
         self._base = base
         self._restricts = restricts
+        self._prefixes: dict[tuple[Path, ...], list[str]] = {}
         self._tool = parts[1].lower()
         self._specifier = (parts[2] or "").strip()
         if self._specifier == "*" and self._tool not in (*_READERS, *_WRITERS):
@@ -55,7 +57,7 @@ class Rule:
 
     def covers(self, call: Call, folders: tuple[Path, ...]) -> bool:
         """`folders` are those that a relative path may start from."""
-        if not self._covers_tool(call):
+        if not _covers_tool(self._tool, self.about_paths, call.names):
             return False
         if not self._specifier:
             return True
@@ -70,20 +72,14 @@ class Rule:
 
     def covers_path(self, path: Path, folders: tuple[Path, ...]) -> bool:
         """As in an ignore file, a pattern that fits a folder covers all that is in it."""
-        for base in self._bases(folders):
-            if path.is_relative_to(base):
-                parts = self._folded(str(path.relative_to(base))).split("/")
+        if folders not in self._prefixes:
+            self._prefixes[folders] = [os.path.join(base, "") for base in self._bases(folders)]
+        name = os.path.join(path, "")
+        for prefix in self._prefixes[folders]:
+            if name.startswith(prefix):
+                parts = self._folded(name[len(prefix) : -1] or ".").split("/")
                 if any(self._glob("/".join(parts[: end + 1])) for end in range(len(parts))):
                     return True
-        return False
-
-    def _covers_tool(self, call: Call) -> bool:
-        if tools.is_named(self._tool, call.names):
-            return True
-        # `Edit` stands for every tool that changes files, and `Read` for every one that looks at them.
-        for family in (_READERS, _WRITERS):
-            if self._tool == family[0] or (self.about_paths and self._tool in family):
-                return call.names[0].lower() in family
         return False
 
     def _covers_subject(self, call: Call) -> bool:
@@ -138,6 +134,17 @@ class Rule:
             raise OmpError("write `WebFetch(domain:HOST)`")
         if self.about_paths and specifier.startswith("!"):
             raise OmpError("a path cannot be negated")
+
+
+@lru_cache(maxsize=1024)
+def _covers_tool(tool: str, about_paths: bool, names: tuple[str, ...]) -> bool:
+    if tools.is_named(tool, names):
+        return True
+    # `Edit` stands for every tool that changes files, and `Read` for every one that looks at them.
+    for family in (_READERS, _WRITERS):
+        if tool == family[0] or (about_paths and tool in family):
+            return names[0].lower() in family
+    return False
 
 
 def _is_in_domain(url: str, domain: str) -> bool:
