@@ -3,7 +3,9 @@ import stat
 
 import pytest
 
+from tests.features.test_web import Site
 from tests.support.scripted_model import Reply, call, say
+from tests.support.team import After, Cast, tasks
 from tests.support.terminal import ESC
 
 
@@ -148,8 +150,25 @@ def test_keys_are_masked_in_everything_that_is_stored_or_sent(user, model):
 
 def test_a_rule_for_commits_covers_a_message_in_a_here_document(user):
     user.configure({"bash": {"allow": ["git commit *"]}})
-    message = "Fix it (at last)\n\nIt's `done`: $(touch marker)"
-    safe = f"git commit -q --allow-empty -m \"$(cat <<'EOF'\n{message}\nEOF\n)\""
+    message = "Fix it (at last)\n\nIt's `done`: $(touch marker) \\\nand more"
+    safe = f"git commit -q --allow-empty \\\n  -m \"$(cat <<'EOF'\n{message}\nEOF\n)\""
     unsafe = [safe.replace("'EOF'", "EOF"), safe.replace("EOF\n)", "EOF\ntouch marker\ncat <<EOF\nEOF\n)")]
     assert denied(user.use_tools(*map(bash, [safe, *unsafe]), mode="write")) == [False, True, True]
     assert user.git("log", "--format=%B").strip() == message and not (user.project / "marker").exists()
+
+
+@pytest.mark.parametrize(("answer", "result"), [("y", "Found"), ("n", "refused")])
+def test_two_helpers_that_fetch_one_site_cause_one_question(user, model, answer, result):
+    with Site() as site:
+        first, second = (site.serve(path, b"Found") for path in ("/a", "/b"))
+        cast = Cast(
+            model,
+            main=[tasks("One", "Two"), say("Finished.")],
+            worker_1=[After("worker-2", 1, first)],
+            worker_2=[After("worker-1", 1, second)],
+        )
+        terminal = user.repl("go")
+        terminal.wait_for("It would let fetch reach 127.0.0.1")
+        terminal.enter(answer)
+        terminal.wait_idle("Finished.")
+    assert all(result in cast[name][1].results[0] for name in ("worker-1", "worker-2"))

@@ -55,6 +55,7 @@ def test_history_and_remotes_show_no_password(user):
     user.git("rm", "-q", ".env")
     user.git("commit", "-qm", "Remove")
     user.git("remote", "add", "origin", "https://me:s3cr@t@git.example/app.git")
+    assert user.use_tools(bash("git show HEAD~1:.env")) == [f"PORT=3000\nPASSWORD={MASK}"]
     log, remotes = user.use_tools(bash("git log -p"), bash("git remote -v"))
     assert f"-PORT=3000\n-PASSWORD={MASK}" in log and "long-since-gone" not in log
     assert f"https://me:{MASK}@git.example/app.git" in remotes

@@ -94,7 +94,7 @@ def test_git_is_not_harmless_in_a_bare_repository_that_came_with_a_clone(tmp_pat
     assert not is_read_only("git status", tmp_path)
 
 
-PIECES = [*"  a;|&\n'\"\\#$`()<{},=!\t-é[]*", "echo ", "touch m", "&&", ">m", "2>&1", "$(", "''"]
+PIECES = [*"  a;|&\n'\"\\#$`()<{},=!\t-é[]*", "echo ", "touch m", "&&", ">m", "2>&1", "$(", "''", " \\\n-"]
 lines = st.lists(st.sampled_from(PIECES), max_size=8).map(lambda pieces: "echo " + "".join(pieces))
 
 

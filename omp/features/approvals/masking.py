@@ -8,7 +8,7 @@ from pathlib import Path
 from omp.agent.extension import Extension
 from omp.agent.host import Host
 from omp.agent.tool import Output, ToolUse
-from omp.base import paths, secrets
+from omp.base import paths, secretfiles, secrets, secretvalues
 from omp.base.errors import OmpError
 from omp.features.approvals.survey import SecretSurvey
 from omp.llm.messages import UserMessage
@@ -47,6 +47,9 @@ class Masking(Extension):
         """The result is yet to be logged, and a command may have made a secret file and shown it."""
         if use.access.tier == "exec":
             self._survey.look_near()
+        for name in re.findall(r"\bgit\b.{0,200}?:([\w./-]+)", use.access.command or ""):
+            if secretfiles.is_always_secret(name):  # `git show HEAD~1:.env` shows what no file holds now
+                secrets.register_found(secretvalues.in_text(output.text, name))
         for path in filter(paths.is_secret, use.access.reads):
             self._survey.learn(str(path))
         return output

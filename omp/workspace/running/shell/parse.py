@@ -66,13 +66,13 @@ def parse(command: str) -> Script:
     source = command.encode(errors="replace")
     # The grammar's scanner can crash the process on a character beyond ASCII, so it is shown none.
     root = _parser().parse(re.sub(rb"[\x80-\xff]", b".", source)).root_node
-    # The grammar takes other white space, and a backslash before it, for separators; bash does not.
-    odd_spacing = re.search(r"[^\S \t\n]|[\x00-\x08\x0e-\x1f\ufeff\u200b\u2060]|\\\s", command)
-    script = Script(understood=not (root.has_error or odd_spacing), is_broken=root.has_error)
+    script = Script(understood=not root.has_error, is_broken=root.has_error)
+    outside_documents = bytearray(source)
     pending = [(root, False)]  # a node within a command is judged with it, by `_word`
     while pending:
         node, in_command = pending.pop()
         if in_command and _quoted_document(node, source) is not None:
+            outside_documents[node.start_byte : node.end_byte] = b"." * (node.end_byte - node.start_byte)
             continue
         if node.type == "command":
             _add_command(node, source, script)
@@ -84,8 +84,14 @@ def parse(command: str) -> Script:
             script.understood = False
         in_command = node.type not in _SEQUENCES and (in_command or node.type in ("command", "file_redirect"))
         pending += ((child, in_command) for child in reversed(node.named_children))
-    script.understood &= bool(script.parts)
+    script.understood &= bool(script.parts) and not _has_odd_spacing(outside_documents.decode())
     return script
+
+
+def _has_odd_spacing(text: str) -> bool:
+    """The grammar takes other white space, and a backslash before it, for separators; bash does not."""
+    text = re.sub(r"(?<=[^\s\\] )\\\n(?= *-)", "", text)  # both agree on a line that goes on with an option
+    return re.search(r"[^\S \t\n]|[\x00-\x08\x0e-\x1f\ufeff\u200b\u2060]|\\\s", text) is not None
 
 
 def _add_command(node: Node, source: bytes, script: Script) -> None:
