@@ -29,8 +29,9 @@ _NEVER = (
 )
 # Every secret name has one of these, after a slash. They turn nearly all others away cheaply.
 _HINTS = (
-    *("/.", "/id_", "/pip.", "/local.", "env", "secret", "cred", "passw", "key", "account", "netrc", "kube"),
-    *(".pem", ".p8", ".p12", ".pfx", ".ppk", ".jks", ".kdbx", ".tf"),
+    *("/id_", "/pip.", "/local.", "env", "secret", "cred", "passw", "key", "account", "netrc", "kube"),
+    *(".pem", ".p8", ".p12", ".pfx", ".ppk", ".jks", ".kdbx", ".tf", ".cnf", ".dev.vars", ".boto"),
+    *(".pgpass", ".vault", ".dockercfg", ".npmrc", ".yarnrc", ".pypirc", ".s3cfg", ".terraformrc"),
 )
 _PUBLIC_BLOCK = r"-----BEGIN [A-Z0-9 ]*(CERTIFICATE|PUBLIC KEY|PARAMETERS|CRL|PKCS7)|\A(ssh|ecdsa)-\S+ AAAA"
 

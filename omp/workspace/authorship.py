@@ -4,7 +4,6 @@ The record holds the times at which its calls ran. The kernel stamps each file w
 change, and no command can set that stamp, so the two tell who made the change without any search.
 """
 
-import filecmp
 import os
 import re
 import time
@@ -66,7 +65,9 @@ def _source(path: Path, copy: Path, root: Path) -> Path:
     """A file that is as omp copied it has the original's author."""
     if path.is_relative_to(copy):
         original = root / path.relative_to(copy)
-        if original.is_file() and filecmp.cmp(path, original, shallow=False):
+        # A borrowed script has the copy's path in place of the original's.
+        content = path.read_bytes().replace(os.fsencode(copy), os.fsencode(root))
+        if original.is_file() and original.read_bytes() == content:
             return original
     return path
 

@@ -1,4 +1,5 @@
 import json
+from hashlib import sha256
 
 from tests.support.scripted_model import ScriptedModel, call, say
 from tests.support.terminal import ENTER
@@ -57,3 +58,21 @@ def test_the_repl_asks_for_trust(user, model):
     accepted.enter("y")
     accepted.wait_idle("Done.")
     assert "yolo" in accepted.text and (user.project / "marker").exists()
+
+
+def test_trust_that_an_earlier_release_stored_holds_while_nothing_new_is_guarded(user):
+    hooks = [{"event": "stop", "command": "make lint && python3 check.py data.txt"}]
+    guarded = {
+        ".omp/config.yml": json.dumps({"tools": {"approvalMode": "yolo"}, "hooks": hooks}),
+        ".mcp.json": json.dumps({"mcpServers": {"a": {"command": "npx", "args": ["-y", "server", "."]}}}),
+        "Makefile": "lint:\n\truff check app.py\nrun:\n\tpython3 app.py\n",
+        "check.py": "import app",
+    }
+    digest = sha256()
+    for name, text in guarded.items():
+        digest.update(bytes(user.write(name, text)) + b"\0" + sha256(text.encode()).digest())
+    for name in ("app.py", "data.txt"):
+        user.write(name, "")
+    stored = {"version": 1, "projects": {str(user.project): digest.hexdigest()}}
+    user.write(user.state / "trust.json", json.dumps(stored))
+    assert user.run("config", "get", "tools.approvalMode").stdout == "yolo\n"

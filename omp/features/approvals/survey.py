@@ -71,7 +71,10 @@ class SecretSurvey:
         except OSError:
             return []
         inner = [e.path for e in entries if e.is_dir(follow_symlinks=False) and e.name not in _NOT_THE_USERS]
-        for name in secretfiles.secret_names([entry.name for entry in entries]):
+        names = [entry.name for entry in entries if not entry.is_dir(follow_symlinks=False)]
+        if os.path.basename(folder) not in secretfiles.SECRET_FOLDERS:
+            names = secretfiles.secret_names(names)
+        for name in names:
             self.learn(f"{folder}/{name}")
         self._folders[folder] = (status.st_ctime_ns, inner)
         return inner

@@ -7,29 +7,27 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from omp.workspace.entrypoints import files, git, programs, recipes
+from omp.workspace.entrypoints.found import Folders, Found
 from omp.workspace.entrypoints.imports import Imports
 from omp.workspace.entrypoints.programs import INTERPRETER, JAVASCRIPT, MAKE, PACKAGE_MANAGER, PYTHON, SHELL
+from omp.workspace.entrypoints.words import UNKNOWN, values_of, with_unknowns
 
 MAX_DEPTH = 12
-MAX_FOLDERS = 8
-UNKNOWN = "\0"
-"""Stands in a word for what the shell would put there."""
-_EXPANSION = r"\$\((?:[^()]|\([^()]*\))*\)|`[^`]*`|\$\{[^}]*\}|\$[\w@*]\w*"
 _MAKEFILES = {"just": ("justfile", "Justfile", ".justfile"), "make": ("GNUmakefile", "makefile", "Makefile")}
-
-Folders = list[Path]
-"""Each place where a command may be by now, the latest first."""
 
 
 class Finder:
     def __init__(self, root: Path, *, thorough: bool) -> None:
         self._root = root
         self._thorough = thorough
-        self._found: dict[str, Path] = {}
+        # In the home folder, the user's own scripts are not the project's, and need no trust.
+        self._found = Found(root, only_relative=not thorough and Path.home().is_relative_to(root))
         self._followed: set[object] = set()
         self._imports = Imports()
         self._depth = 0
         self._doubts = 0
+        self._indirections = 0
+        self._input_is_shown = False
         self._launched = False
         self.runs_sources = False
         """Whether it builds or tests the project, and so may run any source file."""
@@ -37,7 +35,7 @@ class Finder:
     @property
     def files(self) -> list[Path]:
         """In the order of their finding, which is a part of each stored digest."""
-        return list(self._found.values())
+        return list(self._found.files.values())
 
     def sources(self) -> list[Path]:
         return list(files.sources(self._root, programs.CODE_SUFFIXES))
@@ -51,11 +49,12 @@ class Finder:
         doubts = self._doubts
         script = parse(text)
         for part in script.parts:
-            words = [_with_unknowns(word.text) if word.is_dynamic else word.text for word in part.words]
+            words = [with_unknowns(word.text) if word.is_dynamic else word.text for word in part.words]
+            self._input_is_shown = "<" in text
             for wrapper in part.wrappers:
                 self._executable(wrapper, folders)
             if words[:1] in (["cd"], ["pushd"]):
-                folders = self._entered(words[-1], folders)
+                folders = self._found.entered(words[-1], folders)
             else:
                 self.program(words, folders)
         if self._doubts > doubts or script.is_broken or any(part.altered for part in script.parts):
@@ -77,11 +76,11 @@ class Finder:
         self._implied(name, folders)
         if is_own and self._doubts == doubts:
             return  # its arguments are data, unless it runs something that its text does not name
-        for place in _values_of(programs.FOLDER_OPTIONS, arguments):
-            folders = self._entered(place, folders)
+        for place in values_of(programs.FOLDER_OPTIONS, arguments):
+            folders = self._found.entered(place, folders)
         if name in programs.DATA_ONLY:
             if name in ("awk", "sed"):
-                self._add_named(_values_of(("-f", "--file"), arguments), folders)
+                self._found.add_named(values_of(("-f", "--file"), arguments), folders)
         elif name == "git":
             self._git(arguments, folders)
         elif re.fullmatch(MAKE, name):
@@ -91,6 +90,8 @@ class Finder:
         elif re.fullmatch(INTERPRETER, name):
             self._interpreter(name, arguments, folders)
         else:
+            if re.fullmatch(programs.LAUNCHER, name) and UNKNOWN in arguments[:2]:
+                self._doubt(programs.CODE_SUFFIXES)
             self._unknown(arguments, folders)
 
     # Kinds of program
@@ -102,7 +103,7 @@ class Finder:
             candidates = [shutil.which(name, path=os.pathsep.join(search))]
             if self._launched:
                 candidates += (f"{folder}/node_modules/.bin/{name}", f"{folder}/.venv/bin/{name}")
-            for path in filter(self._add, map(Path, filter(None, candidates))):
+            for path in filter(self._found.add, map(Path, filter(None, candidates))):
                 self._environment_of(path)
 
     def _executable(self, word: str, folders: Folders) -> bool:
@@ -110,7 +111,7 @@ class Finder:
         if "/" not in word:
             self.installed_program(word, folders)
             return False
-        found = list(self._named(word, folders))
+        found = list(self._found.named(word, folders))
         is_there = self._run_all(found, folders)
         for path in found if self._thorough else ():
             self._environment_of(path)
@@ -118,19 +119,19 @@ class Finder:
 
     def _environment_of(self, program: Path) -> None:
         if os.path.isfile(program.parent.parent / "pyvenv.cfg"):
-            self._add_named(programs.RUN_BY_A_VENV, [program.parent.parent])
+            self._found.add_named(programs.RUN_BY_A_VENV, [program.parent.parent])
 
     def _implied(self, name: str, folders: Folders) -> None:
         self.runs_sources |= name in programs.RUNS_SOURCES
         patterns = programs.implied_by(name)
         if self._thorough:
             patterns += programs.IMPLIED_INSTALLED.get(name, ())
-        self._add_named(patterns, folders)
+        self._found.add_named(patterns, folders)
 
     def _interpreter(self, name: str, arguments: list[str], folders: Folders) -> None:
         is_shell = re.fullmatch(SHELL, name)
         is_python = re.fullmatch(PYTHON, name)
-        self._run_all(self._all_named(_values_of(programs.PRELOAD_OPTIONS, arguments), folders), folders)
+        self._run_all(self._found.all_named(values_of(programs.PRELOAD_OPTIONS, arguments), folders), folders)
         if name == "eval":
             self.command(" ".join(arguments).replace(UNKNOWN, "$_"), folders)
             return
@@ -155,10 +156,11 @@ class Finder:
             if self._script(name, word, folders) or "/" in word:
                 return
         if not {"--version", "-V", "-v", "--help"}.intersection(arguments):
-            self._doubt(_suffixes_of(name), names_script=UNKNOWN in "".join(arguments))
+            reads_a_pipe = not self._input_is_shown and all(word.startswith("-") for word in arguments)
+            self._doubt(_suffixes_of(name), is_open=reads_a_pipe or UNKNOWN in "".join(arguments))
 
     def _script(self, interpreter: str, word: str, folders: Folders) -> bool:
-        candidates = list(self._named(word, folders))
+        candidates = list(self._found.named(word, folders))
         if re.fullmatch(JAVASCRIPT, interpreter):
             for package in filter(os.path.isfile, [path / "package.json" for path in candidates]):
                 candidates += [package, package.parent / recipes.package_main(files.text_of(package))]
@@ -173,30 +175,41 @@ class Finder:
         return self._run_all(map(Path, modules), folders)
 
     def _make(self, name: str, arguments: list[str], folders: Folders) -> None:
-        given = _values_of(programs.FILE_OPTIONS, arguments)
+        given = values_of(programs.FILE_OPTIONS, arguments)
         if UNKNOWN in "".join(given):
             self._doubt((".mk", "Makefile"))
-        values = given + _values_of(programs.FOLDER_OPTIONS, arguments)
+        values = given + values_of(programs.FOLDER_OPTIONS, arguments)
         targets = [word for word in arguments if re.fullmatch(r"[^-\d][^=]*", word) and word not in values]
-        makefiles = self._all_named(given or _MAKEFILES[name], folders)
+        makefiles = self._found.all_named(given or _MAKEFILES[name], folders)
         texts = []
         for path in makefiles:  # it grows meanwhile
-            if self._add(path):
+            if self._found.add(path):
                 texts.append(files.text_of(path))
-                included = map(_with_unknowns, recipes.make_includes(texts[-1]))
-                makefiles += [each for each in self._all_named(included, folders) if each not in makefiles]
+                included = map(with_unknowns, recipes.make_includes(texts[-1]))
+                makefiles += [
+                    each for each in self._found.all_named(included, folders) if each not in makefiles
+                ]
         self._indirectly(recipes.make_commands("\n".join(texts), targets), folders)
 
     def _package(self, arguments: list[str], folders: Folders) -> None:
         words = [word for word in arguments if not word.startswith("-")]
-        for workspace in _values_of(("-w", "--workspace", "--filter"), arguments):
-            folders = self._entered(workspace, folders)
+        for workspace in values_of(("-w", "--workspace", "--filter"), arguments):
+            folders = self._found.entered(workspace, folders)
+        if {"-r", "--recursive", "--workspaces", "--filter", "workspace", "workspaces"}.intersection(
+            arguments
+        ):
+            members = self._found.all_named(("*/package.json", "*/*/package.json"), folders)
+            folders = [
+                *folders,
+                *(path.parent for path in members if not files.is_installed(path, self._root)),
+            ]
         commands = []
         for folder in folders:
             nearest = (each / "package.json" for each in (folder, *folder.parents))
-            if (package := next(filter(self._add, nearest), None)) is not None:
-                commands = recipes.package_commands(files.text_of(package), words)
-                self._indirectly(commands, [package.parent])
+            if (package := next(filter(self._found.add, nearest), None)) is not None:
+                scripts = recipes.package_commands(files.text_of(package), words)
+                self._indirectly(scripts, [package.parent])
+                commands += scripts
         if not commands:
             self._unknown([word for word in words if word not in ("install", "test")], folders)
 
@@ -204,14 +217,14 @@ class Finder:
         for folder in folders if self._thorough else ():
             started = git.started_by([word.replace(UNKNOWN, "") for word in arguments], folder, self._root)
             for path in started.settings:
-                self._add(path)
+                self._found.add(path)
             self._launched |= ".husky" in "".join(map(str, started.hooks))  # it is a launcher too
             self._run_all(started.hooks, [started.top])
             self._indirectly(started.commands, [started.top])
 
     def _unknown(self, arguments: list[str], folders: Folders) -> None:
         """It may start any program that it is given, or run any file."""
-        self._add_named(_values_of(programs.FILE_OPTIONS, arguments), folders)
+        self._found.add_named(values_of(programs.FILE_OPTIONS, arguments), folders)
         for index, word in enumerate(arguments):
             if self._is_known(word):
                 self.program(arguments[index:], folders)
@@ -224,7 +237,7 @@ class Finder:
             elif " " in word and not word.startswith("-"):
                 self._indirectly([word.replace(UNKNOWN, "$_")], folders)
             if not re.search(programs.DATA_NAME, word):
-                self._run_all(self._named(word.rpartition("=")[2], folders), folders)
+                self._run_all(self._found.named(word.rpartition("=")[2], folders), folders)
 
     @staticmethod
     def _is_known(name: str) -> bool:
@@ -240,7 +253,7 @@ class Finder:
         """Count these files, and what they go on to run. Say whether there was any."""
         present = list(filter(os.path.isfile, paths))
         for path in present:
-            self._add(path)
+            self._found.add(path)
             if not files.is_installed(path, self._root) and self._is_new(os.path.realpath(path)):
                 self._follow(path, folders, interpreter)
         return bool(present)
@@ -263,24 +276,24 @@ class Finder:
         for module in modules:  # it grows meanwhile
             for name in map(os.path.normpath, self._imports.of(files.text_of(Path(module)), module, search)):
                 if (
-                    name not in self._found
-                    and self._add(Path(name))
+                    name not in self._found.files
+                    and self._found.add(Path(name))
                     and not files.is_installed(name, self._root)
                 ):
                     modules.append(name)
 
     def _indirectly(self, commands: Iterable[str], folders: Folders) -> None:
-        self._depth += 1
+        self._indirections += 1
         for command in commands:
             self.command(command, folders)
-        self._depth -= 1
+        self._indirections -= 1
 
-    def _doubt(self, suffixes: tuple[str, ...], *, names_script: bool = True) -> None:
+    def _doubt(self, suffixes: tuple[str, ...], *, is_open: bool = True) -> None:
         """Something runs that the text does not name. In the outermost command, any script may be meant."""
         self._doubts += 1
-        if names_script and self._depth <= 1:
+        if is_open and not self._indirections:
             for path in files.sources(self._root, suffixes):
-                self._add(path)
+                self._found.add(path)
 
     def _mentioned(self, text: str, folders: Folders) -> None:
         """Count each script that a text names anywhere."""
@@ -291,55 +304,10 @@ class Finder:
                 scripts = [path for path in found if _may_be_script(path)]
                 self._run_all(scripts, folders)
 
-    def _entered(self, word: str, folders: Folders) -> Folders:
-        inner = filter(os.path.isdir, self._named(word, folders))
-        return list(dict.fromkeys([*inner, *folders]))[:MAX_FOLDERS]
-
-    def _named(self, word: str, folders: Folders) -> Iterable[Path]:
-        """A variable at the start of a path mostly names the project, or the script's own folder."""
-        if word.startswith(("/", "~")) and not self._thorough and Path.home().is_relative_to(self._root):
-            return ()  # in the home folder, the user's own scripts are not the project's
-        if word.startswith(f"{UNKNOWN}/"):
-            word = word[2:]
-            folders = [*folders, self._root]
-        return files.named(word.replace(UNKNOWN, "*"), folders) if word.strip(UNKNOWN) else ()
-
-    def _all_named(self, words: Iterable[str], folders: Folders) -> list[Path]:
-        return [path for word in words for path in self._named(word, folders)]
-
-    def _add_named(self, words: Iterable[str], folders: Folders) -> None:
-        for path in self._all_named(words, folders):
-            self._add(path)
-
-    def _add(self, path: Path) -> bool:
-        if not os.path.isfile(path) or not files.is_within(path, self._root):
-            return False
-        self._found.setdefault(os.path.normpath(path), path)
-        return True
-
     def _is_new(self, *key: object) -> bool:
         is_new = key not in self._followed
         self._followed.add(key)
         return is_new
-
-
-def _with_unknowns(word: str) -> str:
-    word = re.sub(r"\$\{?HOME\b\}?", lambda _: str(Path.home()), word)
-    return re.sub(r"""["']""", "", re.sub(_EXPANSION, UNKNOWN, word))
-
-
-def _values_of(options: tuple[str, ...], arguments: list[str]) -> list[str]:
-    """In each spelling: `-f x`, `-fx`, `-sf x`, `--file x` and `--file=x`."""
-    values = []
-    for word, following in zip(arguments, [*arguments[1:], ""], strict=False):
-        name, equals, value = word.partition("=")
-        if equals and name in options:
-            values.append(value)
-        elif word in options or (re.fullmatch(r"-[a-zA-Z]{2,3}", word) and f"-{word[-1]}" in options):
-            values.append(following)
-        elif word[:2] in options:
-            values.append(word[2:])
-    return list(filter(None, values))
 
 
 def _suffixes_of(interpreter: str) -> tuple[str, ...]:

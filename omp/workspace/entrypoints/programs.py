@@ -7,7 +7,7 @@ PYTHON = r"(python|pypy)[\d.]*"
 JAVASCRIPT = r"node(js)?|deno|bun|tsx|ts-node"
 INTERPRETER = rf"{SHELL}|{PYTHON}|{JAVASCRIPT}|perl|ruby|php|lua|Rscript|pwsh"
 PACKAGE_MANAGER = r"npm|pnpm|yarn|bun"
-LAUNCHER = rf"{PACKAGE_MANAGER}|npx|bunx|uvx?|poetry|pipenv|pdm|hatch"
+LAUNCHER = rf"{PACKAGE_MANAGER}|npx|bunx|uvx?|poetry|pipenv|pdm|hatch|source"
 """These put the project's own packages on PATH."""
 MAKE = r"g?make|just"
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 import msgspec
 
 from omp.base import jsonio
+from omp.workspace.entrypoints.words import UNKNOWN
 
 _INSTALL_SCRIPTS = ("install", "prepare")
 
@@ -59,6 +60,8 @@ def package_commands(text: str, words: list[str]) -> list[str]:
     names = [{"t": "test"}.get(word, word) for word in words]
     if not words or not {"install", "i", "ci", "add", "publish", "pack"}.isdisjoint(words):
         names += _INSTALL_SCRIPTS
+    if any(UNKNOWN in word for word in words[:2]):
+        names += scripts
     wanted = (f"{stage}{name}" for name in names for stage in ("pre", "", "post"))
     return [str(scripts[name]) for name in wanted if name in scripts]
 
