@@ -18,7 +18,7 @@ from omp.llm.dialects import Dialect, new_dialect
 from omp.llm.failures import ModelError
 from omp.llm.learned import Learned, Repair
 from omp.llm.listener import Listener
-from omp.llm.messages import AssistantMessage, ToolResult, Usage, is_note, note
+from omp.llm.messages import AssistantMessage, CustomMessage, ToolResult, Usage, is_note, note
 from omp.llm.request import Model, Request
 from omp.llm.settings import MAX_RETRIES, RETRY_BASE_DELAY, RETRY_MAX_DELAY
 from omp.llm.sse import Wiretap
@@ -127,7 +127,7 @@ class Client:
         credentials = self.catalog.credentials
         session = job.request.session_id
         model = await self.catalog.settled(job.request.model)
-        follows_result = bool(job.request.messages) and isinstance(job.request.messages[-1], ToolResult)
+        follows_result = _follows_result(job.request)
         retries = 0
         empty_replies = 0
         repairs: list[Repair] = []
@@ -251,6 +251,12 @@ class Client:
         if error.retry_after * 1000 > self._settings[RETRY_MAX_DELAY]:
             raise ModelError(f"{error} It asks to wait {error.retry_after:.0f} s; try again then.", "quota")
         return error.retry_after
+
+
+def _follows_result(request: Request) -> bool:
+    """Leaving aside omp's own notes."""
+    said = (message for message in reversed(request.messages) if not isinstance(message, CustomMessage))
+    return isinstance(next(said, None), ToolResult)
 
 
 def _repair_for(error: ModelError, request: Request, made: list[Repair]) -> Repair | None:

@@ -119,7 +119,8 @@ def _policy_stop(error: dict[str, Any]) -> ModelError | None:
             stop = stopped_by_policy(name, explanation)
             stop.said = f"{name} {explanation}"[:SEARCHED_CHARS].lower()
             return stop
-    return None
+    upstream = _within(error, "metadata", "raw")  # OpenRouter passes a provider's answer on as text
+    return _policy_stop(_error_in(upstream)) if isinstance(upstream, str) else None
 
 
 def _kind(said: str, body: str, status: int) -> Kind:

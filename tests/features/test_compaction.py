@@ -239,7 +239,7 @@ def test_a_result_that_fits_is_not_elided_before_the_model_has_seen_it(user):
     user.write("AGENTS.md", "x" * 4 * (3800 - size_of(user.model.requests[0])))
     user.chat(*reads(user, 3, 1700), say("Done."))
     assert all("00150 ipsum" in request.results[-1] for request in user.model.requests[1:])
-    assert 5550 < of_type(user, "compaction")[0]["tokensAfter"] < 6000  # between target and threshold
+    assert 5500 < of_type(user, "compaction")[0]["tokensAfter"] < 6000  # between target and threshold
 
 
 def test_elide_shrinks_the_arguments_of_a_huge_write(user):

@@ -3,16 +3,21 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 from omp.api.settings import load_settings
 from omp.llm import abilities
 from omp.llm.catalog import Catalog
+from omp.llm.client import MAX_REPAIRS
 from omp.llm.failures import classify
 from omp.llm.providers import built_in
+from omp.llm.repairs import repair_for
+from omp.llm.request import LEVELS, Request
 from tests.llm.strict import RULES, Strict, invalid, openai
 from tests.support import wire
-from tests.support.codec import decode
+from tests.support.codec import decode, model_of
 from tests.support.scripted_model import Reply, sse
 from tests.support.servers import site, write_providers
 from tests.support.wire import ANTHROPIC, CHAT, GEMINI, RESPONSES, Turn, failure
@@ -105,6 +110,7 @@ REFUSAL = {"stop_reason": "refusal", "stop_details": {"category": "cyber", "expl
     ("name", "stop"),
     [
         ("openai", frames(RESPONSES, {"type": "response.failed", "response": {"error": MISALIGNED}})),
+        ("openrouter", failure(403, "Error", metadata={"raw": json.dumps({"error": MISALIGNED})})),
         ("openai", failure(403, "The reason.", code="bio_policy")),
         ("anthropic", frames(ANTHROPIC, {"type": "message_delta", "delta": REFUSAL})),
     ],
@@ -278,6 +284,23 @@ def test_silence_after_a_result_is_asked_about_once_and_fails_nothing(user):
     assert "was empty" in provider.accepted[-1]["messages"][-1]["content"][-1]["text"]
     provider.chat(calling("glob", pattern="*"), Turn(), Turn())
     assert len(provider.accepted) == 3
+
+
+def test_silence_after_a_prompt_is_still_a_failure(user):
+    provider = Strict(user, "anthropic")
+    assert "empty" in provider.chat(*[Turn()] * 9, code=1).stderr and len(provider.accepted) == 3
+
+
+@given(st.sampled_from(LEVELS), st.sets(st.sampled_from(LEVELS), min_size=1), st.booleans())
+def test_refusals_always_end_at_a_level_that_works(wanted, taken, names_them):
+    request = Request(model_of(CHAT, thinking=wanted), "", [])
+    made = []
+    while (sent := request.model.effort) not in (*taken, "auto"):
+        message = f"reasoning_effort must be one of {sorted(taken)}" if names_them else f"Bad effort: {sent}"
+        made.append(repair_for(classify(json.dumps({"error": message}), 400), request, made))
+        request = Request(made[-1].applied_to(request.model), "", [])
+        assert len(made) <= MAX_REPAIRS
+    assert sent == model_of(CHAT, thinking=wanted, levels=tuple(taken)).effort
 
 
 def test_a_stated_output_limit_is_taken(user):
