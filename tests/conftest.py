@@ -32,3 +32,5 @@ def _scope():
 def _no_real_home(tmp_path, monkeypatch):
     """Code that a test imports must not find the developer's own state."""
     monkeypatch.setenv("OMP_HOME", str(tmp_path / "home" / ".omp"))
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / "home" / ".claude"))
+    monkeypatch.setenv("CODEX_HOME", str(tmp_path / "home" / ".codex"))

@@ -21,7 +21,7 @@ from omp.features.mermaid.extension import Mermaid
 from omp.features.models.extension import Models
 from omp.features.plan.extension import PlanMode
 from omp.features.progress.extension import Repetition
-from omp.features.rules.extension import rules
+from omp.features.rules.extension import Rules
 from omp.features.scripting.extension import functions, named_tools, shaped_answers
 from omp.features.shell.extension import Shell
 from omp.features.skills.extension import Skills
@@ -58,7 +58,7 @@ def features(own: Sequence[Factory] = ()) -> list[Factory]:
         Mcp,
         functions,
         named_tools,
-        rules,
+        Rules,
         partial(Plugins, given=own),
         Hooks,
         ToolSearch,

@@ -83,6 +83,3 @@ class Rules(Group):
 
             self._enforcer = Enforcer(self.host, found)
             self._members = (self._enforcer,)
-
-
-rules = Rules
