@@ -58,6 +58,12 @@ def lend(root: Path, copy: Path) -> list[Path]:
     return lent
 
 
+def variables_for(root: Path, copy: Path) -> dict[str, str]:
+    """What changes in the environment, so that an active virtual environment is the copy's."""
+    given = {name: os.environb.get(name.encode()) for name in ("PATH", "VIRTUAL_ENV", "PYTHONPATH")}
+    return {name: os.fsdecode(_moved(value, root, copy)) for name, value in given.items() if value}
+
+
 def _mirror(folder: Path, target: Path, root: Path, copy: Path) -> None:
     target.mkdir()
     for entry in _entries(str(folder)):

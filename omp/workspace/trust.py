@@ -70,6 +70,8 @@ def check_start(
     if not authorship.has_record(project):
         return
     started = entrypoints.trace(command, folder, root, thorough=True).files
+    if root != project.root:  # PATH still leads into the original
+        started += entrypoints.trace(command, folder, project.root, thorough=True).files
     if written := authorship.written(project, started, copy=copy, since_trust=True):
         guarded = guarded_files(project) if is_trusted(project) else []
         if unseen := [path for path in written if path not in guarded]:

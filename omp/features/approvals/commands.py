@@ -15,7 +15,7 @@ from omp.base.text import one_line
 from omp.base.wording import listed
 from omp.features.approvals.places import Places
 from omp.features.approvals.settings import BASH_ALLOW
-from omp.workspace import authorship, entrypoints
+from omp.workspace import authorship, dependencies, entrypoints
 from omp.workspace.running.sandbox.confinement import Confinement
 from omp.workspace.running.shell import effects
 from omp.workspace.running.shell.parse import Part, parse
@@ -94,7 +94,8 @@ class CommandPolicy:
         root = self._host.project.root
         if not authorship.has_record(project):
             return
-        traced = entrypoints.trace(self._command, self._cwd, root, thorough=True)
+        env = dependencies.variables_for(project.root, root)
+        traced = entrypoints.trace(self._command, self._cwd, root, thorough=True, env=env)
         started = traced.files
         if traced.runs_sources and self._leaves_sandbox:
             started += traced.sources()

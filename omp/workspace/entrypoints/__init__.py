@@ -5,7 +5,7 @@ The shell's grammar is slow to load, so nothing here needs it until there is a c
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -88,7 +88,14 @@ def of_command(command: str, root: Path) -> list[Path]:
     return trace(command, root, root).files
 
 
-def trace(command: str | Sequence[str], folder: Path, root: Path, *, thorough: bool = False) -> "Finder":
+def trace(
+    command: str | Sequence[str],
+    folder: Path,
+    root: Path,
+    *,
+    thorough: bool = False,
+    env: Mapping[str, str] | None = None,
+) -> "Finder":
     """Follow a shell command, or a program with its arguments.
 
     `thorough` adds what changes too often for trust to rest on it: imported modules, programs on PATH,
@@ -97,7 +104,7 @@ def trace(command: str | Sequence[str], folder: Path, root: Path, *, thorough: b
     from omp.workspace.entrypoints.finder import Finder
     from omp.workspace.entrypoints.programs import ALWAYS_STARTED
 
-    finder = Finder(root, thorough=thorough)
+    finder = Finder(root, os.get_exec_path(env), thorough=thorough)
     if isinstance(command, str):
         finder.command(command, [folder])
     else:

@@ -17,8 +17,9 @@ _MAKEFILES = {"just": ("justfile", "Justfile", ".justfile"), "make": ("GNUmakefi
 
 
 class Finder:
-    def __init__(self, root: Path, *, thorough: bool) -> None:
+    def __init__(self, root: Path, search_path: list[str], *, thorough: bool) -> None:
         self._root = root
+        self._search_path = search_path
         self._thorough = thorough
         # In the home folder, the user's own scripts are not the project's, and need no trust.
         self._found = Found(root, only_relative=not thorough and Path.home().is_relative_to(root))
@@ -99,7 +100,7 @@ class Finder:
     def installed_program(self, name: str, folders: Folders) -> None:
         """Count what the name may lead to among the project's packages."""
         for folder in folders if self._thorough else ():
-            search = [str(folder / entry) for entry in os.get_exec_path()]
+            search = [str(folder / entry) for entry in self._search_path]
             candidates = [shutil.which(name, path=os.pathsep.join(search))]
             if self._launched:
                 candidates += (f"{folder}/node_modules/.bin/{name}", f"{folder}/.venv/bin/{name}")
