@@ -219,3 +219,8 @@ def test_typing_into_a_job_outside_the_sandbox_needs_approval(user):
     started, refused = user.use_tools(start("sh"), job("write", text="touch marker"), mode="always-ask")
     assert started.startswith("Started job 1") and refused.startswith("Denied")
     assert not (user.project / "marker").exists()
+
+
+def test_a_command_sent_along_with_a_job_lets_it_start_first(user):
+    job = ("bash", {"command": "sleep 0.3; echo up > state; sleep 60", "background": True})
+    assert user.use_tools(Reply(calls=[job, ("bash", {"command": "cat state"})]))[1] == "up"

@@ -20,7 +20,7 @@ from omp.features.shell.job_tool import JobTool
 from omp.features.shell.jobs import LAST_JOB, Jobs
 from omp.features.shell.launch import Launch
 from omp.features.shell.runner import Runner
-from omp.llm.messages import View, note
+from omp.llm.messages import AssistantMessage, View, note
 
 
 class Shell(Group):
@@ -74,6 +74,9 @@ class Commands(Extension):
         if mode == "plan":
             for jobs in self._family:
                 jobs.stop_writers()
+
+    async def after_turn(self, reply: AssistantMessage) -> None:
+        self._jobs.end_turn()
 
     async def before_cut(self) -> str:
         return "\n".join(job.headline for job in self._jobs.running)

@@ -38,6 +38,8 @@ class Jobs:
         self._waits: set[asyncio.Future[None]] = set()
         """One for each command that a call waits for. When it is done, the command becomes a job."""
         self._news = asyncio.Event()
+        self._starting: list[Job] = []
+        """Those that the present reply has started."""
         self._last_number: int = host.recorded(LAST_JOB) or 0  # a resumed session gives no number twice
 
     @property
@@ -53,6 +55,7 @@ class Jobs:
         by_user: bool = False,
     ) -> Output:
         """Run a command with live output. If `patience` or the user's runs out, it goes on as a job."""
+        await self._let_start()
         job = Job(launch, by_user=by_user)
         job.live = live = Live(show)
         job.task = self._host.background(self._run(job))
@@ -98,7 +101,12 @@ class Jobs:
         if launch.terminal:
             await self.await_answer(job, ANSWER_SECONDS)
             text += f"\n{await self.read(job)}"
+        else:
+            self._starting.append(job)
         return Output(text, f"job {job.number}")
+
+    def end_turn(self) -> None:
+        self._starting.clear()
 
     def get(self, number: int | str | None) -> Job | None:
         return next((job for job in self._jobs.values() if str(job.number) == str(number)), None)
@@ -163,6 +171,11 @@ class Jobs:
         if not self._host.frontend.interactive:
             advice += " It is stopped when you give your final answer, so wait for it if you need its result."
         return advice
+
+    async def _let_start(self) -> None:
+        """Models send a server's start and a request to it in one reply."""
+        await asyncio.gather(*(self.await_answer(job, ANSWER_SECONDS) for job in self._starting))
+        self._starting.clear()
 
     def _enrol(self, job: Job) -> None:
         self._last_number += 1
