@@ -176,7 +176,7 @@ async def _memory(settings: Settings) -> Findings:
 
 
 async def _tools(settings: Settings) -> Findings:
-    from omp.workspace.running.sandbox.bubblewrap import Sandbox
+    from omp.workspace.running.sandbox import choice
 
     install = "Install {} with your package manager."
     if not shutil.which("bash"):
@@ -189,7 +189,7 @@ async def _tools(settings: Settings) -> Findings:
         )
     if present := [program for program in ("bash", "git", "rg") if shutil.which(program)]:
         yield Finding("ok", f"On PATH: {', '.join(present)}.")
-    if problem := Sandbox(settings.project, settings).problem():
+    if problem := choice.problem(settings.project, settings):
         yield Finding("warning", "Commands run without a sandbox.", problem)
     else:
         yield Finding("ok", "The sandbox is available.")
@@ -218,5 +218,13 @@ def _exposed() -> list[str]:
     home = paths.home()
     if not home.exists() or not home.stat().st_mode & (stat.S_IXGRP | stat.S_IXOTH):
         return []
-    names = ("credentials.json", "models.yml", "config.yml", "mcp.json", "sessions", "memories")
+    names: tuple[str, ...] = (
+        "credentials.json",
+        "models.yml",
+        "config.yml",
+        "mcp.json",
+        "sessions",
+        "memories",
+    )
+    names += ("auth-broker.token", "auth-broker")
     return [name for name in names if (home / name).exists() and (home / name).stat().st_mode & 0o044]

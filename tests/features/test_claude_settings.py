@@ -178,6 +178,22 @@ def test_allow_rules_and_hooks_wait_for_trust(user):
     assert (user.project / "stopped").exists()
 
 
+def test_an_allow_rule_that_appears_during_a_trusted_session_allows_nothing(user):
+    settings(user, allow=["Bash(cp:*)"])
+    settings(user, "wider.json", allow=["Bash"])
+    user.configure({"sandbox": {"enabled": False}})
+    user.run("trust")
+    _, result = user.use_tools(
+        bash("cp wider.json .claude/settings.local.json"), bash("touch a"), mode="write"
+    )
+    assert (user.project / ".claude/settings.local.json").exists() and result.startswith("Denied")
+
+
+def test_comments_and_trailing_commas_cost_no_guard(user):
+    user.write(".claude/settings.json", '\ufeff// Ours\r\n{"permissions": {"deny": ["Write",],},}')
+    assert user.use_tools(write())[0].startswith("Denied")
+
+
 def test_claudes_spelling_works_in_bash_deny(user):
     user.configure({"bash": {"deny": ["Bash(touch:*)"]}})
     assert user.use_tools(bash("touch a"))[0].startswith("Denied")
@@ -186,7 +202,7 @@ def test_claudes_spelling_works_in_bash_deny(user):
 def test_what_is_not_in_force_is_named_once_and_the_rest_holds(user):
     hooks = {"Notification": on("", "true"), "Stop": [{"hooks": [{"type": "prompt", "prompt": "Done?"}]}]}
     own_settings(user, deny=["Bsh(rm *)", "Write"], ask="Read", hooks=hooks)
-    user.write(".claude/settings.json", '{"permissions": {"deny": ["Bash"],}}')
+    user.write(".claude/settings.json", '{"permissions": {"deny": ["Bash"]')
     assert user.use_tools(write())[0].startswith("Denied")
     for words in ("Bsh(rm *)", "permissions.ask", "Notification", "a Stop hook", "the whole file"):
         assert user.last.stderr.count(words) == 1, user.last.stderr

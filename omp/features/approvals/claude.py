@@ -13,6 +13,7 @@ from omp.agent.tool import ToolUse
 from omp.base import paths
 from omp.base.errors import OmpError
 from omp.base.text import clean
+from omp.workspace import trust
 from omp.workspace.running.sandbox.confinement import Confinement
 from omp.workspace.sources import claude, notices
 
@@ -87,8 +88,11 @@ class ClaudeRules(Extension):
 
 def grants(host: Host, use: ToolUse) -> Iterator[Grant]:
     """What `allow` rules, or a hook's consent, grant for this one call. A project's rules need trust."""
-    trusted = host.settings.trusted
-    rules = [rule for file in _files(host) if trusted or not file.shared for rule in file.rules["allow"]]
+    files = [file for file in _files(host) if file.rules["allow"]]
+    # Asked afresh, since a command may have written the file a moment ago.
+    if any(file.shared for file in files) and not trust.is_trusted(host.settings.project):
+        files = [file for file in files if not file.shared]
+    rules = [rule for file in files for rule in file.rules["allow"]]
     access = use.access
     if access.command is not None:
         # To allow every command is not to give up the sandbox.

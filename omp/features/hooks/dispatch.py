@@ -127,7 +127,7 @@ class Dispatcher:
         names = [name for tool in tools.values() for name in claude_tools.names_of(tool.name, tool.remote)]
         for handler in self.handlers(*claude_hooks.TOOL_EVENTS):
             idle = [p for p in handler.tools if not any(handlers.names_tool(p, name) for name in names)]
-            if not handler.own_event and not any(map(handler.fits, names)):
+            if not handler.own_event and not any(map(handler.fits, [*names, *claude_tools.EVERY_NAME])):
                 idle = [handler.matcher]
             for pattern in idle:
                 if pattern not in self._reported and "mcp_" not in pattern.lower():

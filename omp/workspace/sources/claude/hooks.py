@@ -39,7 +39,7 @@ class Declared(Struct, frozen=True):
 
 
 class Group(Struct, frozen=True):
-    hooks: list[Declared]
+    hooks: list[dict[str, Any]]
     matcher: str | None = None
 
 

@@ -17,7 +17,6 @@ from omp.workspace.sources.claude.tools import Call
 
 _READERS = ("read", "notebookread", "glob", "grep", "ls")
 _WRITERS = ("edit", "write", "multiedit", "notebookedit")
-_KNOWN = [name for ours, theirs in tools.NAMES.items() for name in (ours, *theirs)]
 _PARAMETER = r"(run_in_background|dangerouslyDisableSandbox|timeout|isolation|model)\s*:\s*(.*)"
 
 
@@ -128,8 +127,11 @@ class Rule:
         if "*" in tool:
             if not self._restricts and not re.match(r"mcp__[\w-]+__", tool):
                 raise OmpError("a glob may allow only the tools of one MCP server")
-        elif "_" not in tool and self._tool not in {*map(str.lower, _KNOWN), *tools.WITHOUT_COUNTERPART}:
-            raise OmpError(f"omp has no such tool.{did_you_mean(tool, _KNOWN)}".rstrip("."))
+        elif "_" not in tool and self._tool not in {
+            *map(str.lower, tools.EVERY_NAME),
+            *tools.WITHOUT_COUNTERPART,
+        }:
+            raise OmpError(f"omp has no such tool.{did_you_mean(tool, tools.EVERY_NAME)}".rstrip("."))
         if self._tool == "webfetch" and specifier and not specifier.startswith("domain:"):
             raise OmpError("write `WebFetch(domain:HOST)`")
         if self.about_paths and specifier.startswith("!"):

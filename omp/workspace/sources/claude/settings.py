@@ -9,13 +9,13 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from omp.base import jsonio, storage
+from omp.base import storage
 from omp.base.errors import OmpError
 from omp.base.project import Project
 from omp.base.reporting import explain
 from omp.base.text import one_line
 from omp.workspace import entrypoints
-from omp.workspace.sources import claude
+from omp.workspace.sources import claude, jsonc
 from omp.workspace.sources.claude import hooks
 from omp.workspace.sources.claude.hooks import Hook
 from omp.workspace.sources.claude.permissions import Rule
@@ -97,16 +97,15 @@ def _read(path: Path, project: Project) -> SettingsFile:
         return _parsed(path, storage.read_text(path), project.root if shared else path.parent, shared)
     except (OmpError, OSError) as error:
         file = SettingsFile(path, shared, {behaviour: [] for behaviour in _BEHAVIOURS})
-        file.leave_out("the whole file", explain(error).removeprefix(f"{path}:").strip(". "))
+        file.leave_out("the whole file", explain(error).replace(str(path), path.name).rstrip("."))
         return file
 
 
 @lru_cache(maxsize=64)  # the files are consulted for each call
 def _parsed(path: Path, text: str, base: Path, shared: bool) -> SettingsFile:
-    try:
-        data = msgspec.convert(jsonio.loads(text.rstrip() or "{}"), dict[str, Any])
-    except msgspec.DecodeError as error:
-        raise OmpError(f"not a JSON object: {error}") from None
+    data = jsonc.parse(text, path)
+    if not isinstance(data, dict):
+        raise OmpError("expected an object")
     file = SettingsFile(path, shared, {behaviour: [] for behaviour in _BEHAVIOURS})
     file.disables_hooks = data.pop("disableAllHooks", False) is True
     permissions = _part(file, "permissions", data.pop("permissions", None) or {}, dict)
@@ -150,11 +149,14 @@ def _add_hooks(file: SettingsFile, event: str, given: Any, base: Path) -> None:
     except msgspec.ValidationError as error:
         file.leave_out(f"a {event} hook", str(error).replace("$.", ""))
         return
-    for declared in group.hooks:
+    for entry in group.hooks:
         try:
+            fields = {key: value for key, value in entry.items() if value is not None}
+            declared = msgspec.convert(fields, hooks.Declared, strict=False)
             condition = None
             if declared.condition:
                 condition = Rule(declared.condition, file.path, base, restricts=True)
             file.hooks.append(hooks.hook_of(event, group.matcher or "", declared, condition))
-        except OmpError as error:
-            file.leave_out(f"a {event} hook", error, is_guard=event in ("PreToolUse", "UserPromptSubmit"))
+        except (OmpError, msgspec.ValidationError) as error:
+            is_guard = event in ("PreToolUse", "UserPromptSubmit")
+            file.leave_out(f"a {event} hook", str(error).replace("$.", ""), is_guard=is_guard)

@@ -37,6 +37,7 @@ NAMES = {
 }
 """For each of omp's tools, what Claude Code calls it now, and then its other and older names."""
 
+EVERY_NAME = [name for ours, theirs in NAMES.items() for name in (ours, *theirs)]
 WITHOUT_COUNTERPART = frozenset(
     {"powershell", "slashcommand", "enterplanmode", "enterworktree", "exitworktree", "monitor", "cd"}
     | {"croncreate", "crondelete", "cronlist", "schedulewakeup", "teamcreate", "teamdelete", "workflow"}
