@@ -15,13 +15,14 @@ URL_LOGIN = r"(?<=[A-Za-z0-9]://)([^\s/:@'\"<>`]{0,256}+)(?::(?!\d+[?#,])([^\s/'
 
 _SECRET_NAME = (
     r"(?i)secret|token|passw|passphrase|credential|private|salt|pepper|cookie|signing|authorization|"
-    r"(key|auth|pwd)s?(_base|_?b(ase)?64|-data)?$|(?<![a-z])(pass|pat|pw)$"
+    r"(key|auth|pwd)s?(_base|_?b(ase)?64|-data)?$|(?<!by)(?<!com)pass$|(?<![a-z])(pat|pw)$"
 )
 _PUBLIC_NAME = r"(?i)public|publishable|(?<![a-z])(uses|image|version|commit|sha|digest|checksum)$"
 _ORDINARY_NAME = (
     r"(?i)(?<![a-z])(name|user(name)?|file|path|dir|ur[il]|host|type|method|mode|header|alg(orithm)?|prefix|"
     r"region|ip|dns|arn|provider|backend|enabled|id|domain|issuer|audience|scopes?|endpoint|location|bucket|"
-    r"ttl|expir\w+|timeout|lifetime|age|length|limit|ms|seconds|max_\w+)$"
+    r"ttl|expir\w+|timeout|lifetime|age|length|limit|ms|seconds|max_\w+|"
+    r"model|target|env|locale|tz|timezone|db|database|project|queue|topic|table|index|branch|tag|date)$"
 )
 _STAND_IN = (
     r"(?i)\$\{.*|\$\(.*|(?-i:\$[A-Z_][A-Z_\d]*|\$[a-z_]+)|#?\{.*\}|<.*>|\[.*\]|%\(?\w*\)?[sv%]|[x*.…_-]+|"
@@ -33,6 +34,9 @@ _ASSIGNMENT = (
     r"""(?<![\w.-])([\w.-]{1,80}+)["']?[ \t]*+(?:=>?|:(?!//))[ \t]*+"""
     r"""(?:"((?:[^"\\]|\\.){0,4096}+)"|'([^']{0,4096}+)'|(?![{\[])([^\r\n]*+))"""
 )
+_FILE_FOR_SECRETS = r"(^|/)(\.env(?!rc)|\.?secrets(\.\w+)?$)|\.env$"
+_GENERATED = r"(?=.*\d)(?=.*[a-z])(?=.*[A-Z])(?=.*[!#%&?^])[^\s/]{8,64}"
+_OPAQUE = r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{12,}|[\w+=-]{24,}"
 _KEY_BLOCK = r"PRIVATE KEY(?: BLOCK)?-----((?:[^-]|-(?!----))*+)"
 
 
@@ -42,8 +46,9 @@ def in_text(text: str, file_name: str = "") -> set[str]:
     found.update(list(map(unquote, found)))
     for block in re.findall(_KEY_BLOCK, text):
         found.update(re.findall(r"[A-Za-z0-9+/=]{40,}", block.replace("\\n", "\n")))
+    is_for_secrets = re.search(_FILE_FOR_SECRETS, file_name.lower()) is not None
     for name, value in _settings(text, file_name):
-        found.update(_credentials(name, value.strip()))
+        found.update(_credentials(name, value.strip(), is_for_secrets))
     return {value for value in found if SHORTEST_PASSWORD <= len(value) <= LONGEST_VALUE}
 
 
@@ -66,7 +71,7 @@ def looks_random(value: str, length: int = 8) -> bool:
     return not all(re.fullmatch(wordlike, run) for run in re.findall(rf"[A-Za-z0-9]{{{length},}}", value))
 
 
-def _credentials(name: str, value: str) -> list[str]:
+def _credentials(name: str, value: str, is_for_secrets: bool) -> list[str]:
     value = re.sub(r"^(Bearer|Basic|token) +", "", value)
     if len(value) < SHORTEST_PASSWORD or is_stand_in(value) or "-----BEGIN" in value:
         return []
@@ -86,6 +91,8 @@ def _credentials(name: str, value: str) -> list[str]:
         return [] if too_common else [value]
     if inner := _inner_passwords(value):
         return inner
+    if re.fullmatch(_GENERATED, value) or (is_for_secrets and re.fullmatch(_OPAQUE, value)):
+        return [value]
     return [word for word in value.split() if looks_random(word)]
 
 
@@ -120,8 +127,10 @@ def _assignments(text: str) -> Iterator[tuple[str, str]]:
         if "\\" in double:
             yield name, re.sub(r"\\(.)", r"\1", double)
     yield from re.findall(r"<([\w.-]+)>([^<\n]+)</", text)
-    # YAML may put a value on the lines below its name.
-    yield from re.findall(r"(?m)^[ \t]*([\w.-]+):[ \t]*(?:[|>][+-]?)?\r?\n[ \t]+(\S*[^\s:])\r?$", text)
+    # YAML may put values on the lines below its name.
+    below = r"(?m)^[ \t]*([\w.-]+):[ \t]*(?:[|>][+-]?)?\r?((?:\n(?:[ \t]*- +|[ \t]+)\S*[^\s:]\r?$)+)"
+    for name, lines in re.findall(below, text):
+        yield from ((name, value.strip("\"'")) for value in lines.split())
 
 
 def _json_settings(name: str, value: Any) -> Iterator[tuple[str, str]]:

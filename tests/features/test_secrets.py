@@ -112,6 +112,15 @@ def test_a_password_is_found_in_any_format(password, form):
     assert password in secretvalues.in_text(form.format(password))
 
 
+def test_credentials_are_told_from_the_ordinary_values_beside_them():
+    hidden = {"DBPASS": "tuliptulip", "LICENCE": "ABCD-1234-EFGH", "SEED": "Xk2!pq_Z", "A_KEY": "p#ss w0rd"}
+    shown = {"MODEL": "some-model-20250101", "MAX_TOKENS": "10000000", "COOKIE_DOMAIN": "example.com"}
+    shown |= {"TOKEN_URL": "https://a.example/token", "PASSWORD": "postgres", "PUBLIC_KEY": "a1b2c3d4e5f6"}
+    text = "".join(f"{name}={value}\n" for name, value in (hidden | shown).items())
+    assert secretvalues.in_text(text, ".env") == set(hidden.values())
+    assert secretvalues.in_text("api_keys:\n  - first-key\n  - 'other-key'\n") == {"first-key", "other-key"}
+
+
 def test_thousands_of_values_are_all_masked():
     values = [f"value-{number}x{number}-end" for number in range(3000)]
     secrets.register_found(values)
