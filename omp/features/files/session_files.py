@@ -30,6 +30,11 @@ class SessionFiles:
         return paths.resolve(path, self.host.cwd)
 
     def name(self, path: Path) -> str:
+        if path.is_absolute() and not path.is_relative_to(self.host.project.root):
+            from omp.workspace.running.sandbox import temporary
+
+            if path.is_relative_to(own := temporary.folder(self.host.project)):
+                return clean(str("/tmp" / path.relative_to(own)))  # as commands know it
         return clean(paths.display(path, self.host.cwd))
 
     def shown(self, path: str) -> str:

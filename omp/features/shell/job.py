@@ -46,6 +46,7 @@ class Job:
         self._last_output = 0.0
         self._last_taken = 0.0
         self._recent = b""
+        self._was_prompting = False
 
     def attach(self, child: Child) -> None:
         self._child = child
@@ -74,11 +75,16 @@ class Job:
     def prompts(self, since: float = 0) -> bool:
         """Whether it has fallen silent in the midst of a line that the model has not read."""
         is_new = self._last_output > max(since, self._last_taken)
-        unfinished = bool(self._recent.rpartition(b"\n")[2].strip())
-        return is_new and unfinished and time.monotonic() - self._last_output >= PROMPT_SECONDS
+        return is_new and self._is_in_mid_line and time.monotonic() - self._last_output >= PROMPT_SECONDS
 
     def has_answered(self, since: float) -> bool:
-        return self.prompts(since) or time.monotonic() - max(since, self._last_output) >= QUIET_SECONDS
+        """A program that showed a prompt is done when it shows the next, however long it is silent."""
+        is_quiet = time.monotonic() - max(since, self._last_output) >= QUIET_SECONDS
+        return self.prompts(since) or (is_quiet and not self._was_prompting)
+
+    @property
+    def _is_in_mid_line(self) -> bool:
+        return bool(self._recent.rpartition(b"\n")[2].strip())
 
     async def type(self, text: str) -> None:
         """Send a line, or a control key as it is."""
@@ -91,6 +97,7 @@ class Job:
             starting.cancel()
         if self.ending or not (self._child and self._child.takes_input):
             raise OmpError(f"{self.headline} It takes no more input.")
+        self._was_prompting = self.launch.terminal and self._is_in_mid_line
         if not text.endswith(("\n", *CONTROL_KEYS)):
             text += "\n"
         if self.launch.terminal:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
@@ -9,11 +10,16 @@ from omp.base import executables, process
 from omp.base.errors import OmpError
 from omp.features.shell.confined import Confined
 from omp.features.shell.launch import UNATTENDED, Launch
+from omp.workspace import dependencies
 from omp.workspace.running.child import Child
 
 MAX_COMMAND_BYTES = 128_000  # Linux takes no longer argument
 TICK_SECONDS = 0.5
 LAST_TICK_SECONDS = 0.02
+CRASHES = {
+    int(each): each.name
+    for each in (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
+}
 OnStart = Callable[[Child], object]
 
 
@@ -41,6 +47,8 @@ class Runner:
             return f"timed out after {launch.timeout or 0:g} s"
         if code < 0:
             return f"killed by signal {-code}"
+        if name := CRASHES.get(code - 128):  # how a shell reports a signal
+            return f"exit code {code}, which means {name}"
         return f"exit code {code}" if code else ""
 
     async def elapse(self, seconds: float) -> None:
@@ -74,7 +82,13 @@ class Runner:
 
     @cached_property
     def _environment(self) -> dict[str, str]:
-        return os.environ | UNATTENDED
+        """An isolated subagent's commands must find its own copy's environment, and not the original's."""
+        host = self.confined.host
+        return (
+            os.environ
+            | dependencies.variables_for(host.settings.project.root, host.project.root)
+            | UNATTENDED
+        )
 
 
 async def _converse(
