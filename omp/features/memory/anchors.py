@@ -26,7 +26,7 @@ def anchored(project: Project, items: list[Item]) -> list[Item]:
     commit = project.head()
     fresh = {at: finder.paths_in(item) for at, item in enumerate(items) if not _is_anchored(item)}
     names = {at: finder.names_in(items[at], named) for at, named in fresh.items()}
-    wanted = {name for at in fresh if items[at].stands_alone for name in names[at]}
+    wanted = {name for at in fresh if not items[at].is_turn for name in names[at]}
     holders = finder.repository.holders(wanted)
     result = list(items)
     for at, named in fresh.items():
@@ -57,13 +57,16 @@ def checked(project: Project, items: list[Item]) -> list[Item]:
 
 
 def _check(repository: Repository, item: Item) -> Item:
-    places = {path: path if repository.has(path) else repository.successor(path) for path in item.paths}
+    named = filter(_is_inside, item.paths[:MAX_NAMES])  # a teammate or a repository may have written them
+    places = {path: path if repository.has(path) else repository.successor(path) for path in named}
     gone = [path for path, place in places.items() if not place]
     moved = {path: place for path, place in places.items() if place not in ("", path)}
     text = item.text
     for old, new in moved.items():
         text = _respelled(text, old, new)
-    for symbol in item.symbols:
+    for symbol in item.symbols[:MAX_NAMES]:
+        if not (re.fullmatch(r"\w+", symbol.name) and _is_inside(symbol.path)):
+            continue
         expected = places.get(symbol.path) or symbol.path
         home = _home_of(repository, symbol, expected)
         if not home:
@@ -84,15 +87,14 @@ def _home_of(repository: Repository, symbol: Symbol, expected: str) -> str:
     others = [path for path in repository.holders([symbol.name])[symbol.name] if holds(path)]
     if others and symbol.namesakes:
         namesakes = {
-            path if repository.has(path) else repository.successor(path) for path in symbol.namesakes
+            path if repository.has(path) else repository.successor(path)
+            for path in filter(_is_inside, symbol.namesakes[:MAX_NAMESAKES])
         }
         others = [path for path in others if path not in namesakes]
     return others[0] if others else ""
 
 
 class _Finder:
-    """Turns are many, so they get only what needs no search of the repository."""
-
     def __init__(self, repository: Repository) -> None:
         self.repository = repository
 
@@ -100,12 +102,12 @@ class _Finder:
         prose, _ = prose_and_code(item.text[:SCANNED_CHARACTERS])
         root = f"{self.repository.project.root}/"
         found = []
-        for token in dict.fromkeys(_tokens(item.text[:SCANNED_CHARACTERS] if item.stands_alone else prose)):
+        for token in dict.fromkeys(_tokens(prose if item.is_turn else item.text[:SCANNED_CHARACTERS])):
             is_pathlike = "/" in token or "." in token or token.endswith("file")
             path = token.removeprefix(root).rstrip("/")
-            if not is_pathlike or path[:1] in ("", "/") or {"..", ".", ".git"} & set(path.split("/")):
+            if not (is_pathlike and _is_inside(path)):
                 continue
-            if item.stands_alone and self.repository.project.git_dir:
+            if self._may_search(item):
                 found.append(self._tracked(path))
             elif self.repository.has(path):
                 found.append(path)
@@ -113,10 +115,10 @@ class _Finder:
 
     def names_in(self, item: Item, paths: tuple[str, ...]) -> list[str]:
         """The words that may be symbols."""
-        if not paths and not (item.stands_alone and self.repository.project.git_dir):
+        if not paths and not self._may_search(item):
             return []
         names = _symbols_in(item.text)
-        if item.stands_alone and paths:  # any word will do, if a file that the memory names declares it
+        if paths and not item.is_turn:  # any word will do, if a file that the memory names declares it
             said = set(re.findall(r"\w{3,}", _without_paths(item.text[:SCANNED_CHARACTERS]))) - STOP_WORDS
             names += sorted(name for path in paths for name in self.repository.declarations(path) & said)
         return list(dict.fromkeys(names))[:MAX_NAMES]
@@ -132,6 +134,10 @@ class _Finder:
         if definers:
             return Symbol(name, definers[0], True)
         return Symbol(name, holders[0]) if holders and re.fullmatch(_IDENTIFIER, name) else None
+
+    def _may_search(self, item: Item) -> bool:
+        """Turns are many, so they get only what needs no search of the repository."""
+        return not item.is_turn and self.repository.project.git_dir is not None
 
     def _tracked(self, path: str) -> str:
         """Ignored files come and go, so they do not count. A name will do, if only one file has it."""
@@ -150,6 +156,10 @@ class _Finder:
                 found[name].add(path)
                 path = path.rpartition("/")[0]
         return found
+
+
+def _is_inside(path: str) -> bool:
+    return path.isprintable() and {"", ".", "..", ".git"}.isdisjoint(path.split("/"))
 
 
 def _is_anchored(item: Item) -> bool:

@@ -135,6 +135,10 @@ class Backend(ABC):
     async def containing(self, text: str, scope: Scope) -> list[Item]:
         return [item for item in await self.items(scope) if contains(item.text, text)]
 
+    async def grounds(self, item: Item) -> list[str]:
+        """The turns that a model drew an item from."""
+        return []
+
     def file_lines(self) -> list[Item]:
         """What stands in the backend's files, as items without an id."""
         return []

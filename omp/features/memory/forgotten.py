@@ -241,6 +241,21 @@ def statement_traces(text: str, replacement: str = "") -> list[Trace]:
     return traces
 
 
+def ground_traces(text: str, grounds: list[str], replacement: str = "") -> list[Trace]:
+    """The traces of the sentences that a model made a fact of. It may have kept few of their words."""
+    fact = Sentence(text).telling
+    corrected = fact - Sentence(replacement).telling
+    shares = {}
+    for sentence in (sentence for ground in grounds for sentence in sentences(ground)):
+        theirs = Sentence(sentence).telling
+        if len(fact & theirs) >= 2 and corrected & theirs:
+            shares[sentence] = len(fact & theirs) / len(fact | theirs)
+    best = max(shares.values(), default=0)
+    return [
+        phrase_trace(each, anywhere=False) for each, share in shares.items() if share >= max(best * 0.8, 0.2)
+    ]
+
+
 def _mark(word: str) -> int:
     return crc32(stem(word).encode()) & 0xFFFFFF  # short, so that many words fit each
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from omp.base.text import cut_off
+from omp.base.text import one_line
 
 Scope = Literal["project", "global"]
 Kind = Literal["note", "rule", "fix", "fact", "summary", "user", "assistant", "chat"]
@@ -102,7 +102,7 @@ def is_timestamp(text: str) -> bool:
 
 def listing(items: list[Item]) -> str:
     """Items as a model reads them."""
-    return "\n".join(f"[{item.id}] ({cut_off(item.origin, 400)}) {_indented(item.text)}" for item in items)
+    return "\n".join(f"[{item.id}] ({one_line(item.origin, 400)}) {_indented(item.text)}" for item in items)
 
 
 def framed(text: str) -> str:

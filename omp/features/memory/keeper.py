@@ -9,7 +9,7 @@ from omp.base.ids import now_iso
 from omp.base.text import one_line
 from omp.features.memory import anchors, superseding
 from omp.features.memory.backend import Backend, Erasure, Reflection, Report
-from omp.features.memory.forgotten import Trace, Traces, phrase_trace, statement_traces
+from omp.features.memory.forgotten import Trace, Traces, ground_traces, phrase_trace, statement_traces
 from omp.features.memory.item import BY_USER, SHARED, Item, Scope
 from omp.features.memory.relevance import Cue
 from omp.features.memory.serving import Serving
@@ -78,7 +78,7 @@ class Keeper:
         if item.source == BY_USER:
             self.forgotten.renew(item.text, item.timestamp)
         for old in olds:
-            await self._erase([old], statement_traces(old.text, item.text), scope, item, keep=True)
+            await self._erase([old], await self._traces_of(old, item.text), scope, item, keep=True)
         return olds
 
     async def correct(self, old: Item, new: Item, *, keep: bool = False) -> Item:
@@ -94,13 +94,13 @@ class Keeper:
                 self.shared.change(add=[new], remove=copies)
         olds = [] if edited or old.id == new.id else [old]
         await self._erase(
-            olds, statement_traces(old.text, new.text), old.scope, new, keep=keep, text=old.text
+            olds, await self._traces_of(old, new.text), old.scope, new, keep=keep, text=old.text
         )
         return edited or new
 
     async def forget(self, item: Item, *, by_user: bool) -> bool:
         """Return whether the shared file changed. Only the user changes that."""
-        await self._erase([item], statement_traces(item.text), item.scope)
+        await self._erase([item], await self._traces_of(item), item.scope)
         return by_user and self._unshare([item])
 
     async def forget_text(self, text: str, found: list[Item], scope: Scope) -> bool:
@@ -140,6 +140,10 @@ class Keeper:
         await self.backend.erase(
             Erasure(scope, own, Traces(traces), text or items[0].text, replacement, keep)
         )
+
+    async def _traces_of(self, item: Item, replacement: str = "") -> list[Trace]:
+        grounds = await self.backend.grounds(item) if item.kind in ("fact", "chat") else []
+        return ground_traces(item.text, grounds, replacement) + statement_traces(item.text, replacement)
 
     async def _overruled(self, new: Item, scope: Scope) -> list[Item]:
         if new.kind != "note" or not superseding.may_supersede(new.text):

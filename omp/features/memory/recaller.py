@@ -76,11 +76,14 @@ class Recaller:
         strengths = {item.id: _strength(moment, cue, item) for item in candidates}
         relevant = sorted(
             (item for item in candidates if strengths[item.id] and not self._moments.knows(item)),
-            key=lambda item: (item.stands_alone, item.kind != "assistant", strengths[item.id], item.time),
+            key=lambda item: (item.kind != "assistant", strengths[item.id], item.time),
             reverse=True,
         )
-        turns = [item for item in relevant if not item.stands_alone][:TURNS]
-        chosen = [item for item in relevant if item.stands_alone] + turns
+        chosen = [item for item in relevant if not item.is_turn]
+        for turn in [item for item in relevant if item.is_turn][:TURNS]:
+            chosen.append(turn)
+            if moment.prompt and turn.id in cue.answers:
+                chosen.append(cue.answers[turn.id])
         served = await keeper.served(chosen[: FOR_A_PROMPT if moment.prompt else FOR_A_TOOL])
         return [cue.excerpt(item, ITEM_CHARACTERS) for item in served]
 
@@ -100,7 +103,7 @@ def _strength(moment: Moment, cue: Cue, item: Item) -> float:
         return float(is_telling and any(_is_about(item, path) for path in (moment.path, *cue.former_paths)))
     if moment.failure and item.kind == "fix":
         return 2 if moment.failure.is_fixed_by(item) else 0
-    if moment.failure and not item.stands_alone:
+    if moment.failure and item.is_turn:
         return 0
     return cue.strength(item)
 

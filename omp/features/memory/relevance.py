@@ -27,8 +27,10 @@ FULL_MATCH = 7.0  # however long the prompt, so much weight in one place is a ma
 # The share of the query's weight that a memory needs.
 FOR_A_FACT = 0.5
 FOR_A_FACT_ON_THAT_SUBJECT = 0.25
-FOR_A_TURN = 0.65
+FOR_A_REMARK = 0.4
+FOR_A_TURN = 0.55
 
+_SPEAKER = r"\w+(?: \w+)?: "
 CHATTER = frozenset(
     "hi hello hey thanks thank ok okay yes yeah yep nope sure great good morning bye continue proceed".split()  # noqa: SIM905
 )
@@ -62,6 +64,8 @@ class Cue:
         """`parse_config` and `parseConfig` are one term."""
         self.alike: set[str] = set()
         """The ids of items that a backend found close in meaning."""
+        self.answers: dict[str, Item] = {}
+        """The turn that followed, by the id of each question that a backend found."""
 
     def discount(self, common_words: Collection[str]) -> None:
         """A word that is all over this memory tells little."""
@@ -78,11 +82,13 @@ class Cue:
         telling = [term for term in matched if self.weights[term] > VAGUE]
         if not telling:
             return 0
-        if not item.stands_alone:
-            is_specific = len(telling) > 1 or (
-                item.kind != "assistant" and len(item.text) < WINDOW_CHARACTERS
-            )
-            return share if is_specific and share >= FOR_A_TURN else 0
+        is_short = len(item.text) < WINDOW_CHARACTERS
+        is_statement = item.stands_alone or (is_short and not re.match(_SPEAKER, item.text))
+        if item.is_turn or not is_statement:
+            is_remark = is_short and item.kind in ("user", "chat")
+            if len(telling) == 1:
+                return share if is_remark and share >= FOR_A_TURN else 0
+            return share if share >= (FOR_A_REMARK if is_remark else FOR_A_TURN) else 0
         is_on_subject = sum(self.weights[term] for term in telling) > PLAIN or telling[0] == _subject(
             item.text
         )

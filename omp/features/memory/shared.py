@@ -130,8 +130,12 @@ class SharedFile:
             )
             return None
         timestamp = line.timestamp if is_timestamp(line.timestamp) else ""
-        item = Item(words, SHARED, timestamp, _digest(words)[:12], line.kind, author=line.author[:80])
-        return replace(item, commit=line.commit, paths=line.paths, symbols=line.symbols) if words else None
+        item = Item(words, SHARED, timestamp, _digest(words)[:12], line.kind)
+        if line.kind == "note":  # of a rule, the user accepts the text alone
+            item = replace(
+                item, author=line.author[:80], commit=line.commit, paths=line.paths, symbols=line.symbols
+            )
+        return item if words else None
 
     def _verdicts_file(self) -> Path:
         """By path, like trust: another clone asks again."""

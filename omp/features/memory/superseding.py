@@ -19,7 +19,7 @@ def superseded(new: str, candidates: list[Item]) -> list[Item]:
     """The candidates that `new` plainly overrules. If they disagree on the old value, none is certain."""
     olds = {}
     for index, old in enumerate(candidates):
-        is_fact = old.stands_alone and old.kind in ("note", "fact") and len(old.text) <= LONGEST_FACT
+        is_fact = old.kind in ("note", "fact") and len(old.text) <= LONGEST_FACT
         if is_fact and (value := _old_value(new, old.text)):
             olds[index] = value
     return [candidates[index] for index in olds] if len(set(olds.values())) == 1 else []

@@ -76,6 +76,12 @@ def test_every_prompt_and_first_touch_recalls_but_nothing_twice(user, backend):
     assert counts == [[1, 0, 0], [1, 0, 1], [1, 0, 1]]
 
 
+def test_an_earlier_question_comes_with_its_answer(user, local):
+    user.chat(say("Dramatiq."), prompt="Which queue library should we take?")
+    user.chat(say("Ok."), prompt="Upgrade the queue library")
+    assert "Dramatiq." in user.model.requests[0].text
+
+
 def test_a_like_failure_brings_the_fix(user, backend):
     user.write(
         "build.sh", '[ "$1" = --offline ] || { echo "error: cannot reach registry after $$ ms"; exit 3; }'

@@ -156,6 +156,15 @@ class Hindsight(Backend):
         ]
         return [item for item in found if contains(item.text, text)]
 
+    async def grounds(self, item: Item) -> list[str]:
+        for place in self._places.within(item.scope):
+            fact = await memories.find(self._api, place, item.id)
+            if fact and fact.document_id:
+                stored = await self._api.call(Stored, "GET", place.bank, "documents", fact.document_id)
+                lines = (stored.original_text or "").split("\n")
+                return [(memories.turn_in(line) or {"text": line})["text"] for line in lines]
+        return []
+
     async def edit(self, old: Item, new: Item) -> Item | None:
         """A conversation's fact would go when that is sent again, and metadata cannot be patched."""
         place = self._places.within(old.scope)[0]

@@ -83,7 +83,7 @@ class Removal:
                     await self._invalidate(place, each.id or "")
         elif erasure.keep or stored is None:
             await self._invalidate(place, item.id)
-        elif is_whole_note:
+        elif is_whole_note or (item.kind == "chat" and fact.text == stored.original_text):
             await self._delete(place, stored.id)
         elif not await self._redact(place, stored, erasure.traces, deliberate_too=True):
             await self._invalidate(place, item.id)  # the server's model worded it beyond recognition

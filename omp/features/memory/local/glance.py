@@ -40,7 +40,11 @@ def glance(stores: list[Store], cue: Cue) -> list[Item]:
     for part, rows in enumerate(by_part):
         wanted = {NOTED: NOTES, SAID: TURNS}.get(part, TURNS // 4)
         keys.update(row >> PART_BITS for row in nlargest(wanted, rows, sums.__getitem__))
-    return [item for store in stores for item in store.fetch(keys).values()]
+    found = {key: item for store in stores for key, item in store.fetch(keys).items()}
+    following = [key + 1 for key, item in found.items() if item.text.endswith(("?", "？"))]
+    for store in stores if following else ():
+        cue.answers |= {found[key - 1].id: item for key, item in store.fetch(following).items()}
+    return list(found.values())
 
 
 def _terms(cue: Cue) -> list[Term]:

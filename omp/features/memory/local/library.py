@@ -100,6 +100,10 @@ class Library:
         with self.open(scope) as store:
             return next(iter(store.select("WHERE id = ?", name).values()), None)
 
+    def turns_of(self, source: str) -> list[str]:
+        with self.open() as store:
+            return [item.text for item in store.select("WHERE source = ?", source).values() if item.is_turn]
+
     def containing(self, text: str, scope: Scope) -> list[Item]:
         return [item for item in self.items(scope, None) if contains(item.text, text)]
 
