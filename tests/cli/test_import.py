@@ -71,17 +71,21 @@ def test_a_session_of_claude_code_goes_on_here(user):
         ("7", "6", "user", "Rewound prompt"),
         ("8", "7", "assistant", "Rewound reply"),
         ("9", None, "user", "A subagent's task", {"isSidechain": True}),
-        ("10", "6", "user", "Thanks"),
+        ("10", "6", "user", "<command-name>/Boilerplate</command-name>"),
+        ("11", "10", "user", "<local-command-stdout>Done</local-command-stdout>"),
+        ("12", "11", "attachment", "", {"attachment": {"type": "queued_command", "prompt": "A steer"}}),
+        ("13", "12", "user", "Thanks"),
     )
     with source.open("a") as file:
         file.write('{"type": "user", "mess')
     imported = user.run("sessions", "import", source)
-    assert "12" in imported.stderr
+    assert "15" in imported.stderr.replace(str(source), "").partition("Go on")[0]
     request = continued(user, imported.stdout.strip())
     assert request.results == ["the source", "the build"]
     calls = next(m["tool_calls"] for m in request.json["messages"] if "tool_calls" in m)
     assert [each["function"]["name"] for each in calls] == ["read", "bash"]
     assert "Thanks" in request.text and not re.search(f"Rewound|Boilerplate|A subagent's|{KEY}", request.text)
+    assert "A steer" in request.text
     assert "About one" in user.run("sessions", "list").stdout
 
 

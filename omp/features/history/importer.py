@@ -107,7 +107,8 @@ class _Converter:
             return
         if record.get("type") != "session":
             raise OmpError(
-                f"{self._source} is no session of oh-my-pi, Claude Code or Codex: it has no session header."
+                f"{self._source} is no session of oh-my-pi, Claude Code or Codex: "
+                "it does not start with a session header."
             )
         version = record.get("version", 1)
         if version not in range(1, FORMAT_VERSION + 1):

@@ -88,8 +88,7 @@ class Hooks(ToolHooks):
         prompts = self._prompts
         self._prompts = []
         if prompts and (runner := self._find_runner()):
-            for prompt, previous_entry in prompts:
-                await runner.screen_prompt(prompt, previous_entry)
+            await runner.screen_prompts(prompts)
         await super().before_request()
 
     async def before_cut(self) -> str:

@@ -63,20 +63,24 @@ class Runner:
                 self._hooks.queue(handler, verdict.message)
         return output
 
-    async def screen_prompt(self, prompt: str, previous_entry: str | None) -> None:
-        """A request is about to leave, so messages go straight to the log. A blocked prompt is taken back."""
+    async def screen_prompts(self, prompts: list[tuple[str, str | None]]) -> None:
+        """Each comes with the id of the entry before it. A blocked one is handed back, with those behind it.
+
+        A request is about to leave, so messages go straight to the log.
+        """
         host = self._host
         self._refused_stops = 0
         self._hooks.warn_of_idle_guards()
-        async for handler, verdict in self._hooks.verdicts("UserPromptSubmit", "", {"prompt": prompt}):
-            if reason := verdict.block or verdict.halt:
-                self._hooks.halt = ""
-                host.log.move_to(previous_entry)
-                host.emit(Rewound())
-                host.emit(InputRestored(prompt))
-                raise OmpError(f"Not sent, because of {handler.name}: {reason}")
-            if verdict.message:
-                host.record(self._hooks.message(handler, verdict.message))
+        for position, (prompt, previous_entry) in enumerate(prompts):
+            async for handler, verdict in self._hooks.verdicts("UserPromptSubmit", "", {"prompt": prompt}):
+                if reason := verdict.block or verdict.halt:
+                    self._hooks.halt = ""
+                    host.log.move_to(previous_entry)
+                    host.emit(Rewound())
+                    host.emit(InputRestored("\n\n".join(text for text, _ in prompts[position:])))
+                    raise OmpError(f"Not sent, because of {handler.name}: {reason}")
+                if verdict.message:
+                    host.record(self._hooks.message(handler, verdict.message))
 
     def check_halt(self) -> None:
         if reason := self._hooks.halt:

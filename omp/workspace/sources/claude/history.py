@@ -72,6 +72,8 @@ def read_session(path: Path) -> Conversation:
                 _add_reply(conversation, record, names, timestamp)
             elif record.get("type") == "user":
                 _add_input(conversation, record, names, timestamp)
+            elif steer := _typed_during_a_run(record):
+                _add_input(conversation, {"message": {"content": steer}}, names, timestamp)
         except transcripts.MALFORMED:
             conversation.damaged_lines.append(number)
     return conversation
@@ -178,6 +180,8 @@ def _add_input(conversation: Conversation, record: Json, names: dict[str, str], 
             conversation.messages.append(
                 ToolResult(block["tool_use_id"], name, content, failed, {}, timestamp)
             )
+    if blocks and str(blocks[0].get("text")).startswith("<local-command-stdout>"):
+        _drop_local_command(conversation)
     content = _content(blocks)
     text = text_of(content)
     if not content or text.startswith("[Request interrupted"):
@@ -189,6 +193,18 @@ def _add_input(conversation: Conversation, record: Json, names: dict[str, str], 
     else:
         images = (block for block in content if isinstance(block, Image))
         conversation.messages.append(UserMessage((Text(_as_typed(text)), *images), timestamp))
+
+
+def _typed_during_a_run(record: Json) -> Any:
+    attachment = record.get("attachment") or {}
+    return attachment.get("prompt") if attachment.get("type") == "queued_command" else None
+
+
+def _drop_local_command(conversation: Conversation) -> None:
+    """`/clear` and `/model` were never meant for the model."""
+    last = conversation.messages[-1] if conversation.messages else None
+    if isinstance(last, UserMessage) and last.typed.startswith("/"):
+        conversation.messages.pop()
 
 
 def _as_typed(text: str) -> str:

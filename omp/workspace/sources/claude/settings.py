@@ -21,6 +21,9 @@ from omp.workspace.sources.claude.hooks import Hook
 from omp.workspace.sources.claude.permissions import Rule
 
 _BEHAVIOURS = ("deny", "ask", "allow")
+# Keys whose user would count on them. The others are about Claude Code's looks, models and account.
+_MISSED = {"env", "sandbox", "enabledPlugins", "permissions.defaultMode", "permissions.additionalDirectories"}
+_MISSED |= {"permissions.disableBypassPermissionsMode"}
 _SCRIPT_SUFFIXES = (".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".rb", ".pl")
 _NOT_SCRIPTS = ("node_modules", ".venv", "__pycache__")
 
@@ -118,8 +121,11 @@ def _parsed(path: Path, text: str, base: Path, shared: bool) -> SettingsFile:
     for key in (*_BEHAVIOURS, *hooks.EVENTS):
         if data.pop(key, None):
             file.leave_out(f"`{key}`", "it belongs under `permissions` or `hooks`")
-    file.unused += (key for key in data if key != "$schema")
-    file.unused += (f"permissions.{key}" for key in permissions)
+    for key, value in (data | {f"permissions.{key}": value for key, value in permissions.items()}).items():
+        if key in _MISSED and value:
+            file.leave_out(f"`{key}`", "omp has settings of its own", is_guard=False)
+        elif key != "$schema":
+            file.unused.append(key)
     return file
 
 
