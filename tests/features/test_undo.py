@@ -287,6 +287,14 @@ def test_diff_sums_up_by_file_and_shows_renames_but_no_secret(user):
     assert "a.txt" not in slash(user, "/diff last")
 
 
+def test_diff_only_sums_up_a_builds_ignored_output(user):
+    user.write(".gitignore", "dist/\n")
+    work(user, bash("mkdir dist; echo minified | tee dist/a.js dist/b.js; echo source > a.js"))
+    shown = slash(user, "/diff")
+    assert "dist/  2 files, ignored by git" in shown and "+source" in shown and "minified" not in shown
+    assert "+minified" in slash(user, "/diff dist")
+
+
 def test_diff_says_what_it_leaves_out_and_how_to_see_it(user):
     work(user, bash("for n in $(seq 10 25); do seq 9000 > f$n; done"))
     shown = slash(user, "/diff")

@@ -101,6 +101,53 @@ def test_staging_is_undone_and_a_commit_in_a_nested_repository_stays(user):
     assert "Agent" in user.git("-C", "nested", "log")
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git stash clear",
+        "git stash pop",
+        "git switch -q other",
+        "git reset --hard HEAD~",
+        "git branch -D other",
+    ],
+)
+def test_a_dropped_stash_and_a_moved_branch_are_put_back(user, command):
+    def state():
+        queries = ("status --short --branch", "for-each-ref", "stash list")
+        return [user.git(*query.split()) for query in queries], tree(user.project)
+
+    user.write("a.txt", "first")
+    commit_all(user)
+    user.git("branch", "other")
+    user.write("a.txt", "second")
+    commit_all(user)
+    user.write("a.txt", "stashed")
+    user.git("stash", "-q")
+    before = state()
+    work(user, bash(command))
+    after = state()
+    assert "Put back in git" in slash(user, "/undo")
+    assert state() == before != after
+    if "reset" in command or "switch" in command:
+        slash(user, "/redo")
+        assert state() == after
+
+
+def test_a_commit_stays_with_its_index_and_undo_says_so(user):
+    user.write("a.txt", "first")
+    commit_all(user)
+    user.write("notes", "mine")
+    work(user, bash("git add -A; git commit -qm Agent"))
+    assert "the branch main (its new commits stay" in slash(user, "/undo")
+    assert user.git("status", "--short") == ""
+
+
+def test_a_large_file_that_the_agent_has_just_made_raises_no_question(user):
+    user.configure({"undo": {"maxStoreMb": 1}, "bash": {"allow": ["truncate *", "rm *"]}})
+    results = user.use_tools(bash("truncate -s 2M made.bin"), bash("rm made.bin"), mode="write")
+    assert "Denied" not in str(results) and not (user.project / "made.bin").exists()
+
+
 def test_what_does_not_fit_asks_first_and_always_settles_it(user):
     user.configure({"undo": {"maxStoreMb": 1}, "bash": {"allow": ["rm *"]}})
     large = user.write("data/large.bin", bytes(2 << 20))

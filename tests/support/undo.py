@@ -54,6 +54,10 @@ def tree(folder, git=False):
     return found
 
 
+def differing(one, other):
+    return sorted({path for path, _ in one.items() ^ other.items()})
+
+
 def kept(user):
     """The content of each file that /undo has kept, by its path below the folder of that time."""
     found = {}
@@ -153,11 +157,11 @@ def wreck_and_undo(user, dice, mode):
     assert all("it ran" in result for result in results), (commands, results)
     after = tree(user.project)
     said = slash(user, "/undo overwrite")  # on a busy machine, a command may take long enough to be doubted
-    assert tree(user.project) == before, (commands, said)
+    assert not (wrong := differing(tree(user.project), before)), (wrong, commands, said)
     assert user.git("ls-files", "--stage") == staged, commands
     survivors = {*kept(user).values(), *(content for _, content in before.values()), None}
     assert {content for _, content in after.values()} <= survivors, commands
     if dice.random() < 0.3 and len(after) > 30:  # enough is left to go on with
         slash(user, "/redo")
-        assert tree(user.project) == after, commands
+        assert not differing(tree(user.project), after), commands
     return before != after

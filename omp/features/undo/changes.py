@@ -63,11 +63,10 @@ class Change(Struct, omit_defaults=True):
         return not (self.is_folder or same(self.before, self.after) or b"/.git/" in self.name)
 
 
-class Staged(Struct, array_like=True):
-    """A change to what git's index holds for a file, each entry as `MODE ID STAGE`."""
+class GitChange(Struct, array_like=True):
+    """A change to a ref, or to the index's entries (each `MODE ID STAGE`) for a file of the work tree."""
 
     name: bytes
-    """Relative to the work tree."""
     before: list[bytes]
     after: list[bytes]
 
@@ -93,10 +92,10 @@ def combined(changes: Iterable[Change]) -> list[Change]:
     return sorted(effective, key=lambda change: change.name)
 
 
-def combined_staging(changes: Iterable[Staged]) -> list[Staged]:
-    net: dict[bytes, Staged] = {}
+def combined_in_git(changes: Iterable[GitChange]) -> list[GitChange]:
+    net: dict[bytes, GitChange] = {}
     for change in changes:
-        net.setdefault(change.name, Staged(change.name, change.before, [])).after = change.after
+        net.setdefault(change.name, GitChange(change.name, change.before, [])).after = change.after
     return [change for change in net.values() if change.before != change.after]
 
 

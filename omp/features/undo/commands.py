@@ -109,7 +109,7 @@ class Commands:
         if path:
             folder, name = os.path.split(os.path.normpath(host.cwd / os.path.expanduser(path)))
             only = os.fsencode(os.path.join(os.path.realpath(folder), name))
-        diff = Diff(self._recorder.store.blobs, self._recorder.label)
+        diff = Diff(self._recorder.store, self._recorder.label)
         host.show(await asyncio.to_thread(diff.view, history.net_changes(steps), only))
         if any(not step.id for step in steps):
             host.warn("Older changes are no longer stored, and are missing here.")

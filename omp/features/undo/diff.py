@@ -10,8 +10,9 @@ from msgspec import Struct
 from omp.base import paths, secrets
 from omp.base.errors import OmpError
 from omp.base.text import columns, count
-from omp.features.undo.blobs import Blobs
+from omp.features.undo.activity import NAMED
 from omp.features.undo.changes import Change, Version
+from omp.features.undo.store import Store
 from omp.llm.messages import View
 from omp.workspace.editing import diffs
 
@@ -32,8 +33,9 @@ class _File(Struct):
 
 
 class Diff:
-    def __init__(self, blobs: Blobs, label: Callable[[bytes], str]) -> None:
-        self._blobs = blobs
+    def __init__(self, store: Store, label: Callable[[bytes], str]) -> None:
+        self._blobs = store.blobs
+        self._repository = store.repository
         self._label = label
 
     def view(self, changes: Sequence[Change], only: bytes = b"") -> View:
@@ -44,6 +46,10 @@ class Diff:
         if not files:
             return View("No file has changed" + (" there." if only else "."))
         is_whole = bool(only) and len(files) == 1
+        title = f"{count(len(files), 'file')} changed"
+        ignored = set() if only else self._ignored_output(changes)
+        ignored_rows = self._folded([file for file in files if {file.name, file.old_name} <= ignored])
+        files = [file for file in files if not {file.name, file.old_name} <= ignored]
         rows = []
         parts = []
         room = MAX_CHARS
@@ -57,12 +63,31 @@ class Diff:
                 body = hunks if is_whole else self._shortened(hunks, file.name)
                 parts.append(f"{self._heading(file)}\n{body or f'({remark})'}")
                 room -= len(body)
-        summary = "\n".join(f"  {row}" for row in columns(rows).split("\n"))
+        summary = "\n".join(f"  {row}" for row in columns(rows + ignored_rows).split("\n"))
         if unlisted := len(files) - len(rows):
             summary += f"\n  and {unlisted:,} more"
         if left_out or unlisted:
             parts.append(f"[Not shown: {count(left_out + unlisted, 'more file')}. /diff PATH shows a part.]")
-        return View(f"{count(len(files), 'file')} changed", "\n\n".join([summary, *parts]), "diff")
+        return View(title, "\n\n".join([summary, *parts]), "diff")
+
+    def _ignored_output(self, changes: Sequence[Change]) -> set[bytes]:
+        """The files that git ignores and no file tool has named, such as a build's."""
+        unnamed = [change.name for change in changes if change.evidence != NAMED]
+        return self._repository.ignored_among(unnamed) if self._repository else set()
+
+    def _folded(self, files: Sequence[_File]) -> list[list[str]]:
+        """A row for each top folder and kind of change."""
+        groups: dict[tuple[str, str], list[_File]] = {}
+        for file in files:
+            top = "".join(self._label(file.name).partition("/")[:2])
+            groups.setdefault((top, _verb(file)), []).append(file)
+        rows = []
+        for (top, verb), group in groups.items():
+            if len(group) == 1:
+                rows.append([verb, self._names(group[0]), "ignored by git"])
+            else:
+                rows.append([verb, top, f"{len(group):,} files, ignored by git"])
+        return rows
 
     def _with_renames(self, changes: Sequence[Change]) -> list[_File]:
         files = [_File(c.name, c.name, _as_file(c.before), _as_file(c.after), c.doubtful) for c in changes]

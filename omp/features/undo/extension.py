@@ -18,6 +18,7 @@ from omp.base.reporting import explain
 from omp.features.undo.activity import Call
 from omp.features.undo.settings import UNDO
 from omp.llm.messages import AssistantMessage, ToolResult, UserMessage
+from omp.workspace.running.sandbox import temporary
 from omp.workspace.running.sandbox.confinement import Confinement
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ COMMANDS = (
     ("rewind", "[N [files|conversation]]", "Go back to before an earlier prompt"),
     ("diff", "[last] [PATH]", "Show what the agent has changed"),
 )
-UNCONFINED = "anything that commands did outside the project, or to git's history"
+UNCONFINED = "anything that commands did outside the project"
 
 
 class Undo(Extension):
@@ -159,11 +160,12 @@ class Undo(Extension):
             return None
         opaque = _may_change_anything(use)
         waits_for_job = access.tier == "read" and host.writes_in_background()
-        if not (access.writes or opaque or waits_for_job):
+        writes = [path for path in access.writes if not path.is_relative_to(temporary.folder(host.project))]
+        if not (writes or opaque or waits_for_job):
             return None
         # A merge, or a formatter that the user has hooked in, names no files beforehand.
         opaque = opaque or waits_for_job or self._is_apart or host.changes_unnamed_files()
-        writes = [path for path in access.writes if not (self._is_apart and host.project.contains(path))]
+        writes = [path for path in writes if not (self._is_apart and host.project.contains(path))]
         return Call(_with_new_folders(writes), opaque, (access.command or "").encode(errors="replace"))
 
     async def _begin(self, key: object, call: Call, lost: str = "") -> None:

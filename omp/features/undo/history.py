@@ -1,6 +1,7 @@
 """Reading steps back: completing one that a crash has cut short, and leaving out other sessions' work."""
 
 import os
+import re
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
@@ -15,6 +16,7 @@ from omp.features.undo.steps import Entry, Journal, Step, baseline_of, concede, 
 from omp.features.undo.store import Store
 from omp.features.undo.tree import Tree
 
+BOOKKEEPING = re.compile(rb"(objects|refs|logs|lfs|modules)(/.*)?|index|packed-refs|[A-Z_]*(HEAD|MSG)")
 GONE = "changes that are no longer stored, or were made in another folder"
 
 
@@ -35,23 +37,12 @@ def load(store: Store, step_ids: Sequence[str]) -> list[Step]:
 
 
 def net_changes(steps: Iterable[Step]) -> list[Change]:
-    """A nested repository's `.git` counts only if it was made, removed or lost objects: a commit stays."""
+    """A commit in a nested repository stays, as in the project's own. Other changes to its `.git` do not."""
     changes = combined(change for step in steps for change in step.changes)
-    whole = set()
-    for change in changes:
-        outer, marker, inner = change.name.partition(b"/.git/")
-        came_or_went = inner == b"HEAD" and not (change.before and change.after)
-        if marker and (
-            came_or_went or (inner.startswith(b"objects/") and change.before and not change.is_folder)
-        ):
-            whole.add(outer)
-    return [
-        change
-        for change in changes
-        if b"/.git/" not in change.name
-        or change.evidence == NAMED
-        or change.name.partition(b"/.git/")[0] in whole
-    ]
+    in_git = [change for change in changes if b"/.git/" in change.name]
+    disturbed = {_repository_of(change) for change in in_git if not _is_gits_bookkeeping(change)}
+    staying = {change.name for change in in_git if _repository_of(change) not in disturbed}
+    return [change for change in changes if change.name not in staying]
 
 
 def brings_agents_work(store: Store, changes: Iterable[Change]) -> bool:
@@ -74,6 +65,19 @@ def latest_unsaved(store: Store) -> str:
             if is_wanted and (step.changes or not step.finished):
                 return step.id
     return ""
+
+
+def _repository_of(change: Change) -> bytes:
+    return change.name.partition(b"/.git/")[0]
+
+
+def _is_gits_bookkeeping(change: Change) -> bool:
+    inner = change.name.partition(b"/.git/")[2]
+    if change.after is None or change.evidence == NAMED or not BOOKKEEPING.fullmatch(inner):
+        return False
+    if change.before is None:
+        return inner != b"HEAD"  # with that, the repository itself is new
+    return change.before.mode == change.after.mode and not inner.startswith(b"objects/")
 
 
 def _load(store: Store, step_id: str) -> Step:

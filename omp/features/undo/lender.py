@@ -28,7 +28,7 @@ class Lender:
     def __init__(self, repository: Repository, git_dir: Path) -> None:
         self._repository = repository
         self._git_dir = git_dir
-        self._objects = _common_dir(repository.git_dir) / "objects"
+        self._objects = repository.common_dir / "objects"
         quoted = str(self._objects).replace("\\", "\\\\").replace('"', '\\"')
         self._env = {
             "GIT_DIR": str(git_dir),
@@ -144,14 +144,6 @@ class Lender:
         repository = self._repository
         env = self._env | {"GIT_WORK_TREE": str(repository.root), "GIT_INDEX_FILE": str(repository.index)}
         return run_git(arguments, repository.root, env, stdin)
-
-
-def _common_dir(git_dir: Path) -> Path:
-    """A linked work tree keeps its objects in the main repository."""
-    try:
-        return git_dir / os.fsdecode((git_dir / "commondir").read_bytes().strip())
-    except OSError:
-        return git_dir
 
 
 def _object_files(objects: Path, *, loose: bool) -> list[str]:

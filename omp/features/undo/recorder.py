@@ -169,7 +169,7 @@ class Recorder:
         recording.journal.flush()
         if call.opaque:
             return recording.gaps()
-        return {name: gap for name, gap in recording.copier.gaps.items() if name in call.writes}
+        return {name: gap for name, gap in recording.gaps().items() if name in call.writes}
 
     async def _cover_places(self, recording: Recording) -> None:
         if self._hopeless:

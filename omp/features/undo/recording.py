@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from omp.base.errors import OmpError
+from omp.features.undo import refs
 from omp.features.undo.activity import Activity, Author
 from omp.features.undo.changes import NO_COPY, Change, Version, same
 from omp.features.undo.copier import Copier, Gap, status_of
@@ -37,6 +38,9 @@ class Recording:
         self._latest: dict[bytes, Version | None] = {}
         self._noted: set[str] = set()
         self._staged = b""
+        self._refs: refs.State = {}
+        self._agents_own: set[bytes] = set()
+        """The files whose earlier state is secured, and whose present one is the agent's alone."""
         self._recheck_from = 0.0
         try:
             self.journal.append(first)
@@ -60,8 +64,7 @@ class Recording:
             self.tree = None
             tree.scanner.close()
             raise
-        if self._store.repository:
-            self._staged = self._store.repository.listing()
+        self._look_at_git(Entry(), by_agent=False)
         self.looked = began
         took = time.time() - began
         self._recheck_from = time.time() + took * RECHECK_SHARE if took > QUICK_SECONDS else 0
@@ -80,16 +83,17 @@ class Recording:
         return all(name in self._singles and name not in self.copier.gaps for name in names)
 
     def gaps(self) -> dict[bytes, Gap]:
-        return self.tree.gaps() if self.tree else self.copier.gaps
+        gaps = self.tree.gaps() if self.tree else self.copier.gaps
+        return {name: gap for name, gap in gaps.items() if name not in self._agents_own}
 
     def is_quiet(self, *, whole: bool) -> bool:
         """Whether a look would find nothing, as far as that can be told at once."""
         if self._changed_singles():
             return False
-        repository = self._store.repository
         if not (whole and self.tree):
             return True
-        return self.tree.is_quiet() and not (repository and repository.has_changed())
+        parts = (self._store.repository, self._store.refs)
+        return self.tree.is_quiet() and not any(part and part.has_changed() for part in parts)
 
     def look(self, *, whole: bool, judge: Judge | None = None) -> None:
         """Record what has changed: among the named files, and with `whole` in the tree."""
@@ -114,6 +118,7 @@ class Recording:
                     entry.seen.append((name, change.after))
                 else:
                     entry.changes.append(change)
+            self._note_owners(entry)
             if whole:
                 self.looked = began
             entry.until = time.time()
@@ -161,15 +166,47 @@ class Recording:
         left_out = tree.scanner.rebuilt
         changes = tree.look()
         by_agent = self.activity.is_opaque
-        if repository := self._store.repository:
-            staged = repository.listing()
-            if by_agent:
-                entry.staged = staged_between(self._staged, staged)
-            self._staged = staged
-        for folder in sorted(left_out - tree.scanner.rebuilt):
-            if by_agent and not os.path.lexists(folder) and os.path.basename(folder) != rebuilt.PYTHON_CACHE:
+        self._look_at_git(entry, by_agent=by_agent)
+        for folder in sorted(left_out ^ tree.scanner.rebuilt) if by_agent else ():
+            name = os.path.basename(folder)
+            if name == rebuilt.PYTHON_CACHE:
+                continue
+            if not os.path.lexists(folder):
                 entry.lost.append(f"{self._label(folder)} (the tool that made it can make it again)")
+            elif folder not in left_out and not name.endswith(b"_cache"):
+                entry.lost.append(f"{self._label(folder)} (a tool has made it, and it stays)")
         return changes
+
+    def _look_at_git(self, entry: Entry, *, by_agent: bool) -> None:
+        store = self._store
+        if not (store.repository and store.refs):
+            return
+        staged = store.repository.listing()
+        state = store.refs.read()
+        if by_agent:
+            entry.staged = staged_between(self._staged, staged)
+            entry.refs = refs.between(self._refs, state)
+            if entry.staged:
+                entry.head = refs.checked_out(self._refs)
+        self._staged = staged
+        self._refs = state
+
+    def _note_owners(self, entry: Entry) -> None:
+        """What the agent has made needs no copy of its own: /undo goes back to before it."""
+        self._agents_own.difference_update(name for name, _ in entry.seen)
+        uncopied = {
+            change.before.blob
+            for change in entry.changes
+            if change.before
+            and change.before.blob.startswith(NO_COPY)
+            and change.name not in self._agents_own
+        }
+        for change in entry.changes:
+            # A file without a copy may just have got a new name.
+            if any(version and version.blob in uncopied for version in (change.before, change.after)):
+                self._agents_own.discard(change.name)
+            else:
+                self._agents_own.add(change.name)
 
     def _changed_singles(self) -> list[bytes]:
         return [name for name, stamp in self._singles.items() if _may_differ(name, stamp)]

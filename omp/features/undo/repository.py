@@ -13,7 +13,7 @@ from pathlib import Path
 from omp.base import executables
 from omp.base.errors import OmpError
 from omp.base.text import one_line
-from omp.features.undo.changes import Staged
+from omp.features.undo.changes import GitChange
 from omp.workspace.git import GIT, switched_off
 
 Identity = tuple[int, int, int]
@@ -26,6 +26,7 @@ class Repository:
     def __init__(self, root: Path, git_dir: Path) -> None:
         self.root = root
         self.git_dir = git_dir
+        self.common_dir = _common_dir(git_dir)
         self.index = git_dir / "index"
         self._env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
         self._env["GIT_DIR"] = str(git_dir)
@@ -66,14 +67,17 @@ class Repository:
         return folder.startswith(root) and b"\t%b/" % folder.removeprefix(root) in self.listing()
 
     def ignored_among(self, names: Iterable[bytes]) -> set[bytes]:
+        """Those that a pattern names and that are not tracked."""
         root = os.path.join(os.fsencode(self.root), b"")
         request = b"".join(name + b"\0" for name in names if name.startswith(root))
-        try:
-            return set(self.git("check-ignore", "--no-index", "-z", "--stdin", stdin=request).split(b"\0"))
+        try:  # without the index, since a file in a submodule would be an error
+            matching = self.git("check-ignore", "--no-index", "-z", "--stdin", stdin=request).split(b"\0")
         except OmpError:  # also if there is none
             return set()
+        tracked = Ids(self.listing())
+        return {name for name in matching if name and not tracked.of(name.removeprefix(root))}
 
-    def unstage(self, changes: Iterable[Staged]) -> list[Staged]:
+    def unstage(self, changes: Iterable[GitChange]) -> list[GitChange]:
         """Take back those that nobody has changed since. Returns what that changed in turn."""
         present = _entries(_rows(self.listing()))
         due = [change for change in changes if present.get(change.name, []) == change.after]
@@ -90,7 +94,7 @@ class Repository:
         rows += [b"%b\t%b\0" % (entry, change.name) for change in due for entry in change.before]
         env = switched_off(self.git("config", "--list", "-z"), self._env).env
         run_git(("update-index", "-z", "--index-info"), self.root, env, b"".join(rows))
-        return [Staged(change.name, change.after, change.before) for change in due]
+        return [GitChange(change.name, change.after, change.before) for change in due]
 
 
 class Ids:
@@ -112,7 +116,7 @@ class Ids:
         return {row[NAME_START:]: row[ID] for row in self.listing.split(b"\0")}
 
 
-def staged_between(old: bytes, new: bytes) -> list[Staged]:
+def staged_between(old: bytes, new: bytes) -> list[GitChange]:
     """The differences between two listings."""
     if old == new:
         return []
@@ -121,7 +125,15 @@ def staged_between(old: bytes, new: bytes) -> list[Staged]:
     names = {row.partition(b"\t")[2] for row in old_rows ^ new_rows}
     before = _entries(row for row in old_rows if row.partition(b"\t")[2] in names)
     after = _entries(row for row in new_rows if row.partition(b"\t")[2] in names)
-    return [Staged(name, before.get(name, []), after.get(name, [])) for name in sorted(names)]
+    return [GitChange(name, before.get(name, []), after.get(name, [])) for name in sorted(names)]
+
+
+def _common_dir(git_dir: Path) -> Path:
+    """A linked work tree keeps its objects and branches in the main repository."""
+    try:
+        return git_dir / os.fsdecode((git_dir / "commondir").read_bytes().strip())
+    except OSError:
+        return git_dir
 
 
 def _rows(listing: bytes) -> set[bytes]:

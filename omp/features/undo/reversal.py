@@ -12,7 +12,8 @@ from omp.agent.host import Host
 from omp.base import paths
 from omp.base.errors import OmpError
 from omp.base.text import count
-from omp.features.undo.changes import Change, Staged, combined_staging
+from omp.features.undo import refs
+from omp.features.undo.changes import Change, combined_in_git
 from omp.features.undo.history import brings_agents_work, net_changes
 from omp.features.undo.recorder import Recorder, outlast_interrupts
 from omp.features.undo.restore import Restoration
@@ -34,7 +35,7 @@ class Reversal:
         self._recorder = recorder
         self._steps = steps
         self._work = Restoration(recorder.store, self.changes, host.cwd)
-        self._unstaged: list[Staged] = []
+        self._entry = Entry(time.time())
         self._lost: list[str] = []
 
     @property
@@ -73,9 +74,12 @@ class Reversal:
             outcome = f"restored {count(len(folders), 'folder')}: {names(folders)}"
         else:
             outcome = "no file was restored"
-        if self._unstaged:
-            outcome += ", and what was staged in git"
         host.inform(f"{headline}; {outcome}.{ending}")
+        in_git = [refs.describe(change.name) for change in self._entry.refs]
+        if self._entry.staged:
+            in_git.append("what was staged")
+        if in_git:
+            host.inform(f"Put back in git: {names(in_git)}.")
         if kept := self.labels(work.kept.names):
             place = paths.display(work.kept.folder)
             host.inform(
@@ -102,36 +106,46 @@ class Reversal:
             ):  # or it would pass for the user's, and run unasked
                 held.enter_context(authorship.writing(self._host.settings.project))
             journal = Journal(store.steps)
-            entry = Entry(first.since)
+            entry = self._entry
             try:
                 with suppress(OSError):  # a full disk must not keep the user from their files
                     journal.append(first)
                 self._work.carry_out()
-                self._unstage()
+                self._restore_git()
                 entry.takes_back = "" if self.lacked_room else takes_back
             finally:
                 entry.until = time.time()
                 entry.changes = self._work.done
-                entry.staged = self._unstaged
                 try:
                     journal.finish(entry)
                 except OSError as error:
                     self._lost.append(f"the record for /redo ({error.strerror})")
-        if entry.changes or entry.staged:
+        if entry.changes or entry.staged or entry.refs:
             self.step_id = journal.id
 
-    def _unstage(self) -> None:
-        repository = self._recorder.store.repository
-        due = {change.name for change in self._work.changes}
-        left = {change.name for change in self.changes} - due
-        root = os.fsencode(self._recorder.store.root)
-        staged = combined_staging(change for step in self._steps for change in step.staged)
-        staged = [change for change in staged if os.path.join(root, change.name) not in left]
-        if repository and staged:
-            try:
-                self._unstaged = repository.unstage(staged)
-            except OmpError as error:
-                self._lost.append(f"what was staged in git ({error})")
+    def _restore_git(self) -> None:
+        store = self._recorder.store
+        entries = [entry for step in self._steps for entry in step.entries if entry.staged or entry.refs]
+        if not (entries and store.repository and store.refs):
+            return
+        self._entry.head = refs.checked_out(store.refs.read())
+        is_redo = all(step.entries[0].reversal for step in self._steps)
+        moved = combined_in_git(change for entry in entries for change in entry.refs)
+        self._entry.refs, left = store.refs.take_back(moved, exactly=is_redo)
+        self._lost += left
+        # On top of another commit, the old entries would stage the reverse of it.
+        head = refs.checked_out(store.refs.read())
+        if head != next((entry.head for entry in entries if entry.staged), head):
+            return
+        declined = {change.name for change in self.changes} - {change.name for change in self._work.changes}
+        root = os.fsencode(store.root)
+        staged = combined_in_git(change for entry in entries for change in entry.staged)
+        try:
+            self._entry.staged = store.repository.unstage(
+                change for change in staged if os.path.join(root, change.name) not in declined
+            )
+        except OmpError as error:
+            self._lost.append(f"what was staged in git ({error})")
 
     async def _ask(self, disputed: list[bytes]) -> str:
         labels = self.labels(disputed)

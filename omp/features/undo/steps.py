@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from omp.base import storage
 from omp.base.ids import uuid7
-from omp.features.undo.changes import Change, Staged, Version, combined, combined_staging, same
+from omp.features.undo.changes import Change, GitChange, Version, combined, same
 
 
 class Entry(Struct, omit_defaults=True):
@@ -22,7 +22,10 @@ class Entry(Struct, omit_defaults=True):
     changes: list[Change] = []
     seen: list[tuple[bytes, Version | None]] = []
     """States that are not the agent's doing, from which its later changes start."""
-    staged: list[Staged] = []
+    staged: list[GitChange] = []
+    head: bytes = b""
+    """What was checked out before those changes to the index."""
+    refs: list[GitChange] = []
     lost: list[str] = []
     """What the agent did that cannot be restored."""
     busy_since: float = 0
@@ -52,10 +55,6 @@ class Step(Struct):
     @property
     def changes(self) -> list[Change]:
         return combined(change for entry in self.entries for change in entry.changes)
-
-    @property
-    def staged(self) -> list[Staged]:
-        return combined_staging(change for entry in self.entries for change in entry.staged)
 
     @property
     def lost(self) -> list[str]:

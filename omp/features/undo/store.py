@@ -14,6 +14,7 @@ from omp.features.undo.blobs import Blobs
 from omp.features.undo.changes import stored_versions
 from omp.features.undo.lender import Lender
 from omp.features.undo.manifest import FORMAT, read_manifest
+from omp.features.undo.refs import Refs
 from omp.features.undo.repository import Repository
 from omp.features.undo.steps import Step, baseline_of, read_step
 
@@ -30,6 +31,7 @@ class Store:
         self.manifest = self.folder / "manifest"
         self.blobs = Blobs(self.folder / "blobs")
         self.repository = Repository(project.root, project.git_dir) if project.git_dir else None
+        self.refs = Refs(self.repository) if self.repository else None
         self.lender = Lender(self.repository, self.folder / "git") if self.repository else None
 
     def prepare(self) -> None:
