@@ -15,6 +15,10 @@ _WORD = r"[A-Za-z0-9]+"
 _SECRET_VARIABLE_ENDINGS = ("_API_KEY", "_TOKEN", "_SECRET", "_SECRET_KEY", "_ACCESS_KEY", "_PASSWORD")
 _OPAQUE_FIELDS = frozenset({"thinkingSignature", "textSignature", "thoughtSignature"})
 
+# A header, and a line of `git config --list`.
+_SETTING = r"(?im)(authorization: (?:basic|bearer|token) |^[\w.-]{1,80}\.(?:token|password)=)([\w+/=.~-]{8,})"
+_SETTING_HINTS = ("uthorization: ", "UTHORIZATION: ", ".token=", ".password=")
+
 # Each pattern is compiled and run only on text that contains its literal hint.
 _PATTERNS = {
     "k_live_": r"\b[sr]k_live_\w{16,}",
@@ -71,11 +75,16 @@ def mask(text: str) -> str:
     if "+++ " in text:
         _learn_from_patches(text)
     for value in sorted(_known_in(text), key=len, reverse=True):
-        text = text.replace(value, MASK)
+        if value[-1].islower() and not secretvalues.looks_random(value):  # it may start a longer word
+            text = re.sub(f"{re.escape(value)}(?![a-z])", MASK, text)
+        else:
+            text = text.replace(value, MASK)
     if "sk-" in text:
         text = re.sub(r"\bsk-[\w-]{20,}", _mask_if_random, text)
     if "://" in text and "@" in text:
         text = re.sub(secretvalues.URL_LOGIN, _mask_login, text)
+    if any(hint in text for hint in _SETTING_HINTS):
+        text = re.sub(_SETTING, _mask_setting, text)
     for hint, pattern in _PATTERNS.items():
         if hint in text:
             text = re.sub(pattern, MASK, text)
@@ -101,6 +110,10 @@ def _learn_from_patches(text: str) -> None:
 def _mask_if_random(match: re.Match[str]) -> str:
     """A branch or a CSS class may start as a key does."""
     return MASK if secretvalues.looks_random(match[0], 10) else match[0]
+
+
+def _mask_setting(match: re.Match[str]) -> str:
+    return match[1] + MASK if secretvalues.looks_random(match[2]) else match[0]
 
 
 def _mask_login(login: re.Match[str]) -> str:

@@ -34,6 +34,8 @@ _ASSIGNMENT = (
     r"""(?<![\w.-])([\w.-]{1,80}+)["']?[ \t]*+(?:=>?|:(?!//))[ \t]*+"""
     r"""(?:"((?:[^"\\]|\\.){0,4096}+)"|'([^']{0,4096}+)'|(?![{\[])([^\r\n]*+))"""
 )
+_NAMES_A_THING = r"(?i)(name|user|db|database|host|project)$"
+_CODE_KEY = r"(?i)(cache|sort|partition|primary|foreign|hash|range|storage|routing|lock|queue)_?key$"
 _FILE_FOR_SECRETS = r"(^|/)(\.env(?!rc)|\.?secrets(\.\w+)?$)|\.env$"
 _GENERATED = r"(?=.*\d)(?=.*[a-z])(?=.*[A-Z])(?=.*[!#%&?^])[^\s/]{8,64}"
 _OPAQUE = r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{12,}|[\w+=-]{24,}"
@@ -47,8 +49,12 @@ def in_text(text: str, file_name: str = "") -> set[str]:
     for block in re.findall(_KEY_BLOCK, text):
         found.update(re.findall(r"[A-Za-z0-9+/=]{40,}", block.replace("\\n", "\n")))
     is_for_secrets = re.search(_FILE_FOR_SECRETS, file_name.lower()) is not None
+    names_of_things = set()
     for name, value in _settings(text, file_name):
         found.update(_credentials(name, value.strip(), is_for_secrets))
+        if re.search(_NAMES_A_THING, name) and not re.search(_SECRET_NAME, name) and not looks_random(value):
+            names_of_things.add(value.strip())
+    found -= names_of_things  # a password that is also the database's name is all over the code
     return {value for value in found if SHORTEST_PASSWORD <= len(value) <= LONGEST_VALUE}
 
 
@@ -84,7 +90,7 @@ def _credentials(name: str, value: str, is_for_secrets: bool) -> list[str]:
     if is_sentence or re.search(_PUBLIC_NAME, name):
         return []
     named_secret = re.search(_SECRET_NAME, name) and name != "key"  # that one mostly names an entry
-    if re.search(_ORDINARY_NAME, name):
+    if re.search(_ORDINARY_NAME, name) or re.search(_CODE_KEY, name):
         return [value] if named_secret and looks_random(value) else _inner_passwords(value)
     if named_secret:
         too_common = len(value) < 8 and (value.isalpha() or value.isdigit())

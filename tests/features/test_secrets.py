@@ -84,6 +84,15 @@ def test_ordinary_text_is_left_alone(text):
             (name, "TOKEN=a1b2c3d4e5", False)
             for name in (".env-example", "env.d.ts", "secrets.py", "id_rsa.pub")
         ),
+        (".env~", "A=1", True),
+        (".env.test", "NODE_ENV=test", False),
+        (".env.test", "TOKEN=a1b2c3d4e5", True),
+        ("secrets/db", "tulip-garden\n", True),
+        ("db_password.txt", "tulip-garden\n", True),
+        (".docker/config.json", '{"auths": {"r": {"auth": "bWU6dHVsaXA="}}}', True),
+        ("app/config.json", '{"auth": "bWU6dHVsaXA="}', False),
+        ("token.json", '{"refresh_token": "1//tulip-garden"}', True),
+        ("locales/de/secrets.json", '{"password": "Passwort eingeben"}', False),
         ("ca.pem", CERTIFICATE, False),
         ("both.pem", CERTIFICATE + PRIVATE_KEY, True),
         ("master.key", "0123abcd" * 4, True),
@@ -98,6 +107,7 @@ def test_ordinary_text_is_left_alone(text):
     ],
 )
 def test_a_file_is_judged_by_name_and_content(tmp_path, name, content, secret):
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / name).write_text(content)
     assert is_secret(tmp_path / name) is secret
 
@@ -116,9 +126,20 @@ def test_credentials_are_told_from_the_ordinary_values_beside_them():
     hidden = {"DBPASS": "tuliptulip", "LICENCE": "ABCD-1234-EFGH", "SEED": "Xk2!pq_Z", "A_KEY": "p#ss w0rd"}
     shown = {"MODEL": "some-model-20250101", "MAX_TOKENS": "10000000", "COOKIE_DOMAIN": "example.com"}
     shown |= {"TOKEN_URL": "https://a.example/token", "PASSWORD": "postgres", "PUBLIC_KEY": "a1b2c3d4e5f6"}
+    shown |= {"CACHE_KEY": "user_profile", "DB_NAME": "myapp_dev", "DB_PASSWORD": "myapp_dev"}
     text = "".join(f"{name}={value}\n" for name, value in (hidden | shown).items())
     assert secretvalues.in_text(text, ".env") == set(hidden.values())
     assert secretvalues.in_text("api_keys:\n  - first-key\n  - 'other-key'\n") == {"first-key", "other-key"}
+
+
+def test_a_password_of_words_is_not_masked_within_a_longer_word():
+    secrets.register_found(["myapp_dev"])
+    assert mask("myapp_dev myapp_development") == f"{MASK} myapp_development"
+
+
+def test_gits_settings_show_no_token():
+    listing = "http.extraheader=AUTHORIZATION: basic {0}\ngithub.token={0}\n"
+    assert mask(listing.format("eC1hY2Nlc3M6dHVsaXA=")) == listing.format(MASK)
 
 
 def test_thousands_of_values_are_all_masked():

@@ -88,6 +88,14 @@ def test_a_thorough_search_follows_imports(root):
     assert names(found, root) == "app/main.py b.py app/util.py js/a.js js/b.js"
 
 
+def test_what_a_script_starts_in_its_own_way_counts(root):
+    (root / "tools/plain").touch()
+    (root / "loop.sh").write_text("for f in tools/*; do sh $f; done")
+    (root / "tool.py").write_text('import subprocess; subprocess.run(["sh", "tools/plain"])')
+    for command in ("sh loop.sh", "python3 tool.py"):
+        assert root / "tools/plain" in trace(command, root, root, thorough=True).files
+
+
 def test_the_scripts_of_mcp_servers_count(root):
     text = """{"servers": { // VS Code's spelling
         "a": {"command": "python", "args": ["${workspaceFolder}/b.py", "data.txt"]},

@@ -12,6 +12,9 @@ from omp.base.errors import OmpError
 NEAR_FOLDERS = 40
 MAX_FOLDERS = 200_000
 MAX_FOLDERS_OUTSIDE_GIT = 2000
+_ALL_MAY_BE_SECRET = secretfiles.SECRET_FOLDERS | secretfiles.MOUNTED_SECRETS
+# The project cannot run without these, so they stay readable, and only their passwords are masked.
+_MAY_HOLD_A_PASSWORD = frozenset({"database.yml"})
 _TEMPLATES = (".example", ".sample", ".template", ".dist")
 _NOT_THE_USERS = {".git", ".hg", "node_modules", "site-packages", "__pycache__", ".cache", ".mypy_cache"}
 
@@ -43,9 +46,9 @@ class SecretSurvey:
                 return
             self._files[path] = state
             name = os.path.basename(path)
-            text = secretfiles.text_of(path)
-            if not secretfiles.holds_secret(name, text):
+            if name not in _MAY_HOLD_A_PASSWORD and not secretfiles.is_secret(path):
                 return
+            text = secretfiles.text_of(path)
             target = os.path.realpath(path)
             if os.path.islink(path) and not target.endswith(_TEMPLATES):
                 scope.current().linked_secrets.add(target)
@@ -72,8 +75,8 @@ class SecretSurvey:
             return []
         inner = [e.path for e in entries if e.is_dir(follow_symlinks=False) and e.name not in _NOT_THE_USERS]
         names = [entry.name for entry in entries if not entry.is_dir(follow_symlinks=False)]
-        if os.path.basename(folder) not in secretfiles.SECRET_FOLDERS:
-            names = secretfiles.secret_names(names)
+        if os.path.basename(folder) not in _ALL_MAY_BE_SECRET:
+            names = [*secretfiles.secret_names(names), *_MAY_HOLD_A_PASSWORD.intersection(names)]
         for name in names:
             self.learn(f"{folder}/{name}")
         self._folders[folder] = (status.st_ctime_ns, inner)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from omp.base import storage
 from omp.base.errors import OmpError
+from omp.workspace.entrypoints.programs import CODE_SUFFIXES, SHELL_SUFFIXES
 
 MAX_MATCHES = 2000
 MAX_FOLDERS = 50_000
@@ -39,13 +40,24 @@ def is_installed(path: Path | str, root: Path) -> bool:
 
 
 def sources(root: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
-    """The project's own files with these endings."""
+    """The project's own files with these suffixes."""
     for parent, folders, names in islice(os.walk(root), MAX_FOLDERS):
         if "pyvenv.cfg" in names or "CACHEDIR.TAG" in names:
             folders.clear()
             continue
         folders[:] = sorted(name for name in folders if name != ".git" and name not in INSTALLED_FOLDERS)
-        yield from (Path(parent, name) for name in sorted(names) if name.endswith(suffixes))
+        yield from (
+            Path(parent, name)
+            for name in sorted(names)
+            if os.path.splitext(name)[1] in suffixes and name[0] != "."
+        )
+
+
+def scripts_at(path: Path) -> list[Path]:
+    """The file if it may be a script, which needs no suffix or mode for that; or a folder's shell scripts."""
+    if path.is_dir():
+        return [each for each in named("*", [path]) if each.suffix in ("", *SHELL_SUFFIXES)]
+    return [path] if path.suffix in ("", *CODE_SUFFIXES) or os.access(path, os.X_OK) else []
 
 
 def text_of(path: Path) -> str:

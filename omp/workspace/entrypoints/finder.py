@@ -31,7 +31,7 @@ class Finder:
         self._input_is_shown = False
         self._launched = False
         self.runs_sources = False
-        """Whether it builds or tests the project, and so may run any source file."""
+        """Whether it builds or tests the project, or decides only then what to run: any source file may."""
 
     @property
     def files(self) -> list[Path]:
@@ -39,7 +39,7 @@ class Finder:
         return list(self._found.files.values())
 
     def sources(self) -> list[Path]:
-        return list(files.sources(self._root, programs.CODE_SUFFIXES))
+        return list(files.sources(self._root, (*programs.CODE_SUFFIXES, "")))
 
     def command(self, text: str, folders: Folders) -> None:
         from omp.workspace.running.shell.parse import parse
@@ -178,7 +178,7 @@ class Finder:
     def _make(self, name: str, arguments: list[str], folders: Folders) -> None:
         given = values_of(programs.FILE_OPTIONS, arguments)
         if UNKNOWN in "".join(given):
-            self._doubt((".mk", "Makefile"))
+            self._doubt((".mk", ""))
         values = given + values_of(programs.FOLDER_OPTIONS, arguments)
         targets = [word for word in arguments if re.fullmatch(r"[^-\d][^=]*", word) and word not in values]
         makefiles = self._found.all_named(given or _MAKEFILES[name], folders)
@@ -239,6 +239,8 @@ class Finder:
                 self._indirectly([word.replace(UNKNOWN, "$_")], folders)
             if not re.search(programs.DATA_NAME, word):
                 self._run_all(self._found.named(word.rpartition("=")[2], folders), folders)
+            if word.endswith(".d"):  # a folder of scripts, as `run-parts` takes one
+                self._mentioned(word, folders)
 
     @staticmethod
     def _is_known(name: str) -> bool:
@@ -275,13 +277,15 @@ class Finder:
         search = list(dict.fromkeys(map(str, [script.parent, *folders])))
         modules = [str(script)]
         for module in modules:  # it grows meanwhile
-            for name in map(os.path.normpath, self._imports.of(files.text_of(Path(module)), module, search)):
-                if (
-                    name not in self._found.files
-                    and self._found.add(Path(name))
-                    and not files.is_installed(name, self._root)
-                ):
+            text = files.text_of(Path(module))
+            for name in map(os.path.normpath, self._imports.of(text, module, search)):
+                is_new = name not in self._found.files and self._found.add(Path(name))
+                if is_new and not files.is_installed(name, self._root):
                     modules.append(name)
+            if re.search(programs.STARTS_PROGRAMS, text):
+                self.runs_sources = True
+                quoted = re.findall(r"""["'`]([^"'`\n]{1,200})["'`]""", text)
+                self._mentioned("\n".join(quoted), [*folders, Path(module).parent])
 
     def _indirectly(self, commands: Iterable[str], folders: Folders) -> None:
         self._indirections += 1
@@ -292,6 +296,7 @@ class Finder:
     def _doubt(self, suffixes: tuple[str, ...], *, is_open: bool = True) -> None:
         """Something runs that the text does not name. In the outermost command, any script may be meant."""
         self._doubts += 1
+        self.runs_sources = True
         if is_open and not self._indirections:
             for path in files.sources(self._root, suffixes):
                 self._found.add(path)
@@ -302,8 +307,7 @@ class Finder:
         for word in dict.fromkeys(re.findall(r"[\w./*@+-]*[\w*]", text)):
             if word.strip("*/") and not re.search(programs.DATA_NAME, word):
                 found = files.named(word.removeprefix("/"), folders)
-                scripts = [path for path in found if _may_be_script(path)]
-                self._run_all(scripts, folders)
+                self._run_all([script for path in found for script in files.scripts_at(path)], folders)
 
     def _is_new(self, *key: object) -> bool:
         is_new = key not in self._followed
@@ -321,7 +325,3 @@ def _is_shell_script(path: Path, first_line: str, interpreter: str) -> bool:
     if re.fullmatch(SHELL, interpreter) or re.search(r"sh\b", first_line):
         return True
     return not first_line and path.suffix in ("", *programs.SHELL_SUFFIXES)
-
-
-def _may_be_script(path: Path) -> bool:
-    return path.suffix in programs.CODE_SUFFIXES or os.access(path, os.X_OK)

@@ -18,6 +18,9 @@ CODE_SUFFIXES = (
     *(".c", ".cc", ".cpp", ".h", ".java", ".kt", ".kts", ".gradle", ".swift", ".cs", ".ex", ".exs", ".vue"),
 )
 DATA_NAME = r"\.(txt|log|md|csv|jsonl?|ya?ml|toml|db|sqlite3?|duckdb|env|lock|pdf|png)$"
+STARTS_PROGRAMS = (
+    r"subprocess|os\.(system|popen|exec|spawn)|importlib|runpy|\bexec\(|child_process|execa|Bun\.spawn"
+)
 FOLDER_OPTIONS = ("-C", "--directory", "--dir", "--prefix", "--cwd", "--project", "--working-directory")
 FILE_OPTIONS = ("-f", "--file", "--makefile", "--justfile", "-c", "--config", "--taskfile")
 PRELOAD_OPTIONS = ("-r", "--require", "--import", "--loader", "--preload", "--rcfile", "--init-file")
