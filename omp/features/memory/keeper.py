@@ -4,6 +4,8 @@ import asyncio
 import re
 from contextlib import suppress
 
+from msgspec import Struct
+
 from omp.base.errors import OmpError
 from omp.base.ids import now_iso
 from omp.base.text import one_line
@@ -13,9 +15,17 @@ from omp.features.memory.forgotten import Trace, Traces, ground_traces, phrase_t
 from omp.features.memory.item import BY_USER, SHARED, Item, Scope
 from omp.features.memory.relevance import Cue
 from omp.features.memory.serving import Serving
-from omp.features.memory.wording import contains, plain_words, sentences
+from omp.features.memory.wording import contains, plain_words, sentences, stems
 
 RIVALS_SECONDS = 3
+DOUBTFUL = 3
+
+
+class Retained(Struct, frozen=True):
+    replaced: list[Item]
+    """They are no longer served, but `export` still has them."""
+    doubtful: list[Item] = []
+    """Facts on the same subject that may be out of date now."""
 
 
 class Keeper:
@@ -71,15 +81,21 @@ class Keeper:
         await self.backend.retain(items, scope)
         return items
 
-    async def retain(self, item: Item, scope: Scope) -> list[Item]:
-        """Return the facts that it overrules. Those are no longer served, but `export` still has them."""
-        olds = await self._overruled(item, scope)
+    async def retain(self, item: Item, scope: Scope) -> Retained:
+        rivals = await self._rivals(item, scope)
+        olds = _distinct(superseding.superseded(item.text, rivals))
         await self.store([item], scope)
         if item.source == BY_USER:
             self.forgotten.renew(item.text, item.timestamp)
         for old in olds:
             await self._erase([old], await self._traces_of(old, item.text), scope, item, keep=True)
-        return olds
+        subject = stems(item.text)[:1]
+        alike = (
+            each for each in rivals if each.id and each.text != item.text and stems(each.text)[:1] == subject
+        )
+        return Retained(
+            olds, [] if olds else [each for each in alike if each.kind in ("note", "fact")][:DOUBTFUL]
+        )
 
     async def correct(self, old: Item, new: Item, *, keep: bool = False) -> Item:
         """Put `new` in the place of `old`, and return it as it is stored."""
@@ -145,7 +161,7 @@ class Keeper:
         grounds = await self.backend.grounds(item) if item.kind in ("fact", "chat") else []
         return ground_traces(item.text, grounds, replacement) + statement_traces(item.text, replacement)
 
-    async def _overruled(self, new: Item, scope: Scope) -> list[Item]:
+    async def _rivals(self, new: Item, scope: Scope) -> list[Item]:
         if new.kind != "note" or not superseding.may_supersede(new.text):
             return []
         candidates = self._shared(scope)
@@ -154,8 +170,7 @@ class Keeper:
                 candidates += await self.backend.candidates(Cue(new.text))
         if new.source == BY_USER and scope == "project":
             candidates += self.backend.file_lines()
-        olds = superseding.superseded(new.text, [each for each in candidates if each.scope == scope])
-        return _distinct(olds)
+        return [each for each in candidates if each.scope == scope]
 
     def _shared(self, scope: Scope) -> list[Item]:
         return self.serving.current(self.shared.items()) if scope == "project" else []

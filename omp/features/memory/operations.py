@@ -29,13 +29,15 @@ class Operations:
 
     async def retain(self, text: str, *, is_rule: bool = False) -> None:
         item = intake.new_note(text, BY_USER, "rule" if is_rule else "note")
-        olds = await self._keeper.retain(item, self._scope)
+        retained = await self._keeper.retain(item, self._scope)
         is_stored = await self._backend.confirm(item, self._scope, self._console.progress)
         masked = "" if item.text == text.strip() else ", with its secrets masked"
         self._console.result(f"{'Retained' if is_stored else 'Queued'} {item.id}{masked}.")
-        for old in dict.fromkeys(old.text for old in olds):
+        for old in dict.fromkeys(old.text for old in retained.replaced):
             self._console.remark(f"It replaces: {old}")
-        if olds:
+        for other in retained.doubtful:
+            self._console.remark(f"If this no longer holds, forget {other.id}: {one_line(other.text)}")
+        if retained.replaced:
             self._console.remark("If that still holds too, retain it again.")
 
     async def edit(self, name: str, text: str = "") -> None:

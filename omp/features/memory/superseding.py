@@ -2,52 +2,110 @@
 
 import re
 
+from msgspec import Struct
+
 from omp.features.memory.item import Item
-from omp.features.memory.wording import is_value, stems
+from omp.features.memory.wording import STOP_WORDS, is_value, stems
 
 LONGEST_FACT = 300
-_CHANGE = r"(?i)\b(?:moved|changed|switched|upgraded|downgraded|bumped|raised|lowered|now|no longer)\b"
-_VALUE = r"(?<![\w.-])v?\d+(?:\.\d+)*(?![\w-])"
-_LAST_VALUE = rf"(?i)(.*(?:\b(?:is|are|on|to|at|port|version|uses)|[=:]) ?)({_VALUE})\.?"
+_CHANGE = (
+    r"(?i)\b(?:(?:has|have|was|were|is|are) (?:been )?)?"
+    r"(moved|changed|switched|migrated|upgraded|downgraded|bumped|raised|lowered|renamed|now)\b"
+)
+_NUMBER = r"v?\d+(?:\.\d+)*"
+_LAST_NUMBER = rf"(?i)(.*(?:\b(?:is|are|on|to|at|port|version|uses)|[=:]) ?)(?<![\w.-])({_NUMBER})\.?"
+_WORD = r"`[^`]+`|\w+(?:[./:@-]+\w+)*"
+# The words that stand before an old value, for each kind of change.
+_PLACES = frozenset({"in", "on", "at", "under"})
+_CHOICES = frozenset({"is", "are", "use", "uses", "with", "through", "via"})
+_BEFORE = {"moved": _PLACES, "migrated": _PLACES | _CHOICES, "switched": _CHOICES, "changed": _CHOICES}
+
+
+class _Word(Struct, frozen=True):
+    text: str
+    before: str
+    is_name: bool
+    """By its looks: it has a capital, a digit or a sign."""
 
 
 def may_supersede(text: str) -> bool:
-    return len(text) <= LONGEST_FACT and bool(re.search(_CHANGE, text) or re.fullmatch(_LAST_VALUE, text))
+    return len(text) <= LONGEST_FACT and bool(re.search(_CHANGE, text) or re.fullmatch(_LAST_NUMBER, text))
 
 
 def superseded(new: str, candidates: list[Item]) -> list[Item]:
     """The candidates that `new` plainly overrules. If they disagree on the old value, none is certain."""
     olds = {}
     for index, old in enumerate(candidates):
-        is_fact = old.kind in ("note", "fact") and len(old.text) <= LONGEST_FACT
-        if is_fact and (value := _old_value(new, old.text)):
-            olds[index] = value
-    return [candidates[index] for index in olds] if len(set(olds.values())) == 1 else []
+        if old.kind in ("note", "fact") and len(old.text) <= LONGEST_FACT:
+            olds[index] = _other_number(new, old.text) or _changed_value(new, old.text)
+    if len(set(olds.values()) - {""}) != 1:
+        return []
+    return [candidates[index] for index, value in olds.items() if value]
 
 
-def _old_value(new: str, old: str) -> str:
-    mine = re.fullmatch(_LAST_VALUE, new)
-    theirs = re.fullmatch(_LAST_VALUE, old)
-    if mine and theirs and mine[2] != theirs[2] and stems(mine[1]) == stems(theirs[1]) and stems(mine[1]):
+def _other_number(new: str, old: str) -> str:
+    """The same sentence, but for the number at its end."""
+    mine = re.fullmatch(_LAST_NUMBER, new)
+    theirs = re.fullmatch(_LAST_NUMBER, old)
+    if mine and theirs and mine[2] != theirs[2] and stems(mine[1]) == stems(theirs[1]) != []:
         return theirs[2]
+    return ""
+
+
+def _changed_value(new: str, old: str) -> str:
+    """`new` says that its subject has changed, and `old` gives that subject one value of the same sort."""
     change = re.search(_CHANGE, new)
     if change is None:
         return ""
     subject = set(stems(new[: change.start()]))
-    rest = new[change.start() :]
-    if not subject or not subject <= set(stems(old)) or _first_word(old) not in subject:
+    said = _words(new[change.start() :])
+    former = {word.text for word in said if word.before in ("from", "not")}
+    former.update(re.findall(r"instead of `?([\w.-]*\w)", new.lower()))
+    held = [word for word in _words(old) if not set(stems(word.text)) <= subject]
+    first = next((word for word in stems(old) if not is_value(word)), "")
+    if subject and not (subject <= set(stems(old)) and first in subject):
         return ""
-    former = re.findall(rf"(?i)(?:from|instead of|not) (?:\w+ )?({_VALUE})", rest)
-    values = [value for value in re.findall(_VALUE, rest) if value not in former]
-    held = re.findall(_VALUE, old)
-    if set(values) & set(held):
+    values = [word for word in said[1:] if word.text not in former and word.text not in STOP_WORDS]
+    targets = {word.text for word in said if word.before == "to"}
+    if not targets.isdisjoint(word.text for word in held):  # it has the new value already
         return ""
-    rivals = [value for value in held if value in former or any(_is_alike(value, each) for each in values)]
-    return rivals[0] if len(rivals) == 1 else ""
+    if named := [word.text for word in held if word.text in former]:
+        # With no subject, as in "we switched from npm to pnpm", the old fact must state that choice.
+        is_about_it = bool(subject) or any(word.before in _CHOICES for word in held if word.text in former)
+        return named[0] if is_about_it else ""
+    fresh = [word for word in values if word.text not in {each.text for each in held}]
+    kept = {word.text for word in values}
+    rivals = {
+        word.text
+        for word in held
+        for value in fresh
+        if subject and word.text not in kept and _is_rival(word, value, change[1].lower())
+    }
+    return rivals.pop() if len(rivals) == 1 else ""
 
 
-def _first_word(text: str) -> str:
-    return next((word for word in stems(text) if not is_value(word)), "")
+def _words(text: str) -> list[_Word]:
+    found = [word.strip("`") for word in re.findall(_WORD, text)]
+    before = ["", *found]
+    return [
+        _Word(word.lower(), lead.lower(), bool(lead) and not (word.isalpha() and word.islower()))
+        for lead, word in zip(before, found, strict=False)
+    ]
+
+
+def _is_rival(old: _Word, new: _Word, change: str) -> bool:
+    numbers = [bool(re.fullmatch(_NUMBER, word.text)) for word in (old, new)]
+    if any(numbers):
+        return all(numbers) and (_is_alike(old.text, new.text) or _has_same_lead(old, new))
+    if not (old.is_name and new.is_name):
+        return False
+    if change == "now":
+        return _has_same_lead(old, new)
+    return old.before in _BEFORE.get(change, ()) and new.before == "to"
+
+
+def _has_same_lead(old: _Word, new: _Word) -> bool:
+    return old.before == new.before or (new.before == "now" and old.before in ("is", "are"))
 
 
 def _is_alike(one: str, other: str) -> bool:

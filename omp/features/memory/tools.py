@@ -11,7 +11,7 @@ from omp.base.errors import OmpError
 from omp.base.text import count, one_line
 from omp.features.memory import intake, standing, transcript
 from omp.features.memory.item import BY_AGENT, Item, Scope, listing
-from omp.features.memory.keeper import Keeper
+from omp.features.memory.keeper import Keeper, Retained
 from omp.features.memory.relevance import Cue
 from omp.features.memory.wording import has_words
 from omp.llm.messages import UserMessage, View
@@ -73,12 +73,15 @@ class Retain(Tool[RetainArguments]):
         self._refuse_forgotten(item)
         if old:
             await keeper.correct(old, item, keep=True)
-        olds = [old] if old else await keeper.retain(item, arguments.scope)
+        retained = Retained([old]) if old else await keeper.retain(item, arguments.scope)
+        olds = retained.replaced
         if item.kind == "rule":
             self._host.inform(
                 f"New rule: {one_line(item.text, 200)}\n/memory forget {item.id} takes it back."
             )
         replaced = "".join(f" It replaces: {one_line(each.text, 200)}" for each in olds)
+        if retained.doubtful:
+            replaced += f"\nIf one of these no longer holds, forget it:\n{listing(retained.doubtful)}"
         outcome = f"replaced {one_line(olds[0].text, 50)}" if olds else "retained"
         return Output(
             f"{keeper.backend.receipt} as [{item.id}].{replaced}", outcome, details={"ids": [item.id]}
