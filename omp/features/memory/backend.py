@@ -12,10 +12,10 @@ from msgspec import Struct
 from omp.base.errors import OmpError
 from omp.base.settings.layers import Settings
 from omp.base.text import one_line, prompt_beside
-from omp.features.memory.forgotten import Traces
 from omp.features.memory.item import Item, Scope, framed
 from omp.features.memory.relevance import Cue
 from omp.features.memory.settings import BACKEND, BACKENDS
+from omp.features.memory.traces import Traces
 from omp.features.memory.wording import contains
 
 if TYPE_CHECKING:

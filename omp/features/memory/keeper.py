@@ -11,10 +11,10 @@ from omp.base.ids import now_iso
 from omp.base.text import one_line
 from omp.features.memory import anchors, superseding
 from omp.features.memory.backend import Backend, Erasure, Reflection, Report
-from omp.features.memory.forgotten import Trace, Traces, ground_traces, phrase_trace, statement_traces
 from omp.features.memory.item import BY_USER, SHARED, Item, Scope
 from omp.features.memory.relevance import Cue
 from omp.features.memory.serving import Serving
+from omp.features.memory.traces import Trace, Traces, ground_traces, phrase_trace, statement_traces
 from omp.features.memory.wording import contains, plain_words, sentences, stems
 
 RIVALS_SECONDS = 3
@@ -159,7 +159,8 @@ class Keeper:
 
     async def _traces_of(self, item: Item, replacement: str = "") -> list[Trace]:
         grounds = await self.backend.grounds(item) if item.kind in ("fact", "chat") else []
-        return ground_traces(item.text, grounds, replacement) + statement_traces(item.text, replacement)
+        said = re.sub(r"(?m)^(?:user|assistant): ", "", item.text) if item.kind == "chat" else item.text
+        return ground_traces(said, grounds, replacement) + statement_traces(said, replacement)
 
     async def _rivals(self, new: Item, scope: Scope) -> list[Item]:
         if new.kind != "note" or not superseding.may_supersede(new.text):

@@ -10,6 +10,7 @@ from omp.features.memory import transcript
 from omp.features.memory.fixes import Failure, Pairing
 from omp.features.memory.item import Item
 from omp.features.memory.scrub import scrub
+from omp.features.memory.transcript import command_of
 from omp.features.memory.withdrawal import WITHDRAWN
 from omp.llm.messages import (
     SUMMARY,
@@ -94,7 +95,7 @@ class Moments:
         if isinstance(message, AssistantMessage):
             self._due = []
             calls = (call for call in message.calls if call.name == "bash")
-            self._commands = {call.id: str(call.arguments.get("command", "")) for call in calls}
+            self._commands = {call.id: command_of(call) for call in calls}
             self._sent.update(
                 str(call.arguments.get("text")) for call in message.calls if call.name == "retain"
             )

@@ -36,7 +36,7 @@ def superseded(new: str, candidates: list[Item]) -> list[Item]:
     """The candidates that `new` plainly overrules. If they disagree on the old value, none is certain."""
     olds = {}
     for index, old in enumerate(candidates):
-        if old.kind in ("note", "fact") and len(old.text) <= LONGEST_FACT:
+        if old.kind in ("note", "fact") and old.text != new and len(old.text) <= LONGEST_FACT:
             olds[index] = _other_number(new, old.text) or _changed_value(new, old.text)
     if len(set(olds.values()) - {""}) != 1:
         return []

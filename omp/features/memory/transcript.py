@@ -10,12 +10,20 @@ from msgspec.structs import replace
 from omp.agent.log.entries import CustomEntry, Entry, message_in
 from omp.base import jsonio
 from omp.base.text import shorten
-from omp.features.memory.forgotten import Traces
 from omp.features.memory.item import is_timestamp
 from omp.features.memory.marks import BACKEND_MARK, BRIEFING_MARK, RULES_MARK
 from omp.features.memory.scrub import scrub
+from omp.features.memory.traces import Traces
 from omp.features.memory.wording import FENCE, has_words
-from omp.llm.messages import AssistantMessage, CustomMessage, Message, ToolResult, UserMessage, text_of
+from omp.llm.messages import (
+    AssistantMessage,
+    CustomMessage,
+    Message,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+    text_of,
+)
 
 RECALLED = "recalled"
 """The key under which a message's details list the memories in it."""
@@ -86,6 +94,10 @@ def recalled_in(message: Message | None) -> list[str]:
     return list(texts)
 
 
+def command_of(call: ToolCall) -> str:
+    return str(call.arguments.get("command") or call.arguments.get("cmd") or "")
+
+
 def ids_in(message: Message) -> list[str]:
     """Of the memories that a message brought or stored."""
     is_ours = isinstance(message, CustomMessage) or getattr(message, "tool_name", "") in ("recall", "retain")
@@ -150,7 +162,7 @@ def _tool_activity(message: Message | None) -> Iterator[str]:
     """What was done, and how a command failed. What a file or a page says is never memory's source."""
     if isinstance(message, AssistantMessage):
         for call in message.calls:
-            yield f"{call.name} {call.arguments.get('command') or call.arguments.get('path') or ''}"
+            yield f"{call.name} {command_of(call) or call.arguments.get('path') or ''}"
     elif isinstance(message, ToolResult) and message.tool_name == "bash":
         outcome = message.details.get("outcome", "")
         yield f"It failed: {outcome}" if message.is_error else "It worked."

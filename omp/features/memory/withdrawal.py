@@ -14,7 +14,7 @@ from omp.features.memory.marks import RECALL_NOTE, RULES_NOTE
 from omp.llm.messages import Message, Text, is_note, text_of
 
 if TYPE_CHECKING:
-    from omp.features.memory.forgotten import Traces
+    from omp.features.memory.traces import Traces
 
 WITHDRAWN = "(Recalled memories, since withdrawn.)"
 _RECALLED_BLOCK = r"(?s)<memories>\n(?:.*</memories>|.*?(?=\n\n|$))"  # a compaction may have cut it short

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omp.features.memory.forgotten import Traces, statement_traces
 from omp.features.memory.item import Item
 from omp.features.memory.superseding import superseded
+from omp.features.memory.traces import Traces, statement_traces
 from tests.support.scripted_model import call
 
 
@@ -98,3 +98,31 @@ def test_redacting_removes_the_text_and_adds_nothing(forgotten, other):
     assert not any(map(str.isalnum, traces.redact(forgotten)))
     remaining = iter(other)
     assert all(character in remaining for character in traces.redact(other))
+
+
+WORDS = st.lists(
+    st.sampled_from(
+        [
+            "Staging",
+            "is",
+            "now",
+            "moved",
+            "to",
+            "from",
+            "on",
+            "8443",
+            "9000",
+            "`a",
+            "b`",
+            "Argo",
+            "3.1",
+            ".",
+            "not",
+        ]
+    )
+).map(" ".join)
+
+
+@given(WORDS, WORDS)
+def test_no_fact_overrules_itself_whatever_else_is_known(fact, other):
+    assert fact not in [old.text for old in superseded(fact, [Item(other, "", ""), Item(fact, "", "")])]

@@ -120,6 +120,14 @@ def test_forgotten_text_leaves_the_server_and_is_not_sent_again(user, hindsight)
     assert "Lunch" not in hindsight.everything()
 
 
+def test_a_conversation_forgotten_by_its_id_is_not_sent_again(user, hindsight):
+    user.chat(say("A numbat, then. Good. Fine. Done."), prompt="The door code is wombat.")
+    [item] = json.loads(user.run("memory", "list", "--json").stdout)
+    user.run("memory", "forget", item["id"])
+    user.chat(say("Ok."), prompt="Again", flags=["-c"])
+    assert "Again" in hindsight.everything() and "mbat" not in hindsight.everything()
+
+
 def test_retained_is_said_only_of_what_is_stored(user, hindsight):
     hindsight.finds_facts = False
     assert "stored nothing" in user.run("memory", "retain", "Hmm", code=1).stderr

@@ -113,6 +113,8 @@ def test_rules_edits_and_replacements(user, real, recall):
     fact = user.run("memory", "retain", "Deploys go through Argo").stdout.split()[1].rstrip(".")
     assert "Changed" in user.run("memory", "edit", fact, "Deploys go through Flux").stdout
     assert recall("deploys go through") == ["Deploys go through Flux"]
+    user.run("memory", "retain", "Deploys go through Argo")
+    assert recall("deploys go through") == ["Deploys go through Argo"]
     assert "software project" in real.get("config")["config"]["retain_mission"]
     user.run("memory", "retain", "Staging runs on port 8443")
     user.run("memory", "retain", "Staging moved to 9000")

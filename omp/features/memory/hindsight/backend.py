@@ -1,7 +1,5 @@
 """The `hindsight` backend."""
 
-import asyncio
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -14,7 +12,7 @@ from omp.base.ids import now_iso
 from omp.base.text import count
 from omp.features.memory import settings as schema
 from omp.features.memory.backend import Backend, Erasure, Reflection, Report, Services, silently
-from omp.features.memory.forgotten import Forgotten, Traces, statement_traces
+from omp.features.memory.forgotten import Forgotten
 from omp.features.memory.hindsight import directives, memories
 from omp.features.memory.hindsight.api import Api, Refused, Unavailable
 from omp.features.memory.hindsight.courier import KEPT, Courier
@@ -22,11 +20,13 @@ from omp.features.memory.hindsight.memories import Stored
 from omp.features.memory.hindsight.outbox import Outbox
 from omp.features.memory.hindsight.place import Place, Places
 from omp.features.memory.hindsight.removal import Removal
+from omp.features.memory.hindsight.rulebook import Rulebook
 from omp.features.memory.hindsight.searching import Searching
 from omp.features.memory.hindsight.state import changing_state, read_state
 from omp.features.memory.hindsight.upkeep import Upkeep
 from omp.features.memory.item import Item, Scope
 from omp.features.memory.relevance import Cue
+from omp.features.memory.traces import Traces, statement_traces
 from omp.features.memory.wording import contains, plain_words
 
 if TYPE_CHECKING:
@@ -34,8 +34,6 @@ if TYPE_CHECKING:
     from omp.features.memory.hindsight.recorder import Recorder
 
 DOCUMENTS_PER_PARCEL = 100
-RULES_SECONDS = 1.5
-RULES_FRESH_SECONDS = 60
 
 
 class Hindsight(Backend):
@@ -50,8 +48,7 @@ class Hindsight(Backend):
         self._upkeep = Upkeep(api, self._places, settings)
         self._courier = Courier(api, self._outbox, self._upkeep, self.warn)
         self._searching = Searching(api, self._places, settings)
-        self._copy = directives.Copy(api, settings.project.state("memories"))
-        self._rules_fetched_at: float | None = None
+        self._rulebook = Rulebook(api, self._outbox, self._places, settings.project)
         self._recorder: Recorder | None = None
         self.retains_unasked = settings[schema.AUTO_RETAIN]
         self.recalls_unasked = settings[schema.AUTO_RECALL]
@@ -65,8 +62,7 @@ class Hindsight(Backend):
             document = memories.document_for(item, place, author, position)
             if item.kind == "rule":
                 self._outbox.put(place.bank, [document])
-                known = [rule for rule in self._copy.read(place) if rule.id != item.id]
-                self._copy.write(place, [*known, replace(item, scope=scope)])
+                self._rulebook.add(place, replace(item, scope=scope))
             elif not item.replaced_by:
                 documents.append(document)
         bank = self._places.within(scope)[0].bank
@@ -97,18 +93,11 @@ class Hindsight(Backend):
 
     async def reflect(self, question: str, recall: Callable[[str, int], Awaitable[list[Item]]]) -> Reflection:
         await self._upkeep.send_missions()
-        return await self._searching.reflect(question)
+        reflection = await self._searching.reflect(question)
+        return replace(reflection, text=Forgotten(self.settings.project).traces().redact(reflection.text))
 
     async def rules(self) -> list[Item]:
-        places = [self._places.personal, self._places.project, *(old for old, _ in self._places.renamed[:1])]
-        if self._rules_fetched_at is None or time.monotonic() - self._rules_fetched_at > RULES_FRESH_SECONDS:
-            self._rules_fetched_at = time.monotonic()
-            with suppress(TimeoutError):  # recall and delivery tell of an outage
-                async with asyncio.timeout(RULES_SECONDS):
-                    await asyncio.gather(
-                        self._fetch_traces(), *map(self._fetch_rules, places), return_exceptions=True
-                    )
-        return [rule for place in places for rule in self._copy.read(place)]
+        return await self._rulebook.rules()
 
     async def items(self, scope: Scope, limit: int | None = None) -> list[Item]:
         await self.settle(silently)
@@ -171,7 +160,7 @@ class Hindsight(Backend):
         if old.kind == "rule":
             if not await directives.rewrite(self._api, place, old, new):
                 return None
-            await self._fetch_rules(place)
+            await self._rulebook.fetch(place)
             return new
         if old.kind != "note" or (new.paths, new.symbols) != (old.paths, old.symbols):
             return None
@@ -197,7 +186,7 @@ class Hindsight(Backend):
             places.append(self._places.conversations)
         names = {item.id for item in erasure.items}
         for place in places:
-            self._copy.write(place, [rule for rule in self._copy.read(place) if rule.id not in names])
+            self._rulebook.remove(place, names)
         removal = Removal(self._api, self._outbox, places)
         async with locks.lease(self._outbox.lease):
             was_sent = any(parcel.sent for _, parcel in self._outbox.parcels())
@@ -223,7 +212,7 @@ class Hindsight(Backend):
         async with locks.lease(self._outbox.lease):
             await Removal(self._api, self._outbox, places).clear(progress)
         for place in places:
-            self._copy.write(place, [])
+            self._rulebook.remove(place, None)
         with changing_state() as state:
             state.cleared |= {place.tag: now_iso() for place in places}
 
@@ -301,21 +290,3 @@ class Hindsight(Backend):
         except Unavailable as error:
             self._courier.outage = str(error)
             raise
-
-    async def _fetch_traces(self) -> None:
-        traces = await directives.fetch_traces(self._api, self._places.conversations)
-        Forgotten(self.settings.project).adopt(traces)
-
-    async def _fetch_rules(self, place: Place) -> None:
-        """The server has no anchors for a directive, so those of the copy are kept."""
-        waiting = {rule.id for each in self._outbox.documents() if (rule := each.as_rule())}
-        stored = await directives.fetch(self._api, place)
-        known = {rule.id: rule for rule in self._copy.read(place)}
-        rules = {}
-        for rule in stored:
-            own = known.get(rule.id)
-            mine = replace(rule, author="") if rule.author == self._places.user else rule
-            rules[rule.id] = own if own and own.text == rule.text else mine
-        self._copy.write(
-            place, list((rules | {name: known[name] for name in waiting & known.keys()}).values())
-        )

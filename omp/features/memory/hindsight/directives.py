@@ -1,18 +1,17 @@
-"""Rules, which the server keeps as directives. A copy on disk keeps them in force through an outage."""
+"""Rules, which the server keeps as directives."""
 
 import re
 from contextlib import suppress
-from pathlib import Path
 
 from msgspec import DecodeError, Struct
 from msgspec.json import decode
 
 from omp.base import jsonio
-from omp.features.memory.forgotten import Trace
 from omp.features.memory.hindsight.api import Api, Missing
 from omp.features.memory.hindsight.place import GLOBAL, Place
 from omp.features.memory.item import BY_USER, Item, Scope, is_timestamp
 from omp.features.memory.scrub import scrub
+from omp.features.memory.traces import Trace
 
 _NAME = r"omp rule ([0-9a-f]{12})(?: by (.+))?"
 _TRACES = "omp forgotten"
@@ -24,11 +23,6 @@ class _Directive(Struct, frozen=True):
     content: str
     tags: list[str] = []
     created_at: str | None = None
-
-
-class _Copy(Struct):
-    rules: dict[str, list[Item]] = {}
-    """By account and place."""
 
 
 async def create(api: Api, bank: str, rule: Item, tags: list[str]) -> None:
@@ -85,23 +79,6 @@ async def fetch_traces(api: Api, place: Place) -> list[Trace]:
                     trace for trace in decode(each.content, type=list[Trace]) if is_timestamp(trace.time)
                 ]
     return traces
-
-
-class Copy:
-    def __init__(self, api: Api, folder: Path) -> None:
-        self._api = api
-        self._path = folder / "hindsight-rules.json"
-
-    def read(self, place: Place) -> list[Item]:
-        return jsonio.read_state(self._path, _Copy).rules.get(self._key(place), [])
-
-    def write(self, place: Place, rules: list[Item]) -> None:
-        if rules != self.read(place):
-            with jsonio.changing_state(self._path, _Copy) as copy:
-                copy.rules[self._key(place)] = rules
-
-    def _key(self, place: Place) -> str:
-        return f"{self._api.url} {place.bank} {place.tag}"
 
 
 async def _named(api: Api, place: Place, name: str | None) -> list[_Directive]:

@@ -54,6 +54,7 @@ class Fact(Struct, frozen=True):
     fact_type: str | None = None
     """A listing's name for `type`."""
     state: str | None = None
+    edited_at: str | None = None
     source_fact_ids: list[str] | None = None
     scores: _Scores | None = None
 
@@ -166,7 +167,13 @@ async def find(api: Api, place: Place, name: str) -> Fact | None:
             return fact if _within(place, fact.tags) and fact.state != "invalidated" else None
         if re.fullmatch(NOTE_ID, name):
             stored = await api.call(Stored, "GET", place.bank, "documents", place.document(name))
-            return as_fact(stored.as_document())
+            note = as_fact(stored.as_document())
+            parts = [
+                each
+                for each in await facts(api, place, document_id=stored.id)
+                if each.document_id == stored.id
+            ]
+            return replace(note, text=parts[0].text) if len(parts) == 1 and parts[0].edited_at else note
     return None
 
 

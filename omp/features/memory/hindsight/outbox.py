@@ -56,10 +56,12 @@ class _Count(Struct, frozen=True):
     memory_unit_count: int = 1
 
 
-class _Retired(Struct, frozen=True):
+class _Curated(Struct, frozen=True):
     id: str
+    text: str
     document_id: str | None = None
     state: str | None = None
+    edited_at: str | None = None
 
 
 class Outbox:
@@ -180,18 +182,24 @@ class Outbox:
         if not others and "session_id" not in document.metadata and "kind" not in document.metadata:
             with suppress(Missing):
                 stored = await self._api.call(_Count, "GET", parcel.bank, "documents", document.document_id)
-                if not stored.memory_unit_count and not await self._revive(parcel.bank, document):
+                was_restored = await self._restore(parcel.bank, document, stored.memory_unit_count)
+                if not stored.memory_unit_count and not was_restored:
                     self.fruitless.append(document)
                     await self._api.call(dict, "DELETE", parcel.bank, "documents", document.document_id)
 
-    async def _revive(self, bank: str, document: Document) -> bool:
-        """When a replaced text is retained again, the server sees no change and leaves it retired."""
-        query = {"document_id": document.document_id, "state": "invalidated"}
-        listing = self._api.pages(_Retired, bank, "memories", "list", **query)
-        retired = [fact async for fact in listing if (fact.document_id, fact.state) == tuple(query.values())]
-        for fact in retired:
-            await self._api.call(dict, "PATCH", bank, "memories", fact.id, body={"state": "valid"})
-        return bool(retired)
+    async def _restore(self, bank: str, document: Document, facts: int) -> bool:
+        """When a replaced or edited text is retained again, the server sees no change. So undo that."""
+        state = "valid" if facts else "invalidated"
+        listing = self._api.pages(
+            _Curated, bank, "memories", "list", document_id=document.document_id, state=state
+        )
+        own = [fact async for fact in listing if fact.document_id == document.document_id]
+        changes = {fact.id: {"state": "valid"} for fact in own if fact.state == "invalidated"}
+        if len(own) == 1 and own[0].edited_at and own[0].text != document.content:
+            changes.setdefault(own[0].id, {})["text"] = document.content
+        for name, change in changes.items():
+            await self._api.call(dict, "PATCH", bank, "memories", name, body=change)
+        return bool(changes)
 
     def _update(self, path: Path, before: Parcel, after: Parcel) -> None:
         if after == before:

@@ -6,13 +6,13 @@ from msgspec.structs import replace
 
 from omp.base import jsonio
 from omp.features.memory.backend import Erasure, Report
-from omp.features.memory.forgotten import Traces
 from omp.features.memory.hindsight import directives, memories, payloads
 from omp.features.memory.hindsight.api import Api, Missing, Refused
 from omp.features.memory.hindsight.memories import Stored
 from omp.features.memory.hindsight.outbox import Document, Outbox
 from omp.features.memory.hindsight.place import Place
 from omp.features.memory.item import Item
+from omp.features.memory.traces import Traces
 from omp.features.memory.wording import STOP_WORDS, has_words, is_value, plain_words
 
 SEARCHED_WORDS = 2
@@ -83,7 +83,7 @@ class Removal:
                     await self._invalidate(place, each.id or "")
         elif erasure.keep or stored is None:
             await self._invalidate(place, item.id)
-        elif is_whole_note or (item.kind == "chat" and fact.text == stored.original_text):
+        elif is_whole_note:
             await self._delete(place, stored.id)
         elif not await self._redact(place, stored, erasure.traces, deliberate_too=True):
             await self._invalidate(place, item.id)  # the server's model worded it beyond recognition

@@ -10,7 +10,6 @@ from omp.base.errors import OmpError
 from omp.base.text import BYTES_PER_TOKEN, one_line
 from omp.features.memory import anchors
 from omp.features.memory.backend import Backend, Erasure, Report, Services, silently
-from omp.features.memory.forgotten import Traces
 from omp.features.memory.item import Item, Scope, stale_remark
 from omp.features.memory.local import documents, erasing, skills
 from omp.features.memory.local.documents import HANDBOOK, PROPOSED, SKILLS, SUMMARY, Documents
@@ -19,6 +18,7 @@ from omp.features.memory.local.pipeline import Pipeline
 from omp.features.memory.relevance import Cue
 from omp.features.memory.scrub import scrub
 from omp.features.memory.settings import SUMMARY_TOKENS
+from omp.features.memory.traces import Traces
 from omp.features.memory.wording import has_words
 
 if TYPE_CHECKING:

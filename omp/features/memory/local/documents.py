@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 
 from omp.base import storage
-from omp.features.memory.forgotten import Trace, Traces, statement_traces
 from omp.features.memory.local.store import Store
+from omp.features.memory.traces import Trace, Traces, statement_traces
 from omp.features.memory.wording import FENCE, has_words
 
 SUMMARY = "memory_summary.md"

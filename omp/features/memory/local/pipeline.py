@@ -9,7 +9,7 @@ from omp.base import locks
 from omp.base.text import count, prompt_beside
 from omp.features.memory import anchors, intake, standing, superseding, transcript
 from omp.features.memory.backend import BadAnswer, Erasure, Report, SideModel
-from omp.features.memory.forgotten import Forgotten, Traces, statement_traces
+from omp.features.memory.forgotten import Forgotten
 from omp.features.memory.item import BY_AGENT, BY_USER, Item
 from omp.features.memory.local import erasing, readings, replies, sessions, skills
 from omp.features.memory.local.documents import HANDBOOK, PROPOSED, SESSIONS, SKILLS, SUMMARY, Documents
@@ -20,6 +20,7 @@ from omp.features.memory.local.replies import Consolidation, Extraction, Skill
 from omp.features.memory.local.store import Store
 from omp.features.memory.relevance import Cue
 from omp.features.memory.scrub import scrub
+from omp.features.memory.traces import Traces, statement_traces
 from omp.features.memory.transcript import Turn
 from omp.features.memory.wording import sounds_standing
 from omp.llm.failures import ModelError

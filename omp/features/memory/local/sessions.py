@@ -6,11 +6,12 @@ from omp.agent.log import reader
 from omp.base.errors import OmpError
 from omp.base.project import Project
 from omp.features.memory import anchors, intake, transcript
-from omp.features.memory.forgotten import Forgotten, Traces
+from omp.features.memory.forgotten import Forgotten
 from omp.features.memory.item import Item
 from omp.features.memory.local import readings
 from omp.features.memory.local.readings import Reading
 from omp.features.memory.local.store import Store
+from omp.features.memory.traces import Traces
 from omp.features.memory.transcript import Turn
 
 
