@@ -40,7 +40,8 @@ def test_places_that_need_consent(user):
     (user.project / "up").symlink_to(user.root)
     reads = [call("read", path=path) for path in (".env", "../outside.txt", "innocent", "~/.omp/models.yml")]
     writes = [
-        call("write", path=path, content="x") for path in (".git/config", ".omp/a", "up/new", "innocent")
+        call("write", path=path, content="x")
+        for path in (".git/config", ".omp/a", ".claude/settings.local.json", "up/new", "innocent")
     ]
     commands = [
         "cat .env",

@@ -162,3 +162,18 @@ def test_no_command_puts_the_mask_into_a_file(user):
     copy = bash(f"cp {next(user.state.rglob('output-*.log'))} settings.yml")
     user.chat(copy, say("Done."), flags=["-c", "--approval-mode", "yolo"])
     assert settings.read_text() == original
+
+
+def test_no_usual_place_of_a_credential_reaches_the_model(user):
+    files = {
+        ".env~": "TOKEN={}",
+        ".flaskenv": "SECRET_KEY={}",
+        "secrets/db": "{}",
+        ".docker/config.json": '{{"auths": {{"r": {{"auth": "{}"}}}}}}',
+        "token.json": '{{"refresh_token": "{}"}}',
+        "config/database.yml": "production:\n  password: {}",
+    }
+    for number, (name, form) in enumerate(files.items()):
+        user.write(name, form.format(f"tulip-garden-{number}") + "\n")
+    [found] = user.use_tools(bash("grep -r --exclude-dir=.git '' ."))
+    assert found.count(MASK) == len(files) and "tulip" not in found
