@@ -64,8 +64,9 @@ def test_a_clone_shares_state_even_once_the_original_is_gone(user, key):
 
 def test_a_fork_a_namesake_and_an_archive_get_nothing(user, key):
     commit(user)
-    user.git("remote", "add", "origin", REMOTE)
     first = key(user.project)
+    assert key(clone(user, "early", "https://example.com/stranger/early")) != first
+    user.git("remote", "add", "origin", REMOTE)
     assert key(clone(user, "fork", "https://example.com/stranger/app")) != first
     claimant = user.root / "claimant"
     user.git("init", "-q", str(claimant))

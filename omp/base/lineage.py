@@ -77,7 +77,9 @@ def _take_own_record(folder: Path, now: Known, registry: _Registry) -> Known | N
     """Find this very checkout, here or where it was before a move."""
     made = now.stamp[1]
     if here := registry.checkouts.pop(_name(folder), None):
-        if here.stamp == now.stamp or (made and here.stamp[1] == made):
+        # A time in whole seconds comes from an image or an archive, and many repositories may have it.
+        is_other = not made % 10**9 and here.commits and now.commits and not {*here.commits} & {*now.commits}
+        if (here.stamp == now.stamp or (made and here.stamp[1] == made)) and not is_other:
             return here
         registry.displaced[f"{_name(folder)}\n{here.stamp}"] = here
     for records in (registry.checkouts, registry.displaced):
@@ -102,7 +104,7 @@ def _relative(common: Path, now: Known, registry: _Registry) -> str:
     for path, known in reversed(others):
         is_clone = is_credible and bool(now.remote) and now.remote in (known.remote, path)
         # Only someone who got it from the user has a history that was never published.
-        is_private = known.began_here and not known.remote
+        is_private = known.began_here and not known.remote and (source.is_absolute() or not now.remote)
         if (is_clone or is_private or known.stamp[1] == now.stamp[1] != 0) and _holds_state(known.key):
             candidates.append((known, is_clone))
     present = _commits_in(common, {commit for known, _ in candidates for commit in known.commits})

@@ -16,7 +16,8 @@ SCANNED_CHARACTERS = 4000
 MAX_NAMES = 12
 MAX_NAMESAKES = 30
 _TOKEN = r"[\w@+./-]+"
-_IDENTIFIER = r"\b_*[A-Za-z][A-Za-z0-9]*(?:_[A-Za-z0-9]+|(?<=[a-z])[A-Z][A-Za-z0-9]*)+_*\b|\b_[a-z]\w+"
+_MAY_NAME_A_PATH = r"[./]\w|\w/|file"
+_MAY_NAME_A_SYMBOL = r"[_`(]|[a-z][A-Z]|function |class |method "
 _POINTED_AT = r"`(?:\w+\.)*(\w{3,})(?:\(\))?`|\b(\w{3,})\(\)|\b(?:function|class|method) (\w{3,})"
 
 
@@ -99,6 +100,8 @@ class _Finder:
         self.repository = repository
 
     def paths_in(self, item: Item) -> tuple[str, ...]:
+        if not re.search(_MAY_NAME_A_PATH, item.text):
+            return ()
         prose, _ = prose_and_code(item.text[:SCANNED_CHARACTERS])
         root = f"{self.repository.project.root}/"
         found = []
@@ -133,7 +136,7 @@ class _Finder:
                 )
         if definers:
             return Symbol(name, definers[0], True)
-        return Symbol(name, holders[0]) if holders and re.fullmatch(_IDENTIFIER, name) else None
+        return Symbol(name, holders[0]) if holders and _is_identifier(name) else None
 
     def _may_search(self, item: Item) -> bool:
         """Turns are many, so they get only what needs no search of the repository."""
@@ -170,10 +173,20 @@ def _tokens(text: str) -> list[str]:
     return [token.rstrip(".").removeprefix("./") for token in re.findall(_TOKEN, text)]
 
 
+def _is_identifier(word: str) -> bool:
+    """No word of prose looks like this."""
+    return (
+        re.search(r"^_[a-z]\w|[A-Za-z0-9]_+[A-Za-z0-9]|[a-z][A-Z]", word) is not None
+        and not word[0].isdigit()
+    )
+
+
 def _symbols_in(text: str) -> list[str]:
+    if not re.search(_MAY_NAME_A_SYMBOL, text):
+        return []
     text = _without_paths(text[:SCANNED_CHARACTERS])
     pointed_at = ["".join(groups) for groups in re.findall(_POINTED_AT, text)]
-    names = dict.fromkeys(re.findall(_IDENTIFIER, text) + pointed_at)
+    names = dict.fromkeys([*filter(_is_identifier, re.findall(r"\w+", text)), *pointed_at])
     return [name for name in names if name not in STOP_WORDS and not name.isdigit()][:MAX_NAMES]
 
 

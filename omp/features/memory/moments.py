@@ -85,8 +85,7 @@ class Moments:
         self._read = replies[-1] + 1 if replies else 0
         for message in messages[: self._read]:
             self._note(message)
-        is_idle = bool(replies) and not self._commands
-        self._pairing.take(run_ended=is_idle)
+            self._pairing.take(run_ended=isinstance(message, AssistantMessage) and not message.calls)
         self._due = []
 
     def _note(self, message: Message) -> None:

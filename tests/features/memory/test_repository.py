@@ -4,6 +4,12 @@ import json
 import shutil
 import sqlite3
 
+from hypothesis import given
+from hypothesis import strategies as st
+
+from omp.base.project import Project
+from omp.features.memory import anchors
+from omp.features.memory.item import Item
 from omp.features.memory.local.store import SCHEMA
 from tests.support.scripted_model import call, say
 
@@ -45,6 +51,18 @@ def test_renames_are_followed_and_what_is_gone_is_marked(user, backend):
     user.chat(call("read", path="lib/options.py"), say("Ok."), prompt="The quokka?")
     assert "no longer has old/tool.sh" in user.model.requests[0].text
     assert backend == "hindsight" or "numbat" in user.model.requests[1].text
+
+
+@given(
+    st.lists(st.sampled_from(["a.py", "../a.py", "/", "_", "aB" * 40, "é", "`", "()", "\0", " ", "-e", "*"]))
+)
+def test_any_text_is_anchored_within_the_project_and_served_unchanged(tmp_path_factory, pieces):
+    root = tmp_path_factory.getbasetemp().resolve() / "anchors"
+    root.mkdir(exist_ok=True)
+    (root / "a.py").write_text("def aB(): ...")
+    project = Project(root, root)
+    [item] = anchors.anchored(project, [Item("".join(pieces), "", "")])
+    assert set(item.paths) <= {"a.py"} and anchors.checked(project, [item]) == [item]
 
 
 def test_memory_follows_a_move_and_a_remote_and_a_stranger_gets_nothing(user, backend, recall):

@@ -166,8 +166,7 @@ class Hindsight(Backend):
             return None
         fact = await memories.find(self._api, place, old.id)
         if fact and fact.document_id == place.document(old.id):
-            parts = await memories.facts(self._api, place, document_id=fact.document_id)
-            parts = [each for each in parts if each.document_id == fact.document_id]
+            parts = await memories.facts_of(self._api, place, place.document(old.id))
             fact = parts[0] if len(parts) == 1 else None
         if fact is None or not fact.id:
             return None

@@ -159,6 +159,10 @@ async def facts(api: Api, place: Place, limit: int | None = None, **filters: str
     return sorted(found, key=lambda fact: fact.order)
 
 
+async def facts_of(api: Api, place: Place, document: str) -> list[Fact]:
+    return [fact for fact in await facts(api, place, document_id=document) if fact.document_id == document]
+
+
 async def find(api: Api, place: Place, name: str) -> Fact | None:
     """`name` is a fact's id, or the one that `retain` printed for a whole note."""
     with suppress(Missing):
@@ -168,11 +172,7 @@ async def find(api: Api, place: Place, name: str) -> Fact | None:
         if re.fullmatch(NOTE_ID, name):
             stored = await api.call(Stored, "GET", place.bank, "documents", place.document(name))
             note = as_fact(stored.as_document())
-            parts = [
-                each
-                for each in await facts(api, place, document_id=stored.id)
-                if each.document_id == stored.id
-            ]
+            parts = await facts_of(api, place, stored.id)
             return replace(note, text=parts[0].text) if len(parts) == 1 and parts[0].edited_at else note
     return None
 

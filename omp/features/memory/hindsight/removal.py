@@ -74,19 +74,19 @@ class Removal:
         if fact is None:
             return
         stored = await self._document(place, fact.document_id) if fact.document_id else None
-        is_whole_note = (
-            stored and item.kind != "chat" and (stored.id.endswith(item.id) or stored.memory_unit_count <= 1)
-        )
-        if stored and erasure.keep and stored.id.endswith(item.id):
-            for each in await memories.facts(self._api, place, document_id=stored.id):
-                if each.document_id == stored.id:
-                    await self._invalidate(place, each.id or "")
-        elif erasure.keep or stored is None:
-            await self._invalidate(place, item.id)
-        elif is_whole_note:
+        is_named_whole = stored is not None and stored.id.endswith(item.id)
+        if erasure.keep:
+            parts = (
+                await memories.facts_of(self._api, place, stored.id) if stored and is_named_whole else [fact]
+            )
+            for part in parts:
+                await self._patch(place, part.id or "", state="invalidated")
+        elif stored and item.kind != "chat" and (is_named_whole or stored.memory_unit_count <= 1):
             await self._delete(place, stored.id)
-        elif not await self._redact(place, stored, erasure.traces, deliberate_too=True):
-            await self._invalidate(place, item.id)  # the server's model worded it beyond recognition
+        elif not (stored and await self._redact(place, stored, erasure.traces, deliberate_too=True)):
+            # The document does not have it in these words. A retired fact is kept, so blank it first.
+            await self._patch(place, item.id, text="Forgotten.")
+            await self._patch(place, item.id, state="invalidated")
 
     async def _suspects(self, place: Place, text: str) -> set[str]:
         """The documents with one of the text's most telling words."""
@@ -119,9 +119,9 @@ class Removal:
         self._touched.add(name)
         await self._api.call(dict, "DELETE", place.bank, "documents", name)
 
-    async def _invalidate(self, place: Place, name: str) -> None:
+    async def _patch(self, place: Place, name: str, **changes: str) -> None:
         with suppress(Refused):  # an observation, which goes with its facts
-            await self._api.call(dict, "PATCH", place.bank, "memories", name, body={"state": "invalidated"})
+            await self._api.call(dict, "PATCH", place.bank, "memories", name, body=changes)
 
 
 def _is_derived(metadata: dict[str, str]) -> bool:
