@@ -113,11 +113,12 @@ def registries(user, repository):
     """Point the user's package managers at it. `repository` is a bare one, served at `/git`."""
     authority = trustme.CA()
     bundle = str(user.write(user.home / "authority.crt", authority.cert_pem.bytes()))
-    user.env |= dict.fromkeys(
-        ("PIP_CERT", "NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO", "GIT_SSL_CAINFO"), bundle
-    )
+    user.env |= dict.fromkeys(("PIP_CERT", "CARGO_HTTP_CAINFO", "GIT_SSL_CAINFO"), bundle)
     user.env |= {"PIP_INDEX_URL": f"{URL}/simple", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
-    user.write(user.home / ".npmrc", f"registry={URL}/npm/\naudit=false\nfund=false\nupdate-notifier=false\n")
+    user.write(
+        user.home / ".npmrc",
+        f"registry={URL}/npm/\ncafile={bundle}\naudit=false\nfund=false\nupdate-notifier=false\n",
+    )
     user.write(
         user.home / ".cargo/config.toml",
         f'[source.crates-io]\nreplace-with = "own"\n[registries.own]\nindex = "sparse+{URL}/cargo/"\n',

@@ -274,6 +274,14 @@ def test_an_environment_that_a_command_names_by_its_path_works(user):
     assert result == f"{user.root}/env"
 
 
+def test_a_build_tools_settings_with_a_credential_are_withheld_until_granted(user):
+    user.write(user.home / ".npmrc", "//packages.test/:_authToken=t0k3n-9f8e7d6c5b4a\n")
+    user.write("npm", "#!/bin/sh\ncat ~/.npmrc 2> /dev/null; true").chmod(0o755)
+    assert "ran without ~/.npmrc" in confined(user, "./npm install")[0]
+    user.configure({"sandbox": {"read": ["~/.npmrc"]}})
+    assert confined(user, "./npm install") == ["//packages.test/:_authToken=[masked-secret]"]
+
+
 def test_pytest_runs_in_plan_mode(user):
     user.write("test_a.py", "def test_a(): assert 1 + 1 == 2")
     libraries = str(Path(pytest.__file__).parents[1])

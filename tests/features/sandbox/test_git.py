@@ -176,6 +176,15 @@ def test_the_users_identity_survives_a_configuration_with_a_credential(user):
     assert "hunter2" not in result
 
 
+def test_the_users_own_hooks_and_ignore_list_are_heeded(user):
+    user.write(user.home / "hooks/pre-commit", "#!/bin/sh\necho Not today; exit 1").chmod(0o755)
+    user.write(user.home / "my-ignore", "*.notes\n")
+    user.write(user.home / ".gitconfig", "[core]\nhooksPath = ~/hooks\nexcludesFile = ~/my-ignore\n")
+    allow(user, "commit")
+    (result,) = confined(user, "touch x.notes y; git status -s; git commit --allow-empty -m x")
+    assert result == "?? y\nNot today\n[exit code 1]"
+
+
 @pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")
 def test_large_files_are_compared_restored_and_staged(user):
     user.git("lfs", "install")

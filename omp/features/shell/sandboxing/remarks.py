@@ -7,7 +7,7 @@ from pathlib import Path
 
 from omp.base import paths
 from omp.features.shell.sandboxing.gate import Running
-from omp.workspace.running.sandbox import temporary
+from omp.workspace.running.sandbox import preferences, temporary
 from omp.workspace.running.sandbox.policy import Policy, is_within, is_within_any
 from omp.workspace.running.shell.parse import parse
 
@@ -54,6 +54,8 @@ class Remarks:
         names = {os.path.basename(word) for word in self._words_on_lines(DENIED)}
         if named := [path for path in withheld if path in located or os.path.basename(path) in names]:
             return self._shown(named), True
+        if heeded := [path for path in withheld if preferences.is_heeded(path, programs)]:
+            return self._shown(heeded), False
         if programs <= LOAD_NOTHING:
             return [], False
         return self._shown(

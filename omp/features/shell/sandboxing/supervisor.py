@@ -148,7 +148,7 @@ class Supervisor:
         host = self._host
         command = launch.command
         # The terminal is taken only inside, so that Ctrl-C reaches the command and not the sandbox.
-        if launch.terminal and not command.startswith("exec setsid"):
+        if launch.terminal:
             command = f"exec setsid --ctty --wait bash -c {shlex.quote(command)}"
         extras = needs.extras(self._asked.get((launch.cwd, launch.needs), ()), host)
         git = verbs.verbs_in(launch.command, launch.cwd)

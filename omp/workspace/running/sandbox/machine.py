@@ -8,8 +8,7 @@ from contextlib import suppress
 from glob import escape, glob
 from pathlib import Path
 
-from omp.base import executables, paths, secrets, storage
-from omp.base.errors import OmpError
+from omp.base import executables, paths, secrets
 from omp.workspace.running.sandbox.policy import is_within_any
 
 SYSTEM = (
@@ -21,7 +20,7 @@ SYSTEM_CREDENTIALS = (
     *("/etc/pki/tls/private", "/etc/letsencrypt", "/etc/wireguard", "/etc/NetworkManager/system-connections"),
     *("/etc/kubernetes", "/etc/rancher", "/etc/apt/auth.conf", "/etc/apt/auth.conf.d", "/etc/krb5.keytab"),
 )
-# The next three are relative to the home folder.
+# The next two are relative to the home folder.
 CREDENTIALS = (*paths.SECRET_FOLDERS, ".docker", ".netrc", ".pypirc", ".git-credentials", ".config/gh")
 TOOLCHAINS = (
     *(".pyenv", ".local/lib", ".local/pipx/venvs", ".local/share/pipx/venvs", ".local/share/virtualenvs"),
@@ -31,25 +30,11 @@ TOOLCHAINS = (
     *(".rustup", "sdk", ".sdkman/candidates", ".jdks", ".dotnet", ".ghcup", ".opam"),
     *(".rbenv", ".rvm", ".gem/ruby", ".local/share/gem/ruby", ".asdf", ".local/share/mise"),
 )
-PREFERENCES = (
-    *(".gitconfig", ".config/git/config", ".config/git/ignore", ".config/git/attributes", ".gitignore"),
-    *(".gitignore_global", ".cargo/config.toml", ".m2/settings.xml", ".gradle/gradle.properties"),
-    *(".config/go/env", ".tool-versions", ".config/mise/config.toml", ".python-version", ".npmrc"),
-    *(".yarnrc", ".yarnrc.yml", ".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml", ".condarc"),
-)
 TOOLCHAIN_VARIABLES = (
     *("VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "NVM_DIR", "RUSTUP_HOME", "GOROOT"),
     *("JAVA_HOME", "ANDROID_HOME", "DOTNET_ROOT", "SSL_CERT_DIR"),
 )
-FILE_VARIABLES = (
-    *("SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "NODE_EXTRA_CA_CERTS"),
-    *("GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO", "npm_config_cafile", "PIP_CONFIG_FILE", "GIT_CONFIG_GLOBAL"),
-)
 PASSWORD_IN_URL = r"://[^/\s@]*:[^/\s@]+@|https?://[^/\s@]+@"
-CREDENTIAL_IN_FILE = (
-    rf"(?i){PASSWORD_IN_URL}|token|pass(w|phrase|\s*=)|secret|api.?key|extraheader|authorization|_auth|"
-    r"private key"
-)
 SECRET_VARIABLE = (
     r"(?i)(^|_)(\w*(token|secret|password|passwd|apikey)|key|pass|passphrase|credentials?|auth|pat|dsn|cookie)(_|$)"
     r"|_pwd$"
@@ -161,27 +146,6 @@ def _is_personal(folder: str) -> bool:
 
 def _has(folder: str, *names: str) -> bool:
     return any(os.path.exists(f"{folder}/{name}") for name in names)
-
-
-def preferences(root: Path) -> tuple[list[str], list[str]]:
-    """The files that builds heed: those that may be shown, and those that hold a credential."""
-    named = filter(os.path.isabs, (os.environ.get(name, "") for name in FILE_VARIABLES))
-    plain = []
-    withheld = []
-    for path in (*(f"{Path.home()}/{name}" for name in PREFERENCES), *named):
-        if os.path.isfile(path) and not executables.leads_through(Path(path), root):
-            with suppress(OSError, OmpError):
-                text = storage.read_bytes(Path(path)).decode(errors="replace")
-                is_bundle = "BEGIN CERTIFICATE" in text and "PRIVATE KEY" not in text
-                if is_bundle or not holds_credential(text):
-                    plain.append(path)
-                else:
-                    withheld.append(path)
-    return plain, withheld
-
-
-def holds_credential(text: str) -> bool:
-    return re.search(CREDENTIAL_IN_FILE, text) is not None or secrets.mask(text) != text
 
 
 def credentials() -> list[str]:

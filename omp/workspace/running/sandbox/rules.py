@@ -7,17 +7,18 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from omp.base import executables, paths, secrets
+from omp.base import executables, paths, secretfiles, secrets, secretvalues
+from omp.base.errors import OmpError
 from omp.base.project import Project
 from omp.base.settings.layers import Settings
 from omp.workspace import dependencies
-from omp.workspace.running.sandbox import caches, machine, temporary
-from omp.workspace.running.sandbox.git import preferences
+from omp.workspace.running.sandbox import caches, machine, preferences, temporary
+from omp.workspace.running.sandbox.git import config
 from omp.workspace.running.sandbox.order import Order
 from omp.workspace.running.sandbox.policy import Policy, Substitute, is_within, is_within_any
 from omp.workspace.running.sandbox.settings import SANDBOX_READ, SANDBOX_WRITE
 from omp.workspace.running.sandbox.storage import Storage
-from omp.workspace.running.sandbox.survey import CONTROLS, Findings
+from omp.workspace.running.sandbox.survey import CONTROLS, Findings, identity
 
 # Checkers keep their notes in the project, and some crash if they cannot.
 READ_ONLY_NOTES = {
@@ -47,8 +48,9 @@ class Rules:
         self.folders = [str(folder) for folder in (project.root, *added)]
         """Where the agent works."""
         self._env, self.withheld_variables = machine.environment()
-        self._preferences, self._private_preferences = machine.preferences(self._root)
-        self._programs = [*machine.programs(self._root), *self._preferences, *self._borrowed_packages()]
+        self._preferences = preferences.find(self._root)
+        self._programs = [*machine.programs(self._root), *self._preferences.shown, *self._borrowed_packages()]
+        self._masked: set[object] = set()
         self._sources: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
 
     async def prepare(self) -> None:
@@ -58,9 +60,9 @@ class Rules:
             self._add_programs(machine.interpreter_of(f"{self._root}/{name}/bin/python"))
         self._env["XDG_CACHE_HOME"] = str(storage.general_cache)
         caches.link_into(storage.general_cache, [*self._programs, *(cache.path for cache in storage.caches)])
-        if preferences.needs_rewriting(self._preferences, self._private_preferences):
+        if config.needs_rewriting(self._preferences):
             rewritten = storage.new_folder() / "gitconfig"
-            await preferences.rewrite(self._root, rewritten)
+            await config.rewrite(self._root, rewritten)
             self._env.setdefault("GIT_CONFIG_GLOBAL", str(rewritten))
             self._programs.append(str(rewritten))
         if not self._substitutes:
@@ -68,7 +70,21 @@ class Rules:
 
     def secrets_withheld(self, order: Order, found: Findings) -> list[str]:
         granted = {*self._uncovered(), *order.extras.reads, *order.extras.writes}
-        return [path for path in found.private if path not in granted]
+        private = [*found.private, *map(os.path.realpath, self._preferences.withheld)]
+        for path in granted:
+            if path in private or paths.is_secret(path):
+                self._mask_values_in(path)
+        return [path for path in private if path not in granted]
+
+    def _mask_values_in(self, path: str) -> None:
+        """A granted file may lie outside the project, where omp has not yet learned what to mask."""
+        state = (path, identity(path))
+        if state not in self._masked:
+            self._masked.add(state)
+            with suppress(OSError, OmpError):
+                secrets.register_found(
+                    secretvalues.in_text(secretfiles.text_of(path), os.path.basename(path))
+                )
 
     def policy(self, order: Order, found: Findings, withheld: list[str]) -> Policy:
         extras = order.extras
@@ -215,4 +231,4 @@ class Rules:
     @cached_property
     def _sensitive(self) -> list[str]:
         own = (str(paths.home()), str(paths.cache_dir()))
-        return [*machine.credentials(), *map(os.path.realpath, (*self._private_preferences, *own))]
+        return [*machine.credentials(), *map(os.path.realpath, own)]

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from omp.base import process
 from omp.workspace.git import GIT
-from omp.workspace.running.sandbox import machine
+from omp.workspace.running.sandbox import preferences
 
 FILES = (".gitconfig", ".config/git/config")
 
 
-def needs_rewriting(shown: list[str], withheld: list[str]) -> bool:
+def needs_rewriting(found: preferences.Preferences) -> bool:
     """A file holds a credential, or includes others, which commands cannot see."""
     for path in (f"{Path.home()}/{name}" for name in FILES):
-        if path in withheld or (path in shown and b"[include" in Path(path).read_bytes().lower()):
+        if path in found.withheld or (path in found.shown and b"[include" in Path(path).read_bytes().lower()):
             return True
     return False
 
@@ -29,7 +29,9 @@ async def rewrite(root: Path, target: Path) -> None:
     lines = []
     for scope, entry in zip(fields[::2], fields[1::2], strict=True):
         key, has_value, value = entry.partition("\n")
-        is_private = re.match(r"include|credential\.", key) or machine.holds_credential(f"{key} = {value}")
+        is_private = re.match(r"include|credential\.", key) or preferences.holds_credential(
+            f"{key} = {value}"
+        )
         if scope == "global" and not is_private:
             section, _, rest = key.partition(".")
             subsection, _, name = rest.rpartition(".")
