@@ -123,7 +123,7 @@ class Confined(Extension):
     async def after_run(self, outcome: Outcome) -> None:
         await self.rest()
         if self._supervisor and not self._parent:
-            self._supervisor.shared.warned.clear()
+            self._supervisor.shared.end_run()
 
     async def close(self) -> None:
         if self._supervisor is None:

@@ -116,7 +116,7 @@ def test_git_and_omp_folders_are_read_only_also_when_nested_or_missing(user):
 
 def test_a_folder_without_git_cannot_be_given_one(user):
     folder = user.write(user.root / "plain/a.txt", "").parent
-    assert "Read-only" in confined(user, "git init -q", cwd=folder)[0]
+    assert "make the project a repository" in confined(user, "git init -q", cwd=folder)[0]
     assert os.listdir(folder) == ["a.txt"]
 
 
@@ -219,6 +219,24 @@ def test_a_folder_and_a_variable_are_granted_once_and_the_folders_secrets_stay_h
 def test_a_need_that_cannot_be_granted_is_refused_without_a_question(user, need):
     (result,) = confined(user, bash("touch marker", needs=[need]))
     assert "approve" not in result and not (user.project / "marker").exists()
+
+
+def test_a_secret_file_that_a_command_made_is_its_own_until_the_user_fills_it_in(user):
+    def fill_in(request):
+        if len(request.results) == 3:
+            user.write(".env", "hunter2")
+
+    user.model.respond = fill_in
+    *_, own, theirs = confined(user, "echo A=1 > .env", "sed -i s/1/2/ .env", "cat .env", "cat .env")
+    assert own == "A=2" and "Permission denied" in theirs
+
+
+def test_what_the_sandbox_did_is_named(user):
+    user.write("api/.env", "hunter2")
+    (user.project / "link").symlink_to(user.write(user.home / "notes/a", "").parent)
+    moved, linked, listed = confined(user, "mv api server", "cat link/a", "ps aux | grep vite")
+    assert "in place, with the folders above them: api/.env" in moved
+    assert "The sandbox hides ~/notes" in linked and "only its own processes" in listed
 
 
 def test_thousands_of_key_files_are_all_hidden(user):

@@ -165,6 +165,32 @@ def test_a_committed_secret_is_neither_printed_nor_called_modified(user):
     assert user.git("ls-files", "-v", ".env") == "H .env\n"  # the real index has no mark
 
 
+def test_the_stash_passes_over_a_changed_secret_and_the_placeholder(user):
+    user.write(".env.production", "A=old")
+    user.git("add", ".")
+    user.git("commit", "-qm", "Secret")
+    user.write(".env.production", "A=new")
+    allow(user, "stash")
+    (result,) = confined(user, "echo x > a.txt; touch c; git stash -qu && git checkout -q . && git clean -fd")
+    assert result.lstrip().startswith("[Git passed over the uncommitted changes in .env.production")
+    assert user.git("status", "--short") == " M .env.production\n"
+    assert user.git("stash", "show", "-u", "--name-only") == "a.txt\nc\n"
+
+
+def test_a_repository_that_a_command_made_is_its_own_until_the_run_ends(user):
+    user.git("init", "-q", "theirs")
+    made, committed, removed, moved = confined(
+        user,
+        "git clone -q . one && git clone -q . two && mv theirs new",
+        "cd one && git commit -q --allow-empty -m Inner",
+        "rm -rf one",
+        "rm -rf new",
+    )
+    assert made == committed == removed == "(no output)" and "Read-only" in moved
+    assert "Read-only" in confined(user, "rm -rf two")[0]
+    assert user.git("log", "-1", "--format=%s", cwd=user.project / "two") == "Add b.txt\n"
+
+
 def test_the_users_identity_survives_a_configuration_with_a_credential(user):
     for name in [name for name in user.env if name.startswith("GIT_")]:
         del user.env[name]
@@ -210,8 +236,11 @@ def test_large_files_are_compared_restored_and_staged(user):
         ("git -C . -c a=b commit -m 'git reset'", {"git commit"}),
         ("git checkout -- x; git checkout a.txt; git reset a.txt; git log --grep commit", set()),
         ("git branch -a; git branch; git tag -l 'v*'; git stash list; echo git commit", set()),
+        ("git -C /tmp/t commit; git clone . new; cd new && git commit", set()),
+        ("git merge --abort; git stash clear", {"git merge --abort", "git stash drop"}),
+        ("git reset --hard; git checkout -B side", {"git reset --hard", "git checkout -B"}),
         ("git checkout side && git commit --amend", {"git switch", "git commit --amend"}),
     ],
 )
 def test_only_what_changes_the_history_is_taken_for_it(user, command, verbs):
-    assert verbs_in(command, user.project) == verbs
+    assert verbs_in(command, user.project, user.project) == verbs

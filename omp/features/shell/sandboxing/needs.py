@@ -67,8 +67,14 @@ def concerns(asked: Iterable[Grant], host: Host) -> Iterator[Concern]:
         yield Concern(_reason(kind, path, name), (grant,), f"add {name} to the setting {setting.key}")
 
 
-def git_concerns(command: str, cwd: Path) -> Iterator[Concern]:
-    for verb in sorted(verbs.verbs_in(command, cwd).intersection(verbs.DEEDS)):
+def has_repository(root: Path) -> bool:
+    return os.path.isfile(f"{root}/.git/HEAD") or os.path.isfile(f"{root}/.git")
+
+
+def git_concerns(command: str, cwd: Path, root: Path) -> Iterator[Concern]:
+    if not has_repository(root):
+        return
+    for verb in sorted(verbs.verbs_in(command, cwd, root).intersection(verbs.DEEDS)):
         reason = f"it would {verbs.DEEDS[verb]}; git and its hooks stay in the sandbox"
         yield Concern(reason, ((GIT, verb),), f"add '{verb} *' to the setting bash.allow")
 

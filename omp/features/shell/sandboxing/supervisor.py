@@ -49,6 +49,11 @@ class Shared:
             sandbox.distrust()
         await self.backend.rest()
 
+    def end_run(self) -> None:
+        self.warned.clear()
+        for sandbox in self._sandboxes.values():
+            sandbox.end_run()
+
     def forget(self, root: Path) -> None:
         for key in [key for key in self._sandboxes if key[0] == root]:
             self._sandboxes.pop(key).close()
@@ -74,8 +79,8 @@ class Supervisor:
         host = self._host
         self._asked[cwd, asked_for] = needs.wanted(asked_for, cwd, host)
         yield from needs.concerns(self._asked[cwd, asked_for], host)
-        if host.project.git_dir and not host.read_only:
-            yield from needs.git_concerns(command, cwd)
+        if not host.read_only:
+            yield from needs.git_concerns(command, cwd, host.project.root)
 
     async def run(self, launch: Launch, sink: process.Sink) -> int:
         with self._watching(launch) as running:
@@ -151,7 +156,7 @@ class Supervisor:
         if launch.terminal:
             command = f"exec setsid --ctty --wait bash -c {shlex.quote(command)}"
         extras = needs.extras(self._asked.get((launch.cwd, launch.needs), ()), host)
-        git = verbs.verbs_in(launch.command, launch.cwd)
+        git = verbs.verbs_in(launch.command, launch.cwd, host.project.root)
         return Order(
             command, launch.cwd, UNATTENDED, launch.read_only, self._named_folders(launch), extras, git
         )

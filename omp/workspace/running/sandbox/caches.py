@@ -36,9 +36,10 @@ def wanted(root: Path) -> tuple[Cache, ...]:
     for program, variable, usual, parts in KNOWN:
         base = os.environ.get(variable) or os.environ.get(variable.upper()) or os.path.expanduser(usual)
         base = base.partition(os.pathsep)[0]
-        if not os.path.isabs(base) or executables.leads_through(Path(base), root):
+        if not os.path.isabs(base):
             continue
-        if os.path.isdir(base) or executables.find(program) or (root / f"{program}w").exists():
+        is_used = os.path.isdir(base) or os.path.exists(f"{root}/{program}w") or executables.find(program)
+        if is_used and not executables.leads_through(Path(base), root):
             for part in parts:
                 path = os.path.normpath(f"{base}/{part}")
                 seeded = part not in UNSEEDED and os.path.isdir(path)

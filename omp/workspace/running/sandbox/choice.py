@@ -1,5 +1,7 @@
 """Which back end confines commands on this machine, and if none, why not."""
 
+import os
+import stat
 import sys
 from pathlib import Path
 
@@ -35,6 +37,9 @@ def problem(project: Project, settings: Settings) -> str | None:
         return "A sandbox would leave all of /tmp writable. Start omp in a project."
     if any((project.root / name).is_symlink() for name in (".git", ".omp")):
         return "A sandbox cannot protect a .git or .omp that is a link. Make it a folder."
+    status = project.root.stat()
+    if os.geteuid() == 0 and status.st_uid != 0 and not status.st_mode & stat.S_IWOTH:
+        return "In a sandbox, root cannot change another user's project. Run omp as its owner."
     executables.distrust(project.root)
     return _problem_of_backend(project, settings)
 

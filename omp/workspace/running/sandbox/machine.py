@@ -9,7 +9,7 @@ from glob import escape, glob
 from pathlib import Path
 
 from omp.base import executables, paths, secrets
-from omp.workspace.running.sandbox.policy import is_within_any
+from omp.workspace.running.sandbox.policy import is_within, is_within_any
 
 SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/sys/devices/system/cpu"),
@@ -92,7 +92,9 @@ def _hops(link: str) -> Iterator[str]:
     for _ in range(MAX_LINK_HOPS):
         if not os.path.islink(link):
             return
-        link = os.path.normpath(os.path.join(os.path.realpath(os.path.dirname(link)), os.readlink(link)))
+        target = os.readlink(link)
+        folder = os.path.dirname(link)
+        link = os.path.normpath(os.path.join(os.path.realpath(folder) if ".." in target else folder, target))
         yield link
 
 
@@ -107,7 +109,7 @@ def _behind_links(folder: str, root: Path) -> Iterator[str]:
     seen = {folder}
     for link in links:
         for hop in _hops(link):
-            if executables.leads_through(Path(hop), root):
+            if is_within(hop, str(root)):
                 break
             if os.path.dirname(hop) not in seen and not is_within_any(hop, SYSTEM) and os.path.isfile(hop):
                 place = surroundings(hop)

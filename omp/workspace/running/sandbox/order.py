@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from omp.workspace.running.sandbox.policy import Policy
+from omp.workspace.running.sandbox.survey import Findings
 
 
 class Extras(Struct, frozen=True):
@@ -32,8 +33,11 @@ class Trace(Struct):
     """Filled in as the command runs."""
 
     policy: Policy | None = None
+    found: Findings = field(default_factory=Findings)
     secrets: list[str] = []
     """The project's files that it could not read."""
+    unseen_changes: list[str] = []
+    """Those among them that differ from git's index, which git could not see."""
     withheld_variables: list[str] = []
     not_kept: list[str] = []
     """Which of its changes to the repository were dropped, and why."""

@@ -56,4 +56,9 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def is_within_any(path: str, folders: Iterable[str]) -> bool:
-    return any(is_within(path, folder) for folder in folders)
+    return f"{path}/".startswith(prefixes(folders))
+
+
+def prefixes(folders: Iterable[str]) -> tuple[str, ...]:
+    """For `startswith`, when many paths are to be tested."""
+    return tuple(f"{folder.rstrip('/')}/" for folder in folders)

@@ -73,4 +73,4 @@ def holds_credential(text: str) -> bool:
 
 
 def is_heeded(path: str, programs: set[str]) -> bool:
-    return not programs.isdisjoint(FILES.get(path.removeprefix(f"{Path.home()}/"), "").split())
+    return not programs.isdisjoint(FILES.get(path.removeprefix(os.path.expanduser("~/")), "").split())

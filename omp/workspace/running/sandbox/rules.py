@@ -15,7 +15,7 @@ from omp.workspace import dependencies
 from omp.workspace.running.sandbox import caches, machine, preferences, temporary
 from omp.workspace.running.sandbox.git import config
 from omp.workspace.running.sandbox.order import Order
-from omp.workspace.running.sandbox.policy import Policy, Substitute, is_within, is_within_any
+from omp.workspace.running.sandbox.policy import Policy, Substitute, is_within, is_within_any, prefixes
 from omp.workspace.running.sandbox.settings import SANDBOX_READ, SANDBOX_WRITE
 from omp.workspace.running.sandbox.storage import Storage
 from omp.workspace.running.sandbox.survey import CONTROLS, Findings, identity
@@ -49,6 +49,7 @@ class Rules:
         """Where the agent works."""
         self._env, self.withheld_variables = machine.environment()
         self._preferences = preferences.find(self._root)
+        self._private_preferences = [*map(os.path.realpath, self._preferences.withheld)]
         self._programs = [*machine.programs(self._root), *self._preferences.shown, *self._borrowed_packages()]
         self._masked: set[object] = set()
         self._sources: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
@@ -70,7 +71,7 @@ class Rules:
 
     def secrets_withheld(self, order: Order, found: Findings) -> list[str]:
         granted = {*self._uncovered(), *order.extras.reads, *order.extras.writes}
-        private = [*found.private, *map(os.path.realpath, self._preferences.withheld)]
+        private = [*found.private, *self._private_preferences]
         for path in granted:
             if path in private or paths.is_secret(path):
                 self._mask_values_in(path)
@@ -96,7 +97,8 @@ class Rules:
         readable = [*self._programs, *listed_reads, *self._git_folders]
         readable += self._beyond((*extras.reads, *map(str, order.readable)))
         # What the user has opened for writing stays so, whatever else lies in it.
-        readable = [path for path in readable if not is_within_any(path, changeable) or path in listed_reads]
+        opened = prefixes(changeable)
+        readable = [path for path in readable if not f"{path}/".startswith(opened) or path in listed_reads]
         protected = []
         if order.read_only:
             readable += changeable
@@ -119,10 +121,10 @@ class Rules:
             env=self._environment(order),
             readable=tuple(readable),
             writable=writable,
-            protected=tuple(path for path in protected if is_within_any(path, changeable)),
+            protected=tuple(path for path in protected if path.startswith(opened)),
             hidden=(*withheld, *(path for path in private if path not in named)),
             substitutes=tuple(substitutes),
-            caches=tuple(cache for cache in storage.caches if not is_within_any(cache.path, changeable)),
+            caches=tuple(cache for cache in storage.caches if not f"{cache.path}/".startswith(opened)),
         )
 
     def _environment(self, order: Order) -> dict[str, str]:

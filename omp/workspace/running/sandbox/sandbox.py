@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -12,9 +13,10 @@ from omp.base import executables, process
 from omp.base.project import Project
 from omp.base.settings.layers import Settings
 from omp.workspace.running.sandbox import choice
+from omp.workspace.running.sandbox.authorship import Authorship
 from omp.workspace.running.sandbox.backend import Backend
 from omp.workspace.running.sandbox.bwrap import Bubblewrap
-from omp.workspace.running.sandbox.git import shim
+from omp.workspace.running.sandbox.git import index, shim
 from omp.workspace.running.sandbox.git.copy import Copy
 from omp.workspace.running.sandbox.git.repository import Repository
 from omp.workspace.running.sandbox.hosts import Gate
@@ -46,12 +48,17 @@ class Sandbox:
         self._repository = Repository.of(project, storage.new_folder())
         self._preparing = asyncio.Lock()
         self._prepared = False
+        self._authorship = Authorship()
         self._spare: Copy | None = None
 
     async def run(self, order: Order, sink: process.Sink, trace: Trace) -> int:
         """Run a command without input. It has failed if any of its changes was not kept."""
         async with self._policy(order, trace) as policy:
+            started_ns = time.time_ns()
             code = await self._backend.run(policy, order.command, sink)
+        if not order.read_only and self._authorship.is_concerned(order.command):
+            async with self._preparing:
+                self._authorship.learn(order.command, trace.found, await self._findings(order), started_ns)
         return 1 if trace.not_kept and code == 0 else code
 
     @asynccontextmanager
@@ -67,6 +74,9 @@ class Sandbox:
         for survey in self._surveys.values():
             survey.distrust()
 
+    def end_run(self) -> None:
+        self._authorship.end_run()
+
     def close(self) -> None:
         for survey in self._surveys.values():
             survey.close()
@@ -77,17 +87,35 @@ class Sandbox:
             if not self._prepared:
                 await self._rules.prepare()
                 self._prepared = True
-            found = await self._findings(order)
-            trace.secrets = self._rules.secrets_withheld(order, found)
+            self._notice_new_repository()
+            trace.found = await self._findings(order)
+            found, readable = self._authorship.sift(trace.found)
+            trace.secrets = [
+                path for path in self._rules.secrets_withheld(order, found) if path not in readable
+            ]
             trace.withheld_variables = [*self._rules.withheld_variables.keys() - order.extras.variables]
             uncovered = set(found.private).difference(trace.secrets)
-            copy = await self._copy_of_git(order, found.committed - uncovered)
+            unseen = sorted(
+                path.removeprefix(f"{self._project.root}/") for path in found.committed - uncovered
+            )
+            copy = await self._copy_of_git(order, unseen)
+            if self._repository and unseen and "git" in order.command:
+                trace.unseen_changes = await index.modified(self._repository, unseen)
             trace.policy = self._with_git(self._rules.policy(order, found, trace.secrets), copy, order)
         try:
             yield trace.policy
         finally:
             if copy:
                 await self._keep(copy, trace)
+
+    def _notice_new_repository(self) -> None:
+        """The user, or an unconfined command, may have run `git init` since the session began."""
+        root = self._project.root
+        if self._project.git_dir is None and os.path.isfile(f"{root}/.git/HEAD"):
+            self._project = Project(root, root, root / ".git")
+            self._repository = Repository.of(self._project, self._storage.new_folder())
+            self._surveys[str(root)].close()
+            self._surveys[str(root)] = Survey(self._project)
 
     def _with_git(self, policy: Policy, copy: Copy | None, order: Order) -> Policy:
         if copy is None or self._repository is None:
@@ -109,7 +137,7 @@ class Sandbox:
             found = Findings(found.controls + more.controls, found.private + more.private, found.committed)
         return found
 
-    async def _copy_of_git(self, order: Order, hidden: set[str]) -> Copy | None:
+    async def _copy_of_git(self, order: Order, hidden: list[str]) -> Copy | None:
         if self._repository is None or not self._repository.own.is_dir():
             return None
         allowed = frozenset() if order.read_only else order.git
@@ -124,7 +152,7 @@ class Sandbox:
         if copy is None:
             copy = Copy(self._repository, self._storage.new_folder(), self._view(self._repository), allowed)
             await copy.make()
-        await copy.refresh(sorted(path.removeprefix(f"{self._project.root}/") for path in hidden))
+        await copy.refresh(hidden)
         return copy
 
     def _view(self, repository: Repository) -> Path | None:

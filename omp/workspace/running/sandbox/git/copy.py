@@ -15,6 +15,7 @@ from omp.workspace.running.sandbox.git import history, objects
 from omp.workspace.running.sandbox.git.index import Index
 from omp.workspace.running.sandbox.git.repository import NotKept, Repository
 from omp.workspace.running.sandbox.policy import Substitute
+from omp.workspace.running.sandbox.survey import identity
 
 ALWAYS_OWN = ("objects", "lfs")
 HISTORY = ("HEAD", "refs", "packed-refs", "logs", *history.STATE_FILES)
@@ -38,6 +39,7 @@ class Copy:
         self._copies.setdefault(repository.own, folder / "own")
         self._index = Index(repository, self._copies[repository.own] / "index", folder / "draft")
         self._entries = self._real_entries()
+        self._info = self._info_state()
         self._fixed: list[Substitute] = []
         self._history: history.History | None = None
         self._head = ""
@@ -57,7 +59,7 @@ class Copy:
         return not (self._allowed or self._spoiled)
 
     def is_current(self) -> bool:
-        return self._entries == self._real_entries()
+        return self._entries == self._real_entries() and self._info == self._info_state()
 
     def is_changed(self) -> bool:
         return bool(self._allowed or self._index.is_changed or self._has_objects() or self._strays())
@@ -140,6 +142,8 @@ class Copy:
             shutil.copytree(real, copy, symlinks=True, ignore=shutil.ignore_patterns("*.lock"))
         elif is_own:
             shutil.copy(real, copy)
+        elif real == self._repository.common / "info":
+            self._add_info(real, copy)
         elif self._view is None:
             self._link(real, copy)
         elif real.is_dir():
@@ -148,6 +152,24 @@ class Copy:
         elif real.is_file():
             copy.touch()
             self._fixed.append(Substitute(str(real), str(real)))
+
+    def _add_info(self, real: Path, copy: Path) -> None:
+        """`git stash -u` and `git clean` stumble over the placeholder for `.omp`, unless it is ignored."""
+        shutil.copytree(real, copy, symlinks=True)
+        if not self._has_own_settings() and not (copy / "exclude").is_symlink():
+            with open(copy / "exclude", "ab") as exclude:
+                exclude.write(b"\n/.omp/\n")
+        self._fixed.append(Substitute(str(real), str(copy)))
+
+    def _has_own_settings(self) -> bool:
+        try:
+            return bool(os.listdir(f"{self._repository.root}/.omp"))
+        except OSError:
+            return False
+
+    def _info_state(self) -> object:
+        info = f"{self._repository.common}/info"
+        return identity(info), identity(f"{info}/exclude"), self._has_own_settings()
 
     def _link(self, real: Path, copy: Path) -> None:
         if real.name == "HEAD":  # git takes no folder for a repository whose HEAD is such a link

@@ -122,7 +122,7 @@ class Carrier:
         return name in (self._before.head, self._after.head) and await self._may_move(old, new)
 
     async def _may_move(self, old: str, new: str) -> bool:
-        if verbs.RESET in self._allowed or await self._repository.is_ancestor(old, new):
+        if self._allowed & verbs.REWRITING or await self._repository.is_ancestor(old, new):
             return True
         if verbs.AMEND not in self._allowed:
             return False
@@ -151,7 +151,9 @@ class Carrier:
         before = self._before.stashes
         after = self._after.stashes
         dropped = [value for value, message in before if (value, message) not in after]
-        if before != after and (self._only_fetches or (dropped and verbs.STASH not in self._allowed)):
+        if before != after and (
+            self._only_fetches or (dropped and self._allowed.isdisjoint((verbs.STASH, verbs.DROP)))
+        ):
             raise NotKept("it was not allowed to change the stash")
         for value, message in after:
             if (value, message) not in before:

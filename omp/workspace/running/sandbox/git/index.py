@@ -1,5 +1,6 @@
 """The copy of git's index. Hidden files count as unchanged in it, or `git status` would stumble."""
 
+import hashlib
 import os
 import shutil
 from contextlib import suppress
@@ -8,6 +9,7 @@ from pathlib import Path
 from omp.workspace.running.sandbox.git.repository import NotKept, Repository, opened, replacing
 from omp.workspace.running.sandbox.survey import identity
 
+MAX_COMPARED = 100
 SUBMODULE_MODE = b"160000"
 
 
@@ -35,7 +37,7 @@ class Index:
             shutil.copy2(
                 self._real, self._draft
             )  # with its time, by which git tells which files to read again
-            await self._mark("--assume-unchanged", hidden)
+            await self._mark("--skip-worktree", hidden)
             self._draft.replace(self._copy)
         self._hidden = hidden
         self._real_state = state
@@ -54,7 +56,7 @@ class Index:
         after = await self._entries(self._draft)
         marked = [name for name in self._hidden if _is_marked(after, name) and not _is_marked(before, name)]
         if marked:
-            await self._mark("--no-assume-unchanged", marked)
+            await self._mark("--no-skip-worktree", marked)
             after = await self._entries(self._draft)
         if after != before:
             await self._replace_real(before, after)
@@ -104,4 +106,21 @@ class Index:
 
 
 def _is_marked(entries: dict[bytes, bytes], name: str) -> bool:
-    return entries.get(b"0\t" + os.fsencode(name), b"")[:1].islower()
+    return entries.get(b"0\t" + os.fsencode(name), b"")[:1] in (b"S", b"s")
+
+
+async def modified(repository: Repository, names: list[str]) -> list[str]:
+    """Which of these tracked files differ from the index. Filters are not run, so it may name too many."""
+    wanted = set(names[:MAX_COMPARED])
+    found = []
+    with suppress(NotKept):
+        listing = await repository.run("--literal-pathspecs", "ls-files", "--stage", "-z", "--", *wanted)
+        for line in os.fsdecode(listing).split("\0")[:-1]:
+            entry, _, name = line.partition("\t")
+            digest = entry.split()[1]
+            with suppress(OSError), opened(repository.root / name) as file:
+                content = file.read()
+                blob = b"blob %d\0%b" % (len(content), content)
+                if hashlib.new("sha1" if len(digest) == 40 else "sha256", blob).hexdigest() != digest:
+                    found.append(name)
+    return found

@@ -24,6 +24,7 @@ class Repository(Struct, frozen=True):
     """Where this work tree's index and HEAD are."""
     common: Path
     """Where objects and branches are. It is another folder only for a linked work tree."""
+    root: Path
     empty: Path
     """Stands in for the work tree: with no file to read, git starts no filter."""
 
@@ -33,7 +34,7 @@ class Repository(Struct, frozen=True):
             return None
         for common in (project.git_dir, project.identity / ".git", project.identity):
             if (common / "objects").is_dir() and (project.git_dir / "HEAD").is_file():
-                return cls(project.git_dir, common, empty)
+                return cls(project.git_dir, common, project.root, empty)
         return None
 
     async def run(
