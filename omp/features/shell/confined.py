@@ -18,7 +18,7 @@ from omp.base import process
 from omp.base.text import prompt_beside
 from omp.features.shell.launch import Launch
 from omp.llm.messages import AssistantMessage, text_of
-from omp.workspace.running.sandbox import choice, temporary
+from omp.workspace.running.sandbox import choice, placeholders, temporary
 from omp.workspace.running.sandbox.confinement import Confinement
 from omp.workspace.running.sandbox.settings import SANDBOX_ENABLED
 
@@ -37,6 +37,11 @@ class Confined(Extension):
 
     def for_helper(self, host: Host) -> "Confined":
         return Confined(host, self._parent or self)
+
+    async def start(self) -> None:
+        for folder in (self.host.project.root, *self.host.options.added_folders):
+            placeholders.clear_away(f"{folder}/.omp")
+            placeholders.clear_away(f"{folder}/.git")
 
     def prompt(self) -> str:
         return self._rules

@@ -106,11 +106,16 @@ def test_nothing_outside_the_project_is_seen_or_changed(user):
 def test_git_and_omp_folders_are_read_only_also_when_nested_or_missing(user):
     user.git("init", "-q", "vendor/lib")
     attempts = ["echo x >> .git/config", "mv .git old", "mkdir -p .omp/hooks", "rmdir .omp"]
-    attempts += ["echo x > vendor/lib/.git/hooks/post-merge"]
+    user.write(".claude/settings.json", "{}")
+    attempts += [
+        "echo x > vendor/lib/.git/hooks/post-merge",
+        "echo x > .claude/settings.json",
+        "mv .claude old",
+    ]
     *results, descriptors, ordinary = confined(user, *attempts, "ls -l /proc/[0-9]*/fd/", "echo bad; exit 1")
     assert ordinary == "bad\n[exit code 1]"  # no hint
     assert all("exit code 1" in result and HINT in result for result in results), results
-    assert sorted(os.listdir(user.project)) == [".git", "vendor"]
+    assert sorted(os.listdir(user.project)) == [".claude", ".git", "vendor"]
     assert "/dev/null" in descriptors and str(user.project) not in descriptors
 
 
@@ -561,5 +566,5 @@ def test_even_a_daemon_ends_with_its_command_or_with_omp(user):
     assert is_locked()
     omp.kill()
     eventually(lambda: not is_locked())
-    confined(user, "true")
+    user.chat(say("Hello."))
     assert not (user.project / ".omp").exists()  # the placeholder that the kill left behind

@@ -134,6 +134,13 @@ def test_branches_merges_and_the_stash_are_kept(user):
     assert user.git("show", "stash:b.txt") == "one\n" and user.git("stash", "list").count("\n") == 1
 
 
+def test_what_would_fail_halfway_changes_nothing(user):
+    user.write(".env.local", "hunter2")
+    rebase, listed, added = confined(user, "touch c; git rebase HEAD~1", "git worktree list", "git add -A")
+    assert rebase.startswith("Not run") and "[main]" in listed and "Add it to .gitignore" in added
+    assert user.git("status", "--short") == "?? .env.local\n"
+
+
 def test_a_fetch_needs_no_question(user):
     origin = user.root / "origin"
     user.git("clone", "-q", str(user.project), str(origin))

@@ -12,14 +12,15 @@ from omp.agent.permissions import Concern, Grant
 from omp.base import process, secrets
 from omp.base.text import one_line
 from omp.features.shell.launch import UNATTENDED, Launch
-from omp.features.shell.sandboxing import needs
+from omp.features.shell.sandboxing import needs, remarks
+from omp.features.shell.sandboxing.evidence import Evidence
 from omp.features.shell.sandboxing.gate import Gate, Running
-from omp.features.shell.sandboxing.remarks import Remarks
 from omp.workspace.running.sandbox import temporary
 from omp.workspace.running.sandbox.git import verbs
 from omp.workspace.running.sandbox.order import Order
 from omp.workspace.running.sandbox.policy import Wrapped
 from omp.workspace.running.sandbox.sandbox import Sandbox, open_backend
+from omp.workspace.running.sandbox.settings import SANDBOX_READ
 from omp.workspace.running.sandbox.storage import Storage
 
 SHORTEST_SLEEP_SECONDS = 0.05
@@ -116,9 +117,9 @@ class Supervisor:
             if self.shared.links.has(name):
                 self.shared.links.share(name)
         if running.trace.policy:
-            remarks = Remarks(running, running.trace.policy, output)
-            self._tell_of_secrets(running, *remarks.secrets_missed())
-            for line in remarks.lines(failed=failed):
+            seen = Evidence(running, running.trace.policy, output, failed=failed)
+            self._tell_of_secrets(running, seen)
+            for line in remarks.lines(seen):
                 running.note(line)
         return running.take_notes()
 
@@ -168,29 +169,24 @@ class Supervisor:
         text = re.sub(r"~/|\$HOME/", lambda _: f"{Path.home()}/", f"{launch.command} {launch.cwd}")
         return tuple(folder for folder in self._host.readable() if str(folder) in text)
 
-    def _tell_of_secrets(self, running: Running, files: list[str], surely: bool) -> None:
+    def _tell_of_secrets(self, running: Running, seen: Evidence) -> None:
+        wanted = remarks.secrets_wanted(seen)
+        files = wanted or remarks.secrets_perhaps_wanted(seen)
         if not files:
             return
         names = ", ".join(files)
-        listed = ", ".join(f'"{name}"' for name in files)
-        if surely:
-            running.note(
-                f"The sandbox keeps {names} unreadable. To ask the user, send again with `needs: [{listed}]`."
-            )
+        asking = remarks.as_needs(files)
+        if wanted:
+            running.note(f"The sandbox keeps {names} unreadable. To ask the user, send again with {asking}.")
         else:
-            running.note(
-                f"This ran without {names}, unreadable here. If it loads that, add `needs: [{listed}]`."
-            )
-        if names not in self.shared.warned or (surely and running.ended):
-            self.shared.warned.add(names)
-            remedy = (
-                f"`/sandbox allow {files[0]}`"
-                if self._host.frontend.interactive
-                else "the setting sandbox.read"
-            )
-            self._host.warn(
-                f"`{_short(running.launch)}` ran without {names}, which holds secrets. See {remedy}."
-            )
+            running.note(f"This ran without {names}, unreadable here. If it loads that, add {asking}.")
+        if names in self.shared.warned and not (wanted and running.ended):
+            return
+        self.shared.warned.add(names)
+        remedy = f"add {files[0]} to the setting {SANDBOX_READ.key}"
+        if self._host.frontend.interactive:
+            remedy = f"type `/sandbox allow {files[0]}`"
+        self._host.warn(f"`{_short(running.launch)}` ran without {names}. To let commands read it, {remedy}.")
 
 
 def _short(launch: Launch) -> str:

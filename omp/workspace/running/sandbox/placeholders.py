@@ -25,15 +25,26 @@ def mount_point(path: str, *, is_folder: bool = True) -> Iterator[None]:
     try:
         yield
     finally:
-        with suppress(OSError):
-            status = os.fstat(handle)
-            if is_placeholder(status):
-                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                if stat.S_ISDIR(status.st_mode):
-                    os.rmdir(path)
-                elif not status.st_size:
-                    os.unlink(path)
-        os.close(handle)
+        _release(path, handle)
+
+
+def clear_away(path: str) -> None:
+    """Remove one that a killed omp has left."""
+    with suppress(OSError):
+        if is_placeholder(os.lstat(path)):
+            _release(path, os.open(path, os.O_RDONLY | os.O_NOFOLLOW))
+
+
+def _release(path: str, handle: int) -> None:
+    with suppress(OSError):
+        status = os.fstat(handle)
+        if is_placeholder(status):
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if stat.S_ISDIR(status.st_mode):
+                os.rmdir(path)
+            elif not status.st_size:
+                os.unlink(path)
+    os.close(handle)
 
 
 def _hold(path: str, is_folder: bool) -> int:

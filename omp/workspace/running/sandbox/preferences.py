@@ -72,5 +72,7 @@ def holds_credential(text: str) -> bool:
     return re.search(CREDENTIAL_IN_FILE, text) is not None or secrets.mask(text) != text
 
 
-def is_heeded(path: str, programs: set[str]) -> bool:
-    return not programs.isdisjoint(FILES.get(path.removeprefix(os.path.expanduser("~/")), "").split())
+def heeded_by(programs: set[str]) -> list[str]:
+    return [
+        f"{Path.home()}/{name}" for name, users in FILES.items() if not programs.isdisjoint(users.split())
+    ]

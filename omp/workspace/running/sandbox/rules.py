@@ -105,7 +105,9 @@ class Rules:
             changeable = []
         else:
             uncovered = set(found.private).difference(withheld, extras.writes)
-            protected = sorted({*self._controls, *found.controls, *filter(os.path.exists, uncovered)})
+            protected = sorted(
+                {*self._controls, *self._others_rules(), *found.controls, *filter(os.path.exists, uncovered)}
+            )
         writable = (*changeable, str(storage.tmp), str(storage.general_cache))
         shown = (*readable, *writable)
         named = {*listed_reads, *extras.reads, *extras.writes}
@@ -126,6 +128,13 @@ class Rules:
             substitutes=tuple(substitutes),
             caches=tuple(cache for cache in storage.caches if not f"{cache.path}/".startswith(opened)),
         )
+
+    def _others_rules(self) -> list[str]:
+        """omp heeds the `deny` rules and hooks in Claude Code's settings."""
+        folder = f"{self._root}/.claude"
+        if not any(os.path.isfile(f"{folder}/{name}") for name in ("settings.json", "settings.local.json")):
+            return []
+        return [os.path.realpath(folder)]
 
     def _environment(self, order: Order) -> dict[str, str]:
         env = self._env | order.env

@@ -26,7 +26,7 @@ DEEDS = {
     "git branch": "make a branch",
     "git tag": "make a tag",
     "git merge": "merge into the current branch",
-    "git pull": "merge what it fetches into the current branch",
+    "git pull": "merge what it fetches into the current branch, or rebase that, as you have set git up",
     "git cherry-pick": "copy a commit onto the current branch",
     "git revert": "add a commit that undoes another",
     STASH: "put changes in the stash, or take them out again",
@@ -39,7 +39,11 @@ DEEDS = {
 }
 """What each does, in the words of its question. A plain fetch needs none."""
 
-REWRITING = frozenset({RESET, HARD_RESET, OVERWRITE})
+REWRITING = frozenset({RESET, HARD_RESET, OVERWRITE, "git pull"})
+HALFWAY = frozenset(
+    {"git rebase", "git pull --rebase", "git bisect", "git am", "git worktree", "git submodule"}
+)
+"""They would change the files, and only then find that their state in `.git` cannot be kept."""
 
 _TAKE_A_VALUE = ("-C", "-c", "--git-dir", "--work-tree", "--namespace")
 _ONLY_LIST = ("-l", "--list", "--contains", "--merged", "--no-merged", "--points-at", "-a", "-r", "--sort")
@@ -101,6 +105,16 @@ def _verb(words: list[str], cwd: Path) -> str | None:
             return None if names_files else RESET
         case "merge" | "cherry-pick" | "revert" if "--abort" in arguments:
             return f"git {name} --abort"
+        case "pull" if {"-r", "--rebase"}.intersection(arguments):
+            return "git pull --rebase"
+        case "worktree" | "submodule" | "bisect" if operands[:1] in (
+            [],
+            ["list"],
+            ["status"],
+            ["log"],
+            ["foreach"],
+        ):
+            return None
         case "stash" if operands[:1] in (["drop"], ["clear"]):
             return DROP
         case "stash":
@@ -113,4 +127,4 @@ def _verb(words: list[str], cwd: Path) -> str | None:
                 if operands and not {"-l", "--list", "-d", "--delete"}.intersection(arguments)
                 else None
             )
-    return f"git {name}" if f"git {name}" in DEEDS else None
+    return f"git {name}" if f"git {name}" in (*DEEDS, *HALFWAY) else None
