@@ -1,12 +1,13 @@
 """How a feature plugs in."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from omp.agent.command import Command
 from omp.agent.events import Event, Outcome
 from omp.agent.host import Host
+from omp.agent.log.entries import Entry
 from omp.agent.options import Options
 from omp.agent.permissions import Concern, Mode
 from omp.agent.tool import Output, Tool, ToolUse
@@ -115,6 +116,9 @@ class Extension:
         """A reply and the results of its calls are in the log."""
 
     async def after_run(self, outcome: Outcome) -> None: ...
+
+    async def before_rewind(self, entries: Sequence[Entry]) -> None:
+        """What these entries did is about to be taken back: stop whatever of it still runs."""
 
     async def before_cut(self) -> str:
         """Old messages are about to leave the context. Return what the model must still know."""

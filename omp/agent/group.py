@@ -1,6 +1,6 @@
 """Several extensions that act as one, always in the same order."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,7 @@ from omp.agent.command import Command
 from omp.agent.events import Event, Outcome
 from omp.agent.extension import Extension
 from omp.agent.host import Host
+from omp.agent.log.entries import Entry
 from omp.agent.options import Options
 from omp.agent.permissions import Concern, Mode
 from omp.agent.tool import Output, Tool, ToolUse
@@ -121,6 +122,10 @@ class Group(Extension):
     async def after_run(self, outcome: Outcome) -> None:
         for member in self._members:
             await member.after_run(outcome)
+
+    async def before_rewind(self, entries: Sequence[Entry]) -> None:
+        for member in self._members:
+            await member.before_rewind(entries)
 
     async def reminders(self) -> list[str]:
         """What each member says before a cut. They are kept apart, so that each can get a fair share."""

@@ -56,6 +56,7 @@ class Contributions(Protocol):
     def writes_in_background(self) -> bool: ...
     def on_event(self, event: Event) -> None: ...
     async def concerns(self, use: ToolUse) -> Iterable[Concern]: ...
+    async def before_rewind(self, entries: Sequence[Entry]) -> None: ...
     async def reminders(self) -> list[str]: ...
 
 
@@ -218,6 +219,9 @@ class Host:
         return Request(
             self.model, system, paired(self.log.messages), [tool.spec for tool in offered], self.log.id
         )
+
+    async def before_rewind(self, entries: Sequence[Entry]) -> None:
+        await self._session.extensions.before_rewind(entries)
 
     async def before_cut(self) -> list[str]:
         """Let extensions save their work, and collect what they want kept in the context."""
