@@ -347,3 +347,10 @@ def test_an_irc_message_has_no_chip_and_does_not_redraw_the_pending_area(user, m
     terminal.wait_idle("Thanks.")
     assert "worker-1 → parent: Heads up" in terminal.text and "Steer:" not in terminal.text
     assert "Heads up" in cast["main"][1].text
+
+
+def test_a_task_in_another_agents_spelling_starts(user):
+    theirs = call("task", description="Find it", prompt="Find the parser.", subagent_type="Explore")
+    user.chat(theirs, say("In a.py."), say("Done."))
+    [report] = user.model.requests[-1].results
+    assert 'from="scout-1"' in report and "In a.py." in report and "Ignored" not in report

@@ -62,6 +62,8 @@ class Kind(Struct, frozen=True):
             return False
         if self.tools is None:
             return not (self.read_only and tool.tier == "write")
+        if tool.name == "ast_grep":  # a guard for `grep` covers it, but who lists `grep` has not asked for it
+            return any(tools.is_named(pattern, (tool.name,)) for pattern in self.tools)
         return _names(self.tools, tool)
 
     def missing(self, available: Iterable[Tool[Any]]) -> list[str]:

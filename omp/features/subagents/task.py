@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Any
 
 from omp.agent.host import Host
 from omp.agent.tool import Arguments, Output, Tool, ToolContext, doc
@@ -10,6 +10,7 @@ from omp.base import secrets
 from omp.base.errors import OmpError, did_you_mean
 from omp.base.text import count, one_line
 from omp.features.subagents.definitions import DEFAULT, Kind
+from omp.workspace.sources.claude.tools import AGENT_TYPES
 
 MAX_TASKS = 100
 MAX_INDEX_CHARS = 1500
@@ -39,6 +40,7 @@ class Task(Tool[TaskArguments]):
         "see none of this conversation, so make each task complete. Agents:"
     )
     delegates = True
+    aliases = {"prompt": "task", "subagent_type": "agent", "agent_type": "agent", "description": ""}
     tier = "read"  # each call that a subagent makes is judged by itself
 
     def __init__(self, host: Host, kinds: dict[str, Kind], delegate: Delegate) -> None:
@@ -52,6 +54,25 @@ class Task(Tool[TaskArguments]):
         if len(index) > MAX_INDEX_CHARS:
             index = one_line(", ".join(self._kinds), MAX_INDEX_CHARS)
         return f"{self._purpose} {secrets.mask(index)}"
+
+    def respell(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Other agents start one subagent with each call."""
+        arguments = super().respell(arguments if "tasks" in arguments else {"tasks": [arguments]})
+        if isinstance(arguments["tasks"], list):
+            arguments["tasks"] = list(map(self._in_own_words, arguments["tasks"]))
+        return arguments
+
+    def _in_own_words(self, assignment: Any) -> Any:
+        if not isinstance(assignment, dict):
+            return assignment
+        if assignment.get("isolation") == "worktree":
+            del assignment["isolation"]
+            assignment["isolated"] = True
+        asked = str(assignment.get("agent")).lower()
+        for ours, theirs in AGENT_TYPES.items():
+            if asked == theirs.lower() and asked not in self._kinds:
+                assignment["agent"] = ours
+        return assignment
 
     def subject(self, arguments: TaskArguments) -> str:
         tasks = arguments.tasks

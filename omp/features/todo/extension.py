@@ -20,6 +20,7 @@ class Todo(Tool[TodoArguments]):
         "in_progress."
     )
     tier = "read"
+    aliases = {"plan": "todos", "step": "content", "activeForm": "", "id": "", "priority": ""}
 
     async def run(self, arguments: TodoArguments, context: ToolContext) -> Output:
         todos = arguments.todos
