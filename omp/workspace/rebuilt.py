@@ -11,6 +11,15 @@ CACHE_TAG = b"CACHEDIR.TAG"  # Cargo, pytest, mypy, ruff, tox and others leave o
 PARTS_OF_A_VENV = frozenset(
     b"pyvenv.cfg bin lib lib64 include share etc man .gitignore .lock CACHEDIR.TAG .DS_Store".split()
 )
+HANDMADE_SUFFIXES = tuple(
+    b".md .txt .sh .py .ipynb .sql .csv .tsv .db .sqlite .yml .yaml .toml .patch .env".split()
+)
+TOOLS_OWN = (b"README.md", b"CMakeCache.txt", b"install_manifest.txt")
+
+
+def looks_handmade(name: bytes) -> bool:
+    """For a file at the top of a marked folder, where people drop notes, scripts and results."""
+    return name.endswith(HANDMADE_SUFFIXES) and name not in TOOLS_OWN
 
 
 def is_marked(names: Collection[bytes]) -> bool:

@@ -9,6 +9,7 @@ import time
 
 import pytest
 
+from tests.support.sandbox import needs_bubblewrap
 from tests.support.scripted_model import call, say
 from tests.support.undo import (
     YOLO,
@@ -59,10 +60,18 @@ def test_ignored_large_and_nested_files_come_back_and_what_undo_removes_is_kept(
 def test_only_what_a_tool_rebuilds_is_left_out(user):
     user.write("vendor/node_modules/patched.js", "committed")
     commit_all(user)
-    covered = ["vendor/node_modules/patched.js", "build/by-hand", "app/main.py", "app/pyvenv.cfg"]
+    covered = [
+        "vendor/node_modules/patched.js",
+        "build/by-hand",
+        "app/main.py",
+        "app/pyvenv.cfg",
+        "target/notes.md",
+    ]
     rebuilt = ["node_modules/a.js", "env/pyvenv.cfg", "env/lib/a.py", "target/CACHEDIR.TAG", "target/a.o"]
     for name in covered + rebuilt:
         user.write(name, name)
+    work(user, bash("echo edited >> node_modules/a.js"))
+    assert "anything that commands changed in node_modules" in slash(user, "/undo")
     work(user, bash("touch build/CACHEDIR.TAG"), bash("rm -r ./*"))
     said = slash(user, "/undo")
     assert [name for name in covered + rebuilt if (user.project / name).exists()] == covered
@@ -131,6 +140,37 @@ def test_a_dropped_stash_and_a_moved_branch_are_put_back(user, command):
     if "reset" in command or "switch" in command:
         slash(user, "/redo")
         assert state() == after
+
+
+def test_a_merge_that_the_agent_left_open_is_ended(user):
+    user.write("a.txt", "base")
+    commit_all(user)
+    user.git("branch", "other")
+    for branch in ("other", "main"):
+        user.git("switch", "-q", branch)
+        user.write("a.txt", branch)
+        commit_all(user)
+    status = user.git("status")
+    work(user, bash("git merge other"))
+    assert "unmerged" in user.git("status")
+    slash(user, "/undo")
+    assert user.git("status") == status
+
+
+@needs_bubblewrap
+def test_a_folder_that_a_command_is_let_into_once_is_covered(user):
+    backup = user.write(user.home / "backup/notes", "keep")
+    user.write("notes", "newer")
+    user.model.play([bash("mv notes ~/backup/", needs=["write:~/backup"]), say("Moved.")])
+    terminal = user.repl()
+    terminal.enter("Go.")
+    terminal.wait_for("Allow this?")
+    terminal.enter("y")
+    terminal.wait_idle("Moved.")
+    assert backup.read_text() == "newer"
+    terminal.enter("/undo")
+    terminal.wait_idle("restored 2 files")
+    assert backup.read_text() == "keep"
 
 
 def test_a_commit_stays_with_its_index_and_undo_says_so(user):

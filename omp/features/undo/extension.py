@@ -13,6 +13,7 @@ from omp.agent.extension import Extension
 from omp.agent.host import Host
 from omp.agent.permissions import Concern
 from omp.agent.tool import Output, Tool, ToolUse
+from omp.base import paths
 from omp.base.errors import OmpError
 from omp.base.reporting import explain
 from omp.features.undo.activity import Call
@@ -93,12 +94,21 @@ class Undo(Extension):
         concerns = await recorder.cover(call)  # the user may have saved a file while they were asked
         if concerns and was_covered:
             raise OmpError(f"Not run, because {concerns[0].reason}. Send the call again.")
+        lost = (
+            UNCONFINED
+            if use.access.tier == "exec" and use.access.confinement is not Confinement.SANDBOX
+            else ""
+        )
+        if let_into := self._let_into(use):
+            if any(map(Path.home().resolve().is_relative_to, let_into)):
+                lost = UNCONFINED  # a whole home folder is too much to copy
+            else:
+                concerns = await recorder.cover_once(let_into, call)
         if concerns and use.access.tier != "read":
             self._warn_once(f"Going ahead, though {concerns[0].reason}.")
         self._may_merge = True
-        is_unconfined = use.access.tier == "exec" and use.access.confinement is not Confinement.SANDBOX
         if not (self._is_apart and call.opaque and len(recorder.places()) == 1):
-            await self._begin(use.call.id, call, UNCONFINED if is_unconfined else "")
+            await self._begin(use.call.id, call, lost)
         return use
 
     async def after_tool(self, use: ToolUse, output: Output) -> Output:
@@ -168,6 +178,15 @@ class Undo(Extension):
         writes = [path for path in writes if not (self._is_apart and host.project.contains(path))]
         return Call(_with_new_folders(writes), opaque, (access.command or "").encode(errors="replace"))
 
+    def _let_into(self, use: ToolUse) -> list[Path]:
+        """The places that a command has asked the sandbox for."""
+        needs = getattr(use.arguments, "needs", ()) if use.access.confinement is Confinement.SANDBOX else ()
+        cwd = use.access.cwd or self.host.cwd
+        names = [need.removeprefix("write:").strip() for need in needs if need.startswith("write:")]
+        scratch = temporary.folder(self.host.project)
+        places = (paths.resolve(name, cwd) for name in names)
+        return [place for place in places if not place.is_relative_to(scratch)]
+
     async def _begin(self, key: object, call: Call, lost: str = "") -> None:
         self._keys.append(key)
         async with self._warning_of_failure():
@@ -226,9 +245,9 @@ def _may_change_anything(use: ToolUse) -> bool:
     return access.tier == "exec" and not access.harmless
 
 
-def _with_new_folders(paths: Iterable[Path]) -> frozenset[bytes]:
+def _with_new_folders(files: Iterable[Path]) -> frozenset[bytes]:
     names = set()
-    for path in paths:
+    for path in files:
         names.add(os.fsencode(path))
         for folder in path.parents:
             if os.path.lexists(folder):

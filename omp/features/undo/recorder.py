@@ -43,6 +43,7 @@ class Recorder:
         self._turn = asyncio.Lock()
         self._caught_up = 0.0
         self._is_logged = False
+        self._let_into: set[Path] = set()
         self._hopeless: OmpError | None = None
         """Why the folders cannot be covered in this session."""
 
@@ -70,8 +71,14 @@ class Recorder:
             recording.journal.append(Entry(busy_since=recording.activity.busy_since))
             if lost:
                 recording.note(lost)
+            recording.note_mentioned(call.command)
             if call.opaque and recording.tree is None:
                 recording.note("what commands changed while omp could not record it")
+
+    async def cover_once(self, places: Iterable[Path], call: Call) -> list[Concern]:
+        """The user has let a command into these places. They are covered until the prompt ends."""
+        self._let_into.update(places)
+        return await self.cover(call)
 
     def end(self, key: object) -> None:
         if self.recording:
@@ -103,6 +110,7 @@ class Recorder:
                     await self._catch_up(recording)
             finally:
                 self.recording = None
+                self._let_into.clear()
                 await self.in_thread(recording.finish)
 
     async def in_thread(self, work: Callable[[], T], on_cancel: Callable[[], None] = lambda: None) -> T:
@@ -131,6 +139,7 @@ class Recorder:
             *host.options.added_folders,
             *host.settings[SANDBOX_WRITE],
             *granted,
+            *self._let_into,
         ]
         places = [root]
         for place in sorted({paths.resolve(other, root) for other in others}):

@@ -1,6 +1,7 @@
 """One step while it is open: the files are looked at before and after each call. Its methods block."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -134,6 +135,13 @@ class Recording:
         if lost not in self._noted:
             self._noted.add(lost)
             self.journal.append(Entry(lost=[lost], busy_since=self.activity.busy_since))
+
+    def note_mentioned(self, command: bytes) -> None:
+        """What happens in a tool's folder is not seen, so /undo names those that a command did."""
+        for folder in self.tree.scanner.rebuilt if self.tree and command else ():
+            name = re.escape(os.path.basename(folder))
+            if re.search(rb"(?<![\w.-])%b/(?!\.?bin/)" % name, command):
+                self.note(f"anything that commands changed in {self._label(folder)}, which a tool makes")
 
     def stop(self) -> None:
         """Give up taking stock. It is called from another thread."""

@@ -13,10 +13,23 @@ HEAD = b"HEAD"
 BRANCH = b"refs/heads/"
 STASH = b"stash:"
 REASON = "omp: undo"
-SIGNS = ("HEAD", "logs/HEAD", "logs/refs/stash", "packed-refs", "refs/heads", "logs/refs/heads", "reftable")
+PENDING = {
+    b"merge": "MERGE_HEAD",
+    b"cherry-pick": "CHERRY_PICK_HEAD",
+    b"revert": "REVERT_HEAD",
+    b"rebase": "rebase-merge",
+}
+"""What git can be in the middle of, with the file that says so."""
+SIGNS = (
+    *("HEAD", "logs/HEAD", "logs/refs/stash", "packed-refs", "refs/heads", "logs/refs/heads", "reftable"),
+    *PENDING.values(),
+)
 
 State = dict[bytes, bytes]
-"""`HEAD` has a branch's name or an id, a branch has an id, and `stash:ID` has its message."""
+"""`HEAD` has a branch's name or an id, a branch has an id, and `stash:ID` has its message.
+
+An operation that is under way, such as `merge`, has its file's name.
+"""
 
 
 class Refs:
@@ -65,6 +78,13 @@ class Refs:
 
     def _put(self, change: GitChange, present: list[bytes], *, exactly: bool) -> str:
         """Returns why not."""
+        if change.name in PENDING:
+            if change.before:
+                return "it has ended"
+            self._git(
+                change.name.decode(), "--quit"
+            )  # or the next commit would conclude it, with nothing of it
+            return ""
         if not change.before:
             return "it is new, and stays"
         old = os.fsdecode(change.before[0])
@@ -97,6 +117,9 @@ class Refs:
             head = self._git("rev-parse", "--symbolic-full-name", "HEAD").strip()
             if head == HEAD:
                 head = self._git("rev-parse", "HEAD").strip()
+        for operation, file in PENDING.items():
+            if self._head_file.with_name(file).exists():
+                state[operation] = file.encode()
         return state | {HEAD: head}
 
     def _times(self) -> list[int]:
@@ -125,6 +148,8 @@ def between(old: State, new: State) -> list[GitChange]:
 def describe(name: bytes) -> str:
     if name.startswith(STASH):
         return f"the stash {name.removeprefix(STASH)[:10].decode()}"
+    if name in PENDING:
+        return f"whether a {name.decode()} is under way"
     if name == HEAD:
         return "which commit is checked out"
     return f"the branch {clean(os.fsdecode(name.removeprefix(BRANCH)))}"

@@ -39,6 +39,8 @@ class Listing(Struct, array_like=True):
     unreadable: bool = False
     has_recent: bool = False
     """Some stamp has no time."""
+    partial: bool = False
+    """It is a tool's folder, and has only the files that a person may have put there."""
 
 
 Listings = dict[bytes, Listing]
@@ -137,7 +139,7 @@ class Scanner:
             return None
         label = os.fsdecode(folder)
         if self._watcher:
-            if old and label in self._watcher.quiet:
+            if old and not old.partial and label in self._watcher.quiet:
                 self._watched.add(label)
                 return old
             self._watcher.watch(label)
@@ -145,14 +147,13 @@ class Scanner:
         if listing is None:
             return None
         # A marker that turns up in a folder which was covered does not uncover it.
-        if (
-            old is None
-            and folder != self._roots[0]
-            and _is_marked(listing)
-            and not self._holds_tracked(folder, name)
-        ):
+        may_be_left_out = (old is None or old.partial) and folder != self._roots[0]
+        if may_be_left_out and _is_marked(listing) and not self._holds_tracked(folder, name):
             self.rebuilt.add(folder)
-            return None
+            handmade = {file: stamp for file, stamp in listing.stamps.items() if rebuilt.looks_handmade(file)}
+            if not (handmade or old):
+                return None
+            listing = Listing(listing.mode, handmade, has_recent=listing.has_recent, partial=True)
         self._watched.add(label)
         return old if old and _is_as_listed(listing, old) else listing
 
@@ -219,7 +220,7 @@ def _is_marked(listing: Listing) -> bool:
 def _is_as_listed(new: Listing | None, old: Listing) -> bool:
     return (
         new is not None
-        and (new.mode, new.unreadable) == (old.mode, old.unreadable)
+        and (new.mode, new.unreadable, new.partial) == (old.mode, old.unreadable, old.partial)
         and new.stamps == old.stamps
         and new.folders == old.folders
         and not new.has_recent
