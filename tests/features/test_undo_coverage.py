@@ -105,7 +105,9 @@ def test_staging_is_undone_and_a_commit_in_a_nested_repository_stays(user):
     user.git("init", "-q", "--template=", "nested")
     status = user.git("status", "--short")
     work(user, bash("git add a.txt; git mv a.txt b.txt; git -C nested commit -qm Agent --allow-empty"))
+    user.git("add", user.write("later.txt", "mine"))
     assert "what was staged" in slash(user, "/undo")
+    user.git("rm", "-qf", "later.txt")  # which fails unless it is still staged
     assert user.git("status", "--short") == status and user.git("show", ":a.txt") == "staged only"
     assert "Agent" in user.git("-C", "nested", "log")
 
@@ -346,6 +348,21 @@ def test_what_a_job_deletes_between_prompts_comes_back(user):
     terminal.wait_idle("Started.")
     (user.root / "go").touch()
     eventually(lambda: not file.parent.exists())
+    terminal.enter("/undo")
+    terminal.wait_idle("restored 1 file")
+    assert file.read_text() == "mine" and "stopped because its prompt" in terminal.text
+
+
+def test_a_job_of_an_earlier_prompt_goes_on_and_is_still_recorded(user):
+    file = user.write("a.txt", "mine")
+    job = "until [ -e ../go ]; do sleep 0.05; done; rm a.txt; sleep 60"
+    user.model.play([bash(job, background=True), say("Started."), say("Second.")])
+    terminal = user.repl(*YOLO)
+    for line, answer in (("Go.", "Started."), ("More.", "Second."), ("/undo", "before “More.”")):
+        terminal.enter(line)
+        terminal.wait_idle(answer)
+    (user.root / "go").touch()
+    eventually(lambda: not file.exists())
     terminal.enter("/undo")
     terminal.wait_idle("restored 1 file")
     assert file.read_text() == "mine"

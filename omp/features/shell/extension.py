@@ -1,7 +1,7 @@
 """The `bash` and `job` tools, and for the user `!command`, `/jobs` and `/background`."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from omp.agent.command import Command
@@ -9,6 +9,7 @@ from omp.agent.events import ChipsChanged, Event, Progress
 from omp.agent.extension import Extension
 from omp.agent.group import Group
 from omp.agent.host import Host
+from omp.agent.log.entries import Entry, records
 from omp.agent.permissions import Mode
 from omp.agent.session import SHELL_ESCAPE
 from omp.agent.tool import Tool
@@ -69,6 +70,12 @@ class Commands(Extension):
     def on_event(self, event: Event) -> None:
         if isinstance(event, ChipsChanged):
             self._jobs.wake()
+
+    async def before_rewind(self, entries: Sequence[Entry]) -> None:
+        for record in records(entries, LAST_JOB):
+            job = self._jobs.get(record.data)
+            if job and not job.by_user:
+                await self._jobs.take_back(job)
 
     async def set_mode(self, mode: Mode) -> None:
         if mode == "plan":

@@ -149,6 +149,12 @@ class Jobs:
             await _cancel(job)
             await self._announce(job, ending, Timing.ASIDE)
 
+    async def take_back(self, job: Job) -> None:
+        """The model is not told, since the call that started the job leaves its context."""
+        await self.stop(job, "stopped because its prompt is being taken back")
+        if job.announcement and job.announcement in self._host.inbox.items:
+            self._host.inbox.remove(job.announcement)
+
     def stop_writers(self) -> None:
         """A job keeps the rights that it started with, so it cannot go on in a read-only session."""
         for job in self.running:

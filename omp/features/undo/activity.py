@@ -88,6 +88,11 @@ class Activity:
             return Author.AGENT, evidence  # the job that such a call has started
         return Author.UNKNOWN, evidence
 
+    def may_have_run_git(self, moment: float) -> bool:
+        """While a job or a long command of another kind runs, it is the user who stages and commits."""
+        calls = (call for call in self.calls.values() if call.opaque)
+        return any(b"git" in call.command or call.is_at_edge(moment) for call in calls)
+
     def judge_late(self, change: Change) -> tuple[Author, int]:
         """For a change that no look after a call has noticed."""
         moment = changed_at(change.name)

@@ -117,6 +117,8 @@ class Commands:
     async def _go_back(self, position: int, typed: str, scope: str, choice: str) -> None:
         host = self._host
         prompt = one_line(typed, 50)
+        await host.before_rewind(self._branch[position:])
+        await self._recorder.settle()
         steps = await self._steps_in(self._branch[position:])
         reversal = Reversal(host, self._recorder, steps)
         if scope != "conversation" and not await reversal.run(choice):
@@ -139,6 +141,7 @@ class Commands:
             )
             text = "The user took back later messages, but these files may have changed since"
             self._tell_model(text, reversal.labels(change.name for change in left))
+        self._tell_model("The user took work back, but not this in git", reversal.left_in_git)
         host.record(CustomEntry("undone", msgspec.to_builtins(undone)))
         lost = [] if scope == "conversation" else _lost(steps)
         reversal.report(f"{SUBJECTS[scope]} back to before “{prompt}”", lost, " /redo returns.")

@@ -73,8 +73,10 @@ class Undo(Extension):
     async def before_request(self) -> None:
         if self._new_prompt:
             self._new_prompt = False
-            await self._finish()
-            await self._follow_jobs()
+            if self._has_jobs:
+                await self._follow_jobs(afresh=True)
+            else:
+                await self._finish()
 
     async def concerns(self, use: ToolUse) -> Iterable[Concern]:
         """Coverage and permission are one decision: a call asks for whatever cannot be secured."""
@@ -100,10 +102,7 @@ class Undo(Extension):
             else ""
         )
         if let_into := self._let_into(use):
-            if any(map(Path.home().resolve().is_relative_to, let_into)):
-                lost = UNCONFINED  # a whole home folder is too much to copy
-            else:
-                concerns = await recorder.cover_once(let_into, call)
+            concerns = await recorder.cover_once(let_into, call)
         if concerns and use.access.tier != "read":
             self._warn_once(f"Going ahead, though {concerns[0].reason}.")
         self._may_merge = True
@@ -202,11 +201,15 @@ class Undo(Extension):
             async with self._warning_of_failure():
                 await recorder.settle()
 
-    async def _follow_jobs(self) -> None:
-        """A job of an earlier prompt goes on changing files during this one."""
-        if self.host.settings[UNDO] and self.host.writes_in_background():
+    @property
+    def _has_jobs(self) -> bool:
+        return self.host.settings[UNDO] and self.host.writes_in_background()
+
+    async def _follow_jobs(self, *, afresh: bool = False) -> None:
+        """A job of an earlier prompt goes on changing files."""
+        if self._has_jobs:
             async with self._warning_of_failure():
-                await self._opened().follow_jobs()
+                await self._opened().follow_jobs(afresh=afresh)
 
     async def _finish(self) -> None:
         if self._recorder:
@@ -229,7 +232,8 @@ class Undo(Extension):
     async def _run(self, name: str, arguments: str) -> None:
         from omp.features.undo.commands import Commands
 
-        await self._finish()
+        async with self._warning_of_failure():
+            await self._opened().settle()
         if not self.host.settings[UNDO] and name != "redo":
             self.host.warn("File changes are not being recorded (see the setting undo.enabled).")
         try:

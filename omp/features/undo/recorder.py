@@ -84,12 +84,23 @@ class Recorder:
         if self.recording:
             self.recording.activity.end(key)
 
-    async def follow_jobs(self) -> None:
-        await self.cover(Call(opaque=True))
-        async with self._turn:
-            recording = self._logged()
-            recording.activity.had_job = True
-            recording.journal.append(Entry(busy_since=recording.activity.busy_since))
+    async def follow_jobs(self, *, afresh: bool) -> None:
+        """With `afresh`, in a new step. That begins before the old one ends, so nothing falls in between."""
+        old = None
+        if afresh:
+            async with self._turn:
+                old = self.recording
+                self.recording = None
+        try:
+            await self.cover(Call(opaque=True))
+            async with self._turn:
+                recording = self._logged()
+                recording.activity.had_job = True
+                recording.journal.append(Entry(busy_since=recording.activity.busy_since))
+        finally:
+            if old:
+                async with self._turn:
+                    await self._close(old)
 
     async def settle(self) -> None:
         """Record what the calls that have ended did."""
@@ -101,17 +112,10 @@ class Recorder:
     async def finish(self) -> None:
         async with self._turn:
             recording = self.recording
-            if recording is None:
-                return
-            for key in recording.activity.calls:
-                recording.activity.end(key)
-            try:
-                if recording.activity.calls or recording.activity.had_job:
-                    await self._catch_up(recording)
-            finally:
-                self.recording = None
-                self._let_into.clear()
-                await self.in_thread(recording.finish)
+            self.recording = None
+            self._let_into.clear()
+            if recording:
+                await self._close(recording)
 
     async def in_thread(self, work: Callable[[], T], on_cancel: Callable[[], None] = lambda: None) -> T:
         """An interrupt waits for the work, so that no record and no file is left half done."""
@@ -159,6 +163,16 @@ class Recorder:
             self.recording = Recording(self.store, self.first_entry(), self.label)
             self._is_logged = False
         return self.recording
+
+    async def _close(self, recording: Recording) -> None:
+        activity = recording.activity
+        for key in activity.calls:
+            activity.end(key)
+        try:
+            if activity.calls or activity.had_job:
+                await self._catch_up(recording)
+        finally:
+            await self.in_thread(recording.finish)
 
     def _logged(self) -> Recording:
         recording = self._opened()

@@ -65,7 +65,7 @@ class Recording:
             self.tree = None
             tree.scanner.close()
             raise
-        self._look_at_git(Entry(), by_agent=False)
+        self._look_at_git(Entry())
         self.looked = began
         took = time.time() - began
         self._recheck_from = time.time() + took * RECHECK_SHARE if took > QUICK_SECONDS else 0
@@ -104,6 +104,7 @@ class Recording:
         with self._store.in_use():
             found = {}
             if whole and self.tree:
+                self._keep_root_open()
                 found = {change.name: change for change in self._look_at_tree(self.tree, entry)}
             for name in self._changed_singles():
                 self._singles[name], version = self.copier.observe(name)
@@ -174,7 +175,7 @@ class Recording:
         left_out = tree.scanner.rebuilt
         changes = tree.look()
         by_agent = self.activity.is_opaque
-        self._look_at_git(entry, by_agent=by_agent)
+        self._look_at_git(entry)
         for folder in sorted(left_out ^ tree.scanner.rebuilt) if by_agent else ():
             name = os.path.basename(folder)
             if name == rebuilt.PYTHON_CACHE:
@@ -185,13 +186,14 @@ class Recording:
                 entry.lost.append(f"{self._label(folder)} (a tool has made it, and it stays)")
         return changes
 
-    def _look_at_git(self, entry: Entry, *, by_agent: bool) -> None:
+    def _look_at_git(self, entry: Entry) -> None:
         store = self._store
         if not (store.repository and store.refs):
             return
         staged = store.repository.listing()
         state = store.refs.read()
-        if by_agent:
+        moment = max(store.repository.identity()[2], store.refs.changed_ns) / 1e9
+        if self._refs and self.activity.may_have_run_git(moment):
             entry.staged = staged_between(self._staged, staged)
             entry.refs = refs.between(self._refs, state)
             if entry.staged:
@@ -215,6 +217,14 @@ class Recording:
                 self._agents_own.discard(change.name)
             else:
                 self._agents_own.add(change.name)
+
+    def _keep_root_open(self) -> None:
+        """After a `chmod -R 644 .`, nobody could enter the project to give /undo."""
+        root = self._store.root
+        with suppress(OSError):
+            mode = root.stat().st_mode
+            if self.activity.is_opaque and mode & 0o500 != 0o500:
+                root.chmod(mode | 0o500)
 
     def _changed_singles(self) -> list[bytes]:
         return [name for name, stamp in self._singles.items() if _may_differ(name, stamp)]

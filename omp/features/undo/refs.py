@@ -39,11 +39,15 @@ class Refs:
         self._signs = [f"{folder}/{name}" for folder in folders for name in SIGNS]
         self._head_file = repository.git_dir / "HEAD"
         self._state: State = {}
-        self._read_at: list[int] | None = None
+        self._read_at: list[tuple[int, int]] | None = None
 
     def has_changed(self) -> bool:
         """Since the last reading, as far as git's files tell without running it."""
         return self._times() != self._read_at
+
+    @property
+    def changed_ns(self) -> int:
+        return max((changed for changed, _ in self._read_at or ()), default=0)
 
     def read(self) -> State:
         if self.has_changed():
@@ -122,12 +126,12 @@ class Refs:
                 state[operation] = file.encode()
         return state | {HEAD: head}
 
-    def _times(self) -> list[int]:
-        times: list[int] = []
+    def _times(self) -> list[tuple[int, int]]:
+        times = []
         for path in self._signs:
             with suppress(OSError):
                 status = os.stat(path)
-                times += (status.st_ctime_ns, status.st_size)
+                times.append((status.st_ctime_ns, status.st_size))
         return times
 
 

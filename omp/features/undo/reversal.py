@@ -31,6 +31,7 @@ class Reversal:
         self.step_id = ""
         """Of the step that this is in turn, if it has changed anything."""
         self.changes = net_changes(steps)
+        self.left_in_git: list[str] = []
         self._host = host
         self._recorder = recorder
         self._steps = steps
@@ -57,6 +58,7 @@ class Reversal:
             if choice == "keep":
                 left = set(disputed)
                 self._work.changes = [change for change in self.changes if change.name not in left]
+        await self._recorder.finish()  # or a step that follows a job would take this work for the job's
         # Too late for Esc: half a restore would leave files that match neither state.
         work = asyncio.ensure_future(asyncio.to_thread(partial(self._carry_out, takes_back)))
         await outlast_interrupts(work)
@@ -133,6 +135,7 @@ class Reversal:
         moved = combined_in_git(change for entry in entries for change in entry.refs)
         self._entry.refs, left = store.refs.take_back(moved, exactly=is_redo)
         self._lost += left
+        self.left_in_git = left
         # On top of another commit, the old entries would stage the reverse of it.
         head = refs.checked_out(store.refs.read())
         if head != next((entry.head for entry in entries if entry.staged), head):
