@@ -129,6 +129,18 @@ def test_rules_edits_and_replacements(user, real, recall):
     }
 
 
+def test_the_servers_scores_admit_a_paraphrase_and_no_unrelated_prompt(user, real):
+    facts = ["Invoices are rendered as PDF every night", "Staging runs on port 8443", "Use tabs in Makefiles"]
+    user.run("memory", "import", stdin=json.dumps([{"text": text} for text in facts]))
+    prompts = [
+        "when do billing documents get generated?",
+        "write a haiku",
+        "what is the best port wine for dinner?",
+    ]
+    runs = [user.chat(say("Ok."), prompt=prompt, flags=["--no-session"]) for prompt in prompts]
+    assert [[fact for fact in facts if fact in run.stderr] for run in runs] == [facts[:1], [], []]
+
+
 def test_forgotten_text_is_nowhere_on_the_server(user, real, recall):
     user.chat(say("Noted."), prompt="The door code is wombat. Lunch is at noon.")
     user.run("memory", "retain", "A wombat opens the door")

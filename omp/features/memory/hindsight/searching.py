@@ -22,8 +22,8 @@ SAFE_QUERY_BYTES = 490  # some versions refuse more than 500 tokens
 REFLECT_PATIENCE = 11  # times the usual 30 s, which outlasts the 300 s that the server allows itself
 # The server's scores at which a memory is recalled unasked, whatever its words.
 ALIKE_TO_RERANKER = 0.5
-ALIKE_IN_MEANING = 0.55
-# Embedding models differ in their scale, so the best must also stand out.
+ALIKE_IN_MEANING = 0.45
+# Embedding models differ in their scale, so among several matches one must also stand out.
 STANDS_OUT = 0.1
 
 
@@ -120,7 +120,7 @@ def _is_alike(fact: Fact, every: list[Fact]) -> bool:
         return fact.scores.reranker >= ALIKE_TO_RERANKER
     cosine = fact.scores.semantic or 0
     cosines = [each.scores.semantic for each in every if each.scores and each.scores.semantic]
-    return cosine >= ALIKE_IN_MEANING and cosine - min(cosines) >= STANDS_OUT
+    return cosine >= ALIKE_IN_MEANING and (len(cosines) < 3 or cosine - min(cosines) >= STANDS_OUT)
 
 
 def _cut(text: str, size: int) -> str:

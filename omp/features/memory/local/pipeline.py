@@ -1,6 +1,7 @@
 """Summarising: facts are extracted from each finished session, then consolidated into the documents."""
 
 import asyncio
+import re
 from collections.abc import Callable, Iterator
 from hashlib import sha256
 from typing import TypeVar
@@ -232,7 +233,10 @@ def _briefing(newest_first: list[Item], by_user: str, known_skills: list[str], r
     lines = []
     room = room - len(head)
     for item in newest_first:
-        line = f"- {item.timestamp[:10]} {item.kind}: {item.text}"
+        text = re.sub(
+            r"<(?=/?(?:notes|written-by-user))", "< ", " ".join(item.text.split())
+        )  # it stays a note
+        line = f"- {item.timestamp[:10]} {item.kind}: {text}"
         if len(line) < room:
             lines.append(line)
             room -= len(line) + 1
