@@ -458,6 +458,17 @@ def test_the_user_can_add_paths_and_an_untrusted_project_cannot(user):
     assert (shared / "b").exists() and not (data / "b").exists()
 
 
+def test_a_home_folder_that_is_granted_keeps_its_credentials_and_omps_state_hidden(user):
+    user.write(user.home / "notes", "notes")
+    user.write(user.home / ".ssh/id_rsa", "hunter2")
+    user.git("commit", "-q", "--allow-empty", "-m", "First")
+    user.configure({"sandbox": {"read": ["~"]}})
+    works, hidden = confined(
+        user, "cp ~/notes a && git add a && git log --format=%s", "cat ~/.ssh/id_rsa ~/.omp/*.yml"
+    )
+    assert works == "First" and user.git("show", ":a") == "notes" and hidden.count("Permission denied") == 2
+
+
 def test_a_link_made_by_a_command_never_brings_anything_into_view(user):
     private = user.write(user.home / "private/notes", "hunter2").parent
     user.configure({"sandbox": {"read": ["data"], "write": ["out"]}})

@@ -1,6 +1,7 @@
 """Git in the sandbox: staging is free, history asks, and nothing can be damaged."""
 
 import shutil
+import threading
 
 import pytest
 
@@ -9,6 +10,7 @@ from omp.base.project import find_project
 from omp.workspace.running.sandbox.git.verbs import verbs_in
 from tests.support.sandbox import confined, needs_bubblewrap
 from tests.support.scripted_model import call, say
+from tests.support.user import eventually
 
 pytestmark = needs_bubblewrap
 
@@ -49,6 +51,21 @@ def test_what_the_user_stages_or_commits_between_two_commands_is_seen(user):
     user.model.respond = commit
     _, seen = confined(user, "touch c && git add c", "git status -sb; git log -1 --format=%s")
     assert seen == "## other\nBy the user"
+
+
+def test_the_user_may_stage_while_a_command_only_looks(user):
+    def commit():
+        eventually((user.project / "started").exists)
+        user.write("c.txt", "")
+        user.git("add", "c.txt")
+        user.write("go", "")
+
+    meanwhile = threading.Thread(target=commit)
+    meanwhile.start()
+    wait = "touch a.txt started; git status > /dev/null; until [ -e go ]; do sleep 0.02; done"
+    assert confined(user, wait) == ["(no output)"]
+    meanwhile.join()
+    assert "A  c.txt" in user.git("status", "--short")
 
 
 def test_a_commit_asks_once_and_its_hooks_are_confined(user):
@@ -137,7 +154,7 @@ def test_branches_merges_and_the_stash_are_kept(user):
 def test_what_would_fail_halfway_changes_nothing(user):
     user.write(".env.local", "hunter2")
     rebase, listed, added = confined(user, "touch c; git rebase HEAD~1", "git worktree list", "git add -A")
-    assert rebase.startswith("Not run") and "[main]" in listed and "Add it to .gitignore" in added
+    assert "Not run" in rebase and "[main]" in listed and "Add it to .gitignore" in added
     assert user.git("status", "--short") == "?? .env.local\n"
 
 

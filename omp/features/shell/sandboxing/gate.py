@@ -19,7 +19,9 @@ from omp.workspace.running.sandbox.hosts import Destination
 from omp.workspace.running.sandbox.order import Trace
 from omp.workspace.running.sandbox.settings import SANDBOX_NETWORK
 
-SETTLED_SECONDS = 1.0  # most ports that tests open are closed again by then
+SETTLED_SECONDS = 0.5  # most ports that tests open are closed again by then
+FIRST_RANDOM_PORT = 32768
+NOTABLE_WAIT_SECONDS = 10
 MAX_NOTES = 8
 
 
@@ -32,6 +34,7 @@ class Running:
         self.trace = Trace()
         self.is_job = launch.background
         self.ended = False
+        self.ports = 0
         self.answers: dict[str, bool] = {}
         """What the user has said about a host, for this command only."""
         self._notes: dict[str, bool] = {}
@@ -117,15 +120,21 @@ class Gate:
     def explain(self, failure: str) -> None:
         self._note(self._suspects(), failure)
 
-    def publishes(self, age: float) -> bool:
-        jobs = [running for running in self.running if running.is_job]
-        return bool(jobs) and (age >= SETTLED_SECONDS or len(jobs) == len(self.running))
+    def has_jobs(self) -> bool:
+        return any(running.is_job for running in self.running)
 
-    def published(self, port: int, outer_port: int) -> None:
-        url = f"http://localhost:{outer_port}/"
-        self._host.inform(f"A job listens on port {port}: {url}")
-        newest = [running for running in self.running if running.is_job][-1]
-        newest.note(f"The user can open the sandbox's port {port} at {url}")
+    def announce(self, port: int, outer_port: int, age: float) -> bool:
+        jobs = [running for running in self.running if running.is_job]
+        may_be_a_test = port >= FIRST_RANDOM_PORT or len(jobs) < len(self.running)
+        if may_be_a_test and age < SETTLED_SECONDS:
+            return False
+        job = jobs[-1]
+        job.ports += 1
+        if job.ports <= MAX_NOTES or port < FIRST_RANDOM_PORT:
+            url = f"http://localhost:{outer_port}/"
+            self._host.inform(f"A job listens on port {port}: {url}")
+            job.note(f"The user can open the sandbox's port {port} at {url}")
+        return True
 
     def _suspects(self) -> list[Running]:
         return [running for running in self.running if not running.is_job] or [*self.running]
@@ -144,7 +153,12 @@ class Gate:
 
     async def _decide(self, destination: Destination, suspects: list[Running]) -> bool:
         label = destination.label
+        started = time.monotonic()
         answer = await self._ask(destination, suspects)
+        if (waited := time.monotonic() - started) > NOTABLE_WAIT_SECONDS:
+            self._note(
+                suspects, f"It waited {waited:.0f} s for the user's answer about {label}, hence any retries."
+            )
         allowed = answer is not None and answer.key in ("once", "always")
         for suspect in suspects:
             suspect.answers[label] = allowed

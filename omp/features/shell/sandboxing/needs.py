@@ -75,10 +75,8 @@ def git_concerns(command: str, cwd: Path, root: Path) -> Iterator[Concern]:
     if not has_repository(root):
         return
     found = verbs.verbs_in(command, cwd, root)
-    if halfway := found & verbs.HALFWAY:
-        raise OmpError(
-            f"Not run: `{min(halfway)}` would fail halfway in the sandbox. Use `unconfined: true`."
-        )
+    if found & verbs.HALFWAY:
+        return  # it will not be started
     for verb in sorted(found.intersection(verbs.DEEDS)):
         reason = f"it would {verbs.DEEDS[verb]}; git and its hooks stay in the sandbox"
         yield Concern(reason, ((GIT, verb),), f"add '{verb} *' to the setting bash.allow")

@@ -12,6 +12,7 @@ from omp.workspace.running.sandbox import preferences, temporary
 from omp.workspace.running.sandbox.policy import is_within, is_within_any
 
 NO_ROUTE = r"network is unreachable|enetunreach|not resolve|name resolution|eai_again|enotfound|dns error"
+NO_LOGIN = r"could not read username|unable to locate credentials|gh auth login|failed to sign|docker\.sock"
 PORT_TAKEN = r"address already in use|eaddrinuse"
 LOOKS_AT_PROCESSES = (
     r"(?m)(^|[;&|(`]|\bxargs)\s*(ps|pgrep|pkill|pidof|killall|lsof|fuser|top|kill( -\w+)? \d+)(?=\s|$)"
@@ -69,6 +70,8 @@ def lines(seen: Evidence) -> Iterator[str]:
             "Only programs that heed HTTPS_PROXY reach other machines, which ssh and DNS do not. "
             "Use an https:// address, or else `unconfined: true`."
         )
+    if seen.lines(NO_LOGIN):
+        yield "The sandbox has none of the user's logins. If this needs one, use `unconfined: true`."
     if seen.lines(PORT_TAKEN):
         yield "A port that a program of the user's holds is taken in the sandbox too."
 
@@ -130,6 +133,8 @@ def _why_read_only(seen: Evidence) -> str:
 def _unseen_paths(seen: Evidence) -> Iterator[str]:
     """The sandbox says "No such file" of much that is there."""
     words = seen.command_words
+    if "cd" in words:  # there is no telling where `..` led
+        words = [word for word in words if not word.startswith("..") or seen.lines(MISSING)]
     if seen.failed:
         words = [*words, *seen.words_beside(f"{MISSING}|{FORBIDDEN}")]
     outward = {

@@ -10,6 +10,7 @@ from pathlib import Path
 from omp.agent.host import Host
 from omp.agent.permissions import Concern, Grant
 from omp.base import process, secrets
+from omp.base.errors import OmpError
 from omp.base.text import one_line
 from omp.features.shell.launch import UNATTENDED, Launch
 from omp.features.shell.sandboxing import needs, remarks
@@ -158,6 +159,12 @@ class Supervisor:
             command = f"exec setsid --ctty --wait bash -c {shlex.quote(command)}"
         extras = needs.extras(self._asked.get((launch.cwd, launch.needs), ()), host)
         git = verbs.verbs_in(launch.command, launch.cwd, host.project.root)
+        if halfway := git & verbs.HALFWAY:
+            if launch.read_only:
+                raise OmpError("Denied: this session is read-only for now.")
+            raise OmpError(
+                f"Not run: `{min(halfway)}` would fail halfway in the sandbox. Use `unconfined: true`."
+            )
         return Order(
             command, launch.cwd, UNATTENDED, launch.read_only, self._named_folders(launch), extras, git
         )

@@ -53,7 +53,8 @@ class Bubblewrap(Backend):
             resident = None
         if resident is None:
             with ExitStack() as held:
-                launcher = self._launcher(policy, network, ports, held)
+                # In a session of its own, so that a command's `kill 0` does not end the sandbox.
+                launcher = self._launcher(policy, network, ports, held, "--new-session")
                 resident = Resident(launcher, terms, held.pop_all())
         ports.enter()
         try:
@@ -113,21 +114,24 @@ class Bubblewrap(Backend):
             self._network = network, Ports(network, self._gate)
             return self._network
 
-    def _launcher(self, policy: Policy, network: Namespace, ports: Ports, held: ExitStack) -> Wrapped:
+    def _launcher(
+        self, policy: Policy, network: Namespace, ports: Ports, held: ExitStack, *options: str
+    ) -> Wrapped:
         """All but the command. What it needs while it runs is put on `held`."""
         assert self._shelf
         layout = mounts.layout(policy, self._shelf.folders)
         passages, covers = mounts.hiding(policy.hidden, layout)
         views, pins = mounts.pins(policy.hidden, layout)
-        self._hold_mount_points_in_tmp(layout, held)
         substituted = {substitute.path for substitute in policy.substitutes}
+        if "/tmp" in substituted:
+            self._hold_mount_points_in_tmp(layout, held)
         protected = {
             path: _open_protected(path, held) for path in policy.protected if path not in substituted
         }
         handles = [*protected.values()]
         layout = [*passages, *layout, *views, *(mounts.opened(*pair) for pair in protected.items())]
         covering, then = self._covering([*covers, *pins], handles, held)
-        argv = [*network.entrance, self._bwrap, *ISOLATION, *mounts.arguments(layout), *covering]
+        argv = [*network.entrance, self._bwrap, *ISOLATION, *options, *mounts.arguments(layout), *covering]
         argv += [*mounts.sealing(layout), "--chdir", policy.cwd, "--", *then]
         return Wrapped(argv, proxy.with_proxy(policy.env, ports.proxy_port), handles)
 

@@ -50,10 +50,11 @@ class Gate(Protocol):
     def explain(self, failure: str) -> None:
         """Pass on why a connection failed."""
 
-    def publishes(self, age: float) -> bool:
-        """Whether a port that has been open for this many seconds should appear on the user's loopback."""
+    def has_jobs(self) -> bool:
+        """While it has, open ports appear on the user's loopback."""
 
-    def published(self, port: int, outer_port: int) -> None: ...
+    def announce(self, port: int, outer_port: int, age: float) -> bool:
+        """Tell of a port that has been open for some seconds. If the answer is no, it is offered again."""
 
 
 def split(text: str) -> tuple[str, int | None] | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import Struct
 
-from omp.workspace.running.sandbox.policy import Policy, is_within, is_within_any
+from omp.workspace.running.sandbox.policy import Policy, is_within, is_within_any, prefixes
 
 OWN_FOLDER = "/run/omp"
 UNREADABLE_FILE = f"{OWN_FOLDER}/unreadable/file"
@@ -55,24 +55,26 @@ def layout(policy: Policy, kept_caches: Mapping[str, str]) -> list[Mount]:
         *(bind(each.source, each.path, writable=each.writable) for each in policy.substitutes),
     ]
     by_target = {mount.target: mount for mount in wanted}
-    for target in [*by_target]:
-        # Commands can change /tmp, so the way through it to anything else is made afresh.
-        top = "/".join(target.split("/")[:3])
-        if top.startswith("/tmp/") and top not in by_target:
-            by_target[top] = passage(top)
+    if any(each.path == "/tmp" for each in policy.substitutes):
+        # Commands can change it, so the way through it to anything else is made afresh.
+        tops = {"/".join(target.split("/")[:3]) for target in by_target if target.startswith("/tmp/")}
+        by_target = {top: passage(top) for top in tops} | by_target
+    hidden = prefixes(policy.hidden)
     found: list[Mount] = []
     for target in sorted(by_target):
         outer = next((mount for mount in reversed(found) if is_within(target, mount.target)), None)
-        if mount := _fitted(by_target[target], outer):
+        if mount := _fitted(by_target[target], outer, hidden):
             found.append(mount)
     return found
 
 
-def _fitted(mount: Mount, outer: Mount | None) -> Mount | None:
+def _fitted(mount: Mount, outer: Mount | None, hidden: tuple[str, ...]) -> Mount | None:
     """Within a folder of this machine, bubblewrap can neither make a mount point nor mount on a link."""
-    if outer is None or not outer.source or outer.target == "/tmp":
+    if outer is None or not outer.source or (outer.target == "/tmp" != outer.source):
         return mount
     beneath = outer.source + mount.target.removeprefix(outer.target)
+    if beneath.startswith(hidden) and not f"{outer.source}/".startswith(hidden):
+        return mount  # what is hidden becomes a passage
     if os.path.exists(beneath) and os.path.realpath(beneath) == beneath:
         return mount
     if os.path.realpath(mount.target) == mount.source != mount.target:

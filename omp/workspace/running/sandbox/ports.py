@@ -28,7 +28,8 @@ class Ports:
         self._services: dict[Address, Door] = {}
         """The user's services, as they appear inside."""
         self._published: dict[int, list[Door]] = {}
-        self._opened_at: dict[int, float] = {}
+        self._unannounced: dict[int, float] = {}
+        """When each was published."""
         self._commands = 0
         self._timer: asyncio.TimerHandle | None = None
 
@@ -41,8 +42,9 @@ class Ports:
 
     def leave(self) -> None:
         self._commands -= 1
-        if self._published:
-            self._publish_jobs()
+        if self._inside.fileno() < 0:  # the session closed first
+            return
+        self._publish_jobs()
 
     def close(self) -> None:
         if self._timer:
@@ -81,17 +83,22 @@ class Ports:
             await relay.join(client, service)
 
     def _publish_jobs(self) -> None:
-        now = time.monotonic()
+        if not (self._published or self._gate.has_jobs()):
+            return
         ports = {port for _, port in listeners.on_loopback(self._inside) - self._services.keys()}
         ports.discard(self.proxy_port)
-        self._opened_at = {port: self._opened_at.get(port, now) for port in ports}
         for gone in self._published.keys() - ports:
+            self._unannounced.pop(gone, None)
             for door in self._published.pop(gone):
                 door.close()
+        if not self._gate.has_jobs():
+            return
         for port in sorted(ports - self._published.keys()):
-            if self._gate.publishes(now - self._opened_at[port]):
-                with suppress(OSError):
-                    self._publish(port)
+            with suppress(OSError):
+                self._publish(port)
+        for port, since in list(self._unannounced.items()):
+            if self._gate.announce(port, self._published[port][0].port, time.monotonic() - since):
+                del self._unannounced[port]
 
     def _publish(self, port: int) -> None:
         serve = partial(self._to_job, port)
@@ -104,7 +111,7 @@ class Ports:
             self._published[port].append(
                 Door(socket.create_server((IPV6, door.port), family=socket.AF_INET6), serve)
             )
-        self._gate.published(port, door.port)
+        self._unannounced[port] = time.monotonic()
 
     async def _to_job(self, port: int, client: socket.socket) -> None:
         with await self._dial_inside(port) as job:

@@ -113,7 +113,7 @@ class Rules:
         named = {*listed_reads, *extras.reads, *extras.writes}
         private = (*self._sensitive, *self._sockets_within(shown))
         substitutes = []
-        if self._substitutes:
+        if self._substitutes and "/tmp" not in changeable:
             substitutes += [
                 Substitute("/tmp", str(storage.tmp), writable=True),
                 *self._users_tmp(order, shown),

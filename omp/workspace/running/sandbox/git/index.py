@@ -20,6 +20,8 @@ class Index:
         self._real = repository.own / "index"
         self._copy = copy
         self._draft = draft
+        self._original = draft.with_name("original")
+        """The real index as it was when the copy was made."""
         self._hidden: list[str] = []
         self._real_state: object = False
         self._copy_state: object = None
@@ -33,6 +35,7 @@ class Index:
         state = identity(str(self._real))
         if (state, hidden) == (self._real_state, self._hidden):
             return
+        self._keep_original()
         if state:
             shutil.copy2(
                 self._real, self._draft
@@ -52,7 +55,7 @@ class Index:
         except FileNotFoundError:
             raise NotKept("the index was deleted") from None
         os.utime(self._draft, ns=(written, written))
-        before = await self._entries(self._real)
+        before = await self._entries(self._original)
         after = await self._entries(self._draft)
         marked = [name for name in self._hidden if _is_marked(after, name) and not _is_marked(before, name)]
         if marked:
@@ -64,12 +67,20 @@ class Index:
     async def _replace_real(self, before: dict[bytes, bytes], after: dict[bytes, bytes]) -> None:
         await self._check({name: entry for name, entry in after.items() if before.get(name) != entry}, before)
         with replacing(self._real) as new:
-            if identity(str(self._real)) != self._real_state:
+            is_rewritten = identity(str(self._real)) != self._real_state
+            if (
+                is_rewritten and await self._entries(self._real) != before
+            ):  # an editor's git only refreshes it
                 raise NotKept("something else changed the index meanwhile")
             shutil.copyfile(self._draft, new)
             written = self._draft.stat().st_mtime_ns
             os.utime(new, ns=(written, written))
         self._real_state = identity(str(self._real))
+        self._keep_original()
+
+    def _keep_original(self) -> None:
+        with suppress(FileNotFoundError):
+            shutil.copyfile(self._real, self._original)
 
     async def _check(self, new: dict[bytes, bytes], before: dict[bytes, bytes]) -> None:
         objects = []

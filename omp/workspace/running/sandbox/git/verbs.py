@@ -41,9 +41,9 @@ DEEDS = {
 
 REWRITING = frozenset({RESET, HARD_RESET, OVERWRITE, "git pull"})
 HALFWAY = frozenset(
-    {"git rebase", "git pull --rebase", "git bisect", "git am", "git worktree", "git submodule"}
+    {"git rebase", "git pull --rebase", "git bisect", "git am", "git push", "git worktree", "git submodule"}
 )
-"""They would change the files, and only then find that their state in `.git` cannot be kept."""
+"""They would change the files or the remote, and only then find that their state in `.git` cannot be kept."""
 
 _TAKE_A_VALUE = ("-C", "-c", "--git-dir", "--work-tree", "--namespace")
 _ONLY_LIST = ("-l", "--list", "--contains", "--merged", "--no-merged", "--points-at", "-a", "-r", "--sort")
