@@ -176,10 +176,12 @@ def test_a_secret_that_an_editor_creates_or_replaces_between_two_commands_is_hid
     assert all("Permission denied" in result for result in reads)
 
 
-def test_a_command_that_went_without_a_secret_file_says_so(user):
+def test_a_command_that_went_without_a_secret_file_says_so(user, tmp_name):
     user.write(".env", "API_KEY=k3y-v4lue-9f8e7d\n")
     user.write("build.py", "try: open('.env')\nexcept OSError: print('built')")
-    silent, copied, plain = confined(user, "python3 build.py", "cp -r . /tmp/copy; ls -A /tmp/copy", "ls -A")
+    silent, copied, plain = confined(
+        user, "python3 build.py", f"cp -r . /tmp/{tmp_name}; ls -A /tmp/{tmp_name}", "ls -A"
+    )
     assert (
         silent.startswith("built\n[This ran without .env")
         and "`python3 build.py` ran without .env" in user.last.stderr
@@ -510,7 +512,7 @@ def test_the_user_approves_one_command_to_leave(user):
 def test_plan_mode_is_read_only_even_when_the_model_asks_for_more(user):
     user.write("a.txt", "text")
     script = [
-        call("bash", command="python3 -c 'print(open(\"a.txt\").read())' > /tmp/copy && cat /tmp/copy"),
+        call("bash", command="python3 -c 'print(open(\"a.txt\").read())' > $(mktemp) && cat a.txt"),
         call("bash", command="touch marker", unconfined=True),
     ]
     user.chat(*script, say("A plan."), flags=["--plan", "--approval-mode", "yolo"], code=None)

@@ -85,3 +85,6 @@ def _remove_if_unused(entry: Path, limit: float) -> None:
         entry.unlink()
     elif all(inner.lstat().st_ctime < limit for inner in entry.rglob("*")):
         shutil.rmtree(entry)
+    else:
+        return
+    temporary.unlink(entry)

@@ -30,9 +30,10 @@ def names_in(text: str) -> set[str]:
 
 
 def is_foreign(name: str) -> bool:
-    """Whether the machine's `/tmp` has something by this name that no sandbox has made."""
+    """Whether the machine's `/tmp` has something by this name that no sandbox of this user's has made."""
     try:
-        return re.fullmatch(_LINK, os.readlink(f"/tmp/{name}")) is None
+        is_own = os.lstat(f"/tmp/{name}").st_uid == os.geteuid()
+        return not (is_own and re.fullmatch(_LINK, os.readlink(f"/tmp/{name}")))
     except OSError:
         return os.path.lexists(f"/tmp/{name}")
 
@@ -77,6 +78,11 @@ class Links:
         """Remove the links whose files are gone, or never came."""
         for name in [name for name in self._made if not self.has(name)]:
             self._made.remove(name)
-            with suppress(OSError):
-                if os.readlink(f"/tmp/{name}") == str(self._own / name):
-                    os.unlink(f"/tmp/{name}")
+            unlink(self._own / name)
+
+
+def unlink(entry: Path) -> None:
+    """Remove the link in the machine's `/tmp` that leads to this entry of a sandbox's."""
+    with suppress(OSError):
+        if os.readlink(f"/tmp/{entry.name}") == str(entry):
+            os.unlink(f"/tmp/{entry.name}")
