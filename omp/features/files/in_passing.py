@@ -1,6 +1,7 @@
 """Noticing the files that the model saw whole through a command, as with `cat` or a here-document."""
 
 import glob
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -34,7 +35,9 @@ def _named_paths(command: str, cwd: Path) -> Iterator[Path]:
         if before == "cd":
             cwd = paths.resolve(word, cwd)
         matches = glob.iglob(word, root_dir=cwd) if re.fullmatch(r"[^*]*\*[^*/]*", word) else ()
-        yield from (paths.resolve(name, cwd) for name in chain([word], matches))
+        for name in chain([word], matches):
+            if os.path.isfile(os.path.join(cwd, os.path.expanduser(name))):  # most words are no files
+                yield paths.resolve(name, cwd)
 
 
 def _has_every_line(shown: str, text: str) -> bool:

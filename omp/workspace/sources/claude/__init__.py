@@ -15,6 +15,6 @@ def home() -> Path:
 
 def settings_files(project: Project) -> list[Path]:
     """Those that exist: the project's, then the user's."""
-    candidates = [project.root / name for name in SETTINGS_NAMES]
-    candidates.append(home() / "settings.json")
-    return [path for path in dict.fromkeys(candidates) if os.path.exists(path)]
+    candidates = [f"{project.root}/{name}" for name in SETTINGS_NAMES]
+    candidates.append(f"{home()}/settings.json")
+    return [Path(path) for path in dict.fromkeys(candidates) if os.path.exists(path)]
