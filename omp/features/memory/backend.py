@@ -135,8 +135,8 @@ class Backend(ABC):
     async def containing(self, text: str, scope: Scope) -> list[Item]:
         return [item for item in await self.items(scope) if contains(item.text, text)]
 
-    async def grounds(self, item: Item) -> list[str]:
-        """The turns that a model drew an item from."""
+    async def grounds(self, item: Item) -> list[Item]:
+        """The turns that a model drew an item from, and its summary of them."""
         return []
 
     def file_lines(self) -> list[Item]:

@@ -62,12 +62,18 @@ class Pairing:
     def __init__(self) -> None:
         self._open: list[_Open] = []
         self._fixes: list[Item] = []
+        self._refused: set[str] = set()
 
     def failed(self, failure: Failure) -> None:
         """What was tried since it last failed was not the fix."""
         self._open = [each for each in self._open if each.failure.command != failure.command]
-        if not _only_looks(failure.command):
+        if not _only_looks(failure.command) and failure.command not in self._refused:
             self._open.append(_Open(failure))
+
+    def refused(self, command: str) -> None:
+        """The sandbox was the cause. A grant is the fix, whichever command works next."""
+        self._refused.add(_brief(command))
+        self._open = [each for each in self._open if each.failure.command not in self._refused]
 
     def changed(self, paths: list[str]) -> None:
         for each in self._open:

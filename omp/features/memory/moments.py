@@ -118,6 +118,8 @@ class Moments:
         command = self._commands.get(result.tool_call_id)
         if command and result.is_error and "exit code" in report.outcome:
             failure = Failure.of(scrub(command), text_of(result.content))
+            if transcript.blames_sandbox(result):
+                self._pairing.refused(scrub(command))
             self._pairing.failed(failure)
             self._due.append(Moment(failure=failure))
         elif command and not result.is_error and not report.outcome.startswith("job "):

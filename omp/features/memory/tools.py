@@ -26,7 +26,9 @@ class RetainArguments(Arguments, frozen=True):
     rule: Annotated[bool, doc("The user laid this down or corrected you, for good. Quote them exactly")] = (
         False
     )
-    replaces: Annotated[str, doc("The id of a memory that this corrects")] = ""
+    replaces: Annotated[
+        str, doc("The id of a memory that this corrects. All of it goes: repeat what holds")
+    ] = ""
 
 
 class Query(Arguments, frozen=True):

@@ -160,19 +160,27 @@ def statement_traces(text: str, replacement: str = "") -> list[Trace]:
     return traces
 
 
-def ground_traces(text: str, grounds: list[str], replacement: str = "") -> list[Trace]:
-    """The traces of the sentences that a model made a fact of. It may have kept few of their words."""
+def ground_traces(text: str, grounds: list[Item], replacement: str = "") -> list[Trace]:
+    """The traces of the sentences that a model made a fact of, or made beside it, in whatever words.
+
+    A wrong fact does not make the user's request wrong, so a correction leaves their turns.
+    """
     fact = Sentence(text).telling
-    corrected = fact - Sentence(replacement).telling
     shares = {}
-    for sentence in (sentence for ground in grounds for sentence in sentences(ground)):
-        theirs = Sentence(sentence).telling
-        if len(fact & theirs) >= 2 and corrected & theirs:
-            shares[sentence] = len(fact & theirs) / len(fact | theirs)
-    best = max(shares.values(), default=0)
-    return [
-        phrase_trace(each, anywhere=False) for each, share in shares.items() if share >= max(best * 0.8, 0.2)
-    ]
+    for ground in grounds:
+        for sentence in sentences(ground.text) if not (replacement and ground.kind == "user") else ():
+            theirs = Sentence(sentence).telling
+            if len(fact & theirs) >= 2:
+                shares[sentence] = (len(fact & theirs) / len(fact | theirs), theirs)
+    best = max((share for share, _ in shares.values()), default=0)
+    corrected = fact - Sentence(replacement).telling
+    traces = []
+    for sentence, (share, theirs) in shares.items():
+        is_source = share >= max(best * 0.8, 0.2) and bool(corrected & theirs)
+        says_no_more = len(theirs) > STATEMENT_WORDS and len(theirs & fact) >= 0.8 * len(theirs)
+        if is_source or says_no_more:
+            traces.append(phrase_trace(sentence, anywhere=False))
+    return traces
 
 
 def _mark(word: str) -> int:

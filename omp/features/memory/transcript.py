@@ -53,6 +53,7 @@ def turns(
     `recalled` gathers the memories that the conversation was given, which are left out.
     """
     backend = ""
+    commands: dict[str, str] = {}
     for entry in entries:
         if isinstance(entry, CustomEntry) and entry.custom_type == BACKEND_MARK:
             backend = entry.data
@@ -71,7 +72,8 @@ def turns(
             said.append(("assistant", without_echoes(scrub(text_of(message.content)), recalled)))
         if with_tools:
             said += (
-                ("tool", shorten(scrub(text), TOOL_EXCERPT_CHARACTERS)) for text in _tool_activity(message)
+                ("tool", shorten(scrub(text), TOOL_EXCERPT_CHARACTERS))
+                for text in _tool_activity(message, commands)
             )
         yield from (Turn(entry.id, entry.timestamp, role, text) for role, text in said if has_words(text))
 
@@ -158,11 +160,22 @@ def without_echoes(text: str, recalled: Iterable[str]) -> str:
     return text.strip()
 
 
-def _tool_activity(message: Message | None) -> Iterator[str]:
-    """What was done, and how a command failed. What a file or a page says is never memory's source."""
+def blames_sandbox(result: ToolResult) -> bool:
+    """omp's remarks on a failure follow its exit code, in brackets."""
+    _, code, remarks = text_of(result.content).rpartition("[exit code")
+    return bool(code) and "\n[" in remarks
+
+
+def _tool_activity(message: Message | None, commands: dict[str, str]) -> Iterator[str]:
+    """What was done, and whether a command worked. What a file or a page says is never memory's source."""
     if isinstance(message, AssistantMessage):
-        for call in message.calls:
-            yield f"{call.name} {command_of(call) or call.arguments.get('path') or ''}"
-    elif isinstance(message, ToolResult) and message.tool_name == "bash":
-        outcome = message.details.get("outcome", "")
-        yield f"It failed: {outcome}" if message.is_error else "It worked."
+        commands.update((call.id, command_of(call)) for call in message.calls if call.name == "bash")
+        others = (call for call in message.calls if call.name != "bash")
+        yield from (f"{call.name} {call.arguments.get('path', '')}" for call in others)
+    elif isinstance(message, ToolResult) and (command := commands.pop(message.tool_call_id, "")):
+        if not message.is_error:
+            yield f"bash worked: {command}"
+        elif blames_sandbox(message):
+            yield f"bash was stopped by omp's sandbox, which says nothing about the project: {command}"
+        else:
+            yield f"bash failed ({message.details.get('outcome') or 'not run'}): {command}"

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 WITHDRAWN = "(Recalled memories, since withdrawn.)"
 _RECALLED_BLOCK = r"(?s)<memories>\n(?:.*</memories>|.*?(?=\n\n|$))"  # a compaction may have cut it short
-_ITEM_START = r"(?m)^(\[[\w-]+\] (?:[\w-]+ )?\([^\n]*?\)) "
+_ORIGIN = r"^\[[\w-]+\] (?:[\w-]+ )?\([^\n)]*\)"
 
 
 def withdraw_all(host: Host) -> None:
@@ -35,9 +35,12 @@ def withdraw_forgotten(host: Host, traces: "Traces", cleared: str) -> None:
     def redacted(entry: Entry, text: str) -> str:
         if entry.timestamp <= cleared:
             return WITHDRAWN
-        apart = re.sub(_ITEM_START, "\\1\n", text)  # an item's origin is no part of its first sentence
+        apart = re.sub(
+            rf"(?m)({_ORIGIN}) ", "\\1\n", text
+        )  # an item's origin is no part of its first sentence
         rest = traces.redact(apart, entry.timestamp)
-        return text if rest == apart else rest
+        emptied = rf"(?m){_ORIGIN}(?:\n(?=\[|</memories>)|\Z)"
+        return text if rest == apart else re.sub(emptied, "", rest)
 
     def in_message(entry: Entry, message: Message) -> str | None:
         is_recalled = "recalled" in getattr(message, "details", {})

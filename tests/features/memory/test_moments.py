@@ -113,6 +113,14 @@ def test_pairing(failed, worked, remedy):
     assert [fix.text.split("\n")[1] for fix in pairing.take(run_ended=True)] == ([remedy] if remedy else [])
 
 
+def test_what_the_sandbox_stopped_has_no_fix():
+    pairing = Pairing()
+    pairing.refused("flask db current")
+    pairing.failed(Failure.of("flask db current", "PermissionError: .env\n[exit code 1]"))
+    pairing.worked("flask db upgrade")
+    assert pairing.take(run_ended=True) == []
+
+
 def test_rules_are_instructions_whatever_else_is_known_and_leave_when_forgotten(user, backend):
     name = user.run("memory", "retain", "--rule", "Never push to main").stdout.split()[1].rstrip(".")
     if backend == "local":

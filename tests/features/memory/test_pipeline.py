@@ -215,6 +215,27 @@ def test_forgetting_a_fact_takes_the_sentence_that_it_was_made_from(user, answer
     assert recall("argo") == [] and recall("lunch")[0] == "Lunch is at noon."
 
 
+def test_a_correction_takes_the_claim_from_the_sessions_summary_and_leaves_the_request(user, answers):
+    fact = "User.location has 64 characters, added by migration 009da and applied to the dev database."
+    summary = "A column was asked for. It was added and migration 009da applied to the dev database."
+    answers["<session"] = {"raw_memory": [fact], "rollout_summary": summary}
+    request = "Add a location column (64 characters) to User and migrate the dev database."
+    converse(user, request)
+    user.run("memory", "sync")
+    user.chat(say("Ok."), prompt="What about User.location?")
+    assert fact in user.model.requests[0].text
+    [name] = [
+        item["id"] for item in json.loads(user.run("memory", "list", "--json").stdout) if item["text"] == fact
+    ]
+    user.run(
+        "memory", "edit", name, "Migration 009da was added and applied to staging, not the dev database."
+    )
+    everything = user.run("memory", "export").stdout
+    assert "applied to the dev" not in everything and request in everything and "was asked for" in everything
+    user.chat(say("Ok."), flags=["-c"])
+    assert name not in user.model.requests[0].text
+
+
 def test_usage_and_context_show_memorys_share(user, answers):
     converse(user)
     user.model.play([say("Hello.")])

@@ -145,13 +145,17 @@ class Hindsight(Backend):
         ]
         return [item for item in found if contains(item.text, text)]
 
-    async def grounds(self, item: Item) -> list[str]:
+    async def grounds(self, item: Item) -> list[Item]:
         for place in self._places.within(item.scope):
             fact = await memories.find(self._api, place, item.id)
             if fact and fact.document_id:
                 stored = await self._api.call(Stored, "GET", place.bank, "documents", fact.document_id)
                 lines = (stored.original_text or "").split("\n")
-                return [(memories.turn_in(line) or {"text": line})["text"] for line in lines]
+                turns = (memories.turn_in(line) or {"role": "", "text": line} for line in lines)
+                return [
+                    Item(turn["text"], "", "", kind="user" if turn["role"] == "user" else "chat")
+                    for turn in turns
+                ]
         return []
 
     async def edit(self, old: Item, new: Item) -> Item | None:

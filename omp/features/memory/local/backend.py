@@ -65,8 +65,8 @@ class Local(Backend):
     async def containing(self, text: str, scope: Scope) -> list[Item]:
         return await asyncio.to_thread(self._library.containing, text, scope)
 
-    async def grounds(self, item: Item) -> list[str]:
-        return await asyncio.to_thread(self._library.turns_of, item.source.removeprefix("notes on "))
+    async def grounds(self, item: Item) -> list[Item]:
+        return await asyncio.to_thread(self._library.told_in, item.source.removeprefix("notes on "))
 
     def file_lines(self) -> list[Item]:
         lines = ((name, line) for name in documents.names(self.folder) for line in self._lines_of(name))

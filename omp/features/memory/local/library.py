@@ -100,9 +100,11 @@ class Library:
         with self.open(scope) as store:
             return next(iter(store.select("WHERE id = ?", name).values()), None)
 
-    def turns_of(self, source: str) -> list[str]:
+    def told_in(self, source: str) -> list[Item]:
+        """A session's turns and summaries."""
         with self.open() as store:
-            return [item.text for item in store.select("WHERE source = ?", source).values() if item.is_turn]
+            found = store.select("WHERE source IN (?, ?)", source, f"notes on {source}").values()
+        return [item for item in found if item.is_turn or item.kind == "summary"]
 
     def containing(self, text: str, scope: Scope) -> list[Item]:
         return [item for item in self.items(scope, None) if contains(item.text, text)]
