@@ -27,7 +27,7 @@ def clone(user, files):
 
 
 def run(user, commands, mode="write", **options):
-    script = [bash("date +%s%N >> notes") for _ in range(commands)]
+    script = [bash(f"echo {number} | tee -a notes") for number in range(commands)]
     user.chat(*script, say("Done."), flags=["--approval-mode", mode], **options)
     assert not any("Denied" in result for result in user.model.requests[-1].results)
 
