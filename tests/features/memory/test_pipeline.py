@@ -236,6 +236,17 @@ def test_a_correction_takes_the_claim_from_the_sessions_summary_and_leaves_the_r
     assert name not in user.model.requests[0].text
 
 
+def test_the_files_are_written_with_the_names_of_today(user, answers):
+    user.write("forms.py", "FORM = 1\n")
+    user.git("add", "-A")
+    user.git("commit", "-qm", "Start")
+    user.run("memory", "retain", "Validation is in forms.py")
+    user.git("mv", "forms.py", "profile.py")
+    converse(user)
+    user.run("memory", "sync")
+    assert "Validation is in profile.py" in user.model.asides[1].text
+
+
 def test_usage_and_context_show_memorys_share(user, answers):
     converse(user)
     user.model.play([say("Hello.")])

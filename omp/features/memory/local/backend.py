@@ -164,8 +164,10 @@ class Local(Backend):
         facts = self._library.anchored_facts() if summary else []
         if not facts:
             return summary
+        named = {path for fact in facts for path in fact.paths}
+        named.update(filter(None, self._library.renames.values()))  # a later summary has the new names
         known = [
-            Item("", "", "", paths=tuple({path for fact in facts for path in fact.paths})),
+            Item("", "", "", paths=tuple(named)),
             Item("", "", "", symbols=tuple(symbol for fact in reversed(facts) for symbol in fact.symbols)),
         ]
         lines = [anchors.inherited(Item(line, "", ""), known) for line in summary.split("\n")]

@@ -11,7 +11,7 @@ from omp.base.text import count, prompt_beside
 from omp.features.memory import anchors, intake, standing, superseding, transcript
 from omp.features.memory.backend import BadAnswer, Erasure, Report, SideModel
 from omp.features.memory.forgotten import Forgotten
-from omp.features.memory.item import BY_AGENT, BY_USER, Item
+from omp.features.memory.item import BY_AGENT, BY_USER, Item, stale_remark
 from omp.features.memory.local import erasing, readings, replies, sessions, skills
 from omp.features.memory.local.documents import HANDBOOK, PROPOSED, SESSIONS, SKILLS, SUMMARY, Documents
 from omp.features.memory.local.glance import glance
@@ -31,6 +31,7 @@ T = TypeVar("T")
 SESSIONS_PER_LAUNCH = 16
 ATTEMPTS_UNASKED = 3
 SETBACKS_IN_A_ROW = 2  # then the model, rather than a session, is at fault
+CONSOLIDATED_NOTES = 2000  # more never fit
 MAX_CONSOLIDATED_CHARACTERS = 60_000
 DIGEST = "digest"
 """Beside the generated files: a hash of the notes that they were made from."""
@@ -152,6 +153,9 @@ class Pipeline:
             self._progress("Consolidating…")
             room = min(await self._model.room(), MAX_CONSOLIDATED_CHARACTERS)
             every = sorted([*notes.values(), *retained.values()], key=lambda item: -item.time)
+            every = await asyncio.to_thread(
+                anchors.checked, self._library.project, every[:CONSOLIDATED_NOTES]
+            )
             question = _briefing(every, by_user[: room // 4], known, room)
             result = await self._ask("consolidate", question, replies.consolidation)
         with self._library.open() as store, store.transaction():
@@ -237,6 +241,8 @@ def _briefing(newest_first: list[Item], by_user: str, known_skills: list[str], r
             r"<(?=/?(?:notes|written-by-user))", "< ", " ".join(item.text.split())
         )  # it stays a note
         line = f"- {item.timestamp[:10]} {item.kind}: {text}"
+        if item.stale:
+            line += f" ({stale_remark(item)})"
         if len(line) < room:
             lines.append(line)
             room -= len(line) + 1
