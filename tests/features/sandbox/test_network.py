@@ -1,10 +1,13 @@
 """What a sandboxed command can connect to. Every server is the test's own, and no real name is looked up."""
 
 import asyncio
+import random
 import socket
 import socketserver
+import threading
 import time
 import urllib.request
+from contextlib import ExitStack
 from unittest import mock
 
 import pytest
@@ -175,6 +178,31 @@ def test_a_jobs_port_is_open_to_later_commands_and_to_the_user(user, as_job):
 def test_a_port_of_the_users_is_taken_inside_too(user, site):
     (result,) = confined(user, bash(f"python3 -m http.server -b 127.0.0.1 {site.server_port}", timeout=20))
     assert "Address already in use" in result and "a program of the user's" in result
+
+
+@pytest.mark.parametrize("platform", ["linux", "darwin"])
+def test_bytes_pass_both_ways_unchanged_and_an_idle_relay_can_be_stopped(platform):
+    data = random.Random(1).randbytes(5_000_000)
+
+    async def scene(near, one, other, far):
+        loop = asyncio.get_running_loop()
+        joined = asyncio.create_task(relay.join(one, other))
+        for sender, receiver in ((near, far), (far, near)):
+            sending = asyncio.create_task(loop.sock_sendall(sender, data))
+            received = bytearray()
+            while len(received) < len(data):
+                received += await loop.sock_recv(receiver, 70_000)
+            await sending
+            assert received == data
+        joined.cancel()
+        await asyncio.wait([joined])
+        assert not [thread for thread in threading.enumerate() if thread.name.startswith("omp-relay")]
+
+    with ExitStack() as held, mock.patch.object(relay, "sys", mock.Mock(platform=platform)):
+        ends = [held.enter_context(end) for _ in range(2) for end in socket.socketpair()]
+        for end in ends:
+            end.setblocking(False)
+        asyncio.run(scene(*ends))
 
 
 LABELS = st.lists(st.sampled_from(["a", "b", "ab", "a-b"]), min_size=1, max_size=3).map(".".join)

@@ -13,7 +13,6 @@ from omp.base.errors import OmpError
 from omp.base.text import one_line
 from omp.features.shell.launch import Launch
 from omp.features.shell.sandboxing.needs import HOST
-from omp.llm.messages import View
 from omp.workspace.running.sandbox import hosts
 from omp.workspace.running.sandbox.hosts import Destination
 from omp.workspace.running.sandbox.order import Trace
@@ -182,29 +181,14 @@ class Gate:
         if not host.frontend.interactive:
             return None
         label = destination.label
-        title = f"Allow this command to connect to {label}? It could download from there, and send data."
-        if destination.is_local:
-            title = (
-                f"Allow this command to use your service on {label}? /undo does not cover what it does there."
-            )
-        commands = " or ".join(
-            f"bash {one_line(secrets.mask(each.launch.command), 200)}" for each in suspects
-        )
-        reasons = [
-            f"The model's reason: {one_line(each.launch.reason, 300)}"
-            for each in suspects
-            if each.launch.reason
-        ]
         options = (
             Option("once", "Yes", "y"),
             Option("always", f"Always allow {label} in this project", "a"),
             Option("no", "No", "n"),
         )
-        detail = View(commands, secrets.mask("\n".join(reasons)))
+        question = Question(_wording(destination, suspects), options, free_text="a reason to refuse")
         try:
-            return await host.ask(Question(title, options, detail, free_text="a reason to refuse")) or Answer(
-                "no"
-            )
+            return await host.ask(question) or Answer("no")
         except OmpError:
             return None
 
@@ -226,3 +210,18 @@ class Gate:
     def _note(suspects: list[Running], text: str) -> None:
         for suspect in suspects:
             suspect.note(text)
+
+
+def _wording(destination: Destination, suspects: list[Running]) -> str:
+    label = destination.label
+    lines = [f"Allow this? It would connect to {label}, and could download from there or send data."]
+    if destination.is_local:
+        lines = [f"Allow this? It would use your service on {label}, where /undo covers nothing."]
+    launches = [suspect.launch for suspect in suspects]
+    lines.append(
+        "The command: " + " or ".join(f"`{one_line(secrets.mask(each.command), 80)}`" for each in launches)
+    )
+    lines += (
+        f"The model's reason: {one_line(secrets.mask(each.reason), 300)}" for each in launches if each.reason
+    )
+    return "\n".join(lines)

@@ -35,6 +35,8 @@ def secrets_wanted(seen: Evidence) -> list[str]:
     named = [word for word in seen.command_words if paths.is_secret(word.removeprefix("/"))]
     if named and seen.programs <= READ_NOTHING:
         named = []
+    if not (named or names):
+        return []
     located = {os.path.realpath(seen.located(word)) for word in named}
     return seen.shown(path for path in withheld if path in located or os.path.basename(path) in names)
 

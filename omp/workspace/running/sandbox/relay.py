@@ -3,14 +3,23 @@
 import asyncio
 import fcntl
 import os
+import select
 import socket
 import struct
 import sys
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
+from typing import TypeVar
 
 CHUNK_BYTES = 1 << 20
+COPY_BYTES = 1 << 16
+# How often a waiting thread looks whether it has been stopped.
+IDLE_MS = 1000
+BLOCKED_MS = 50
 RETRY_SECONDS = 0.5
+T = TypeVar("T")
 Handler = Callable[[socket.socket], Awaitable[None]]
 
 
@@ -89,59 +98,74 @@ async def join(one: socket.socket, other: socket.socket) -> None:
     finally:
         for direction in directions:
             direction.cancel()
-        await asyncio.wait(directions)
+        await asyncio.gather(*directions, return_exceptions=True)
 
 
 async def pump(source: socket.socket, target: socket.socket) -> None:
-    """Pass on all that arrives, and then its end."""
-    if sys.platform == "linux":
-        await _splice(source, target)
-    else:
-        loop = asyncio.get_running_loop()
-        while data := await loop.sock_recv(source, CHUNK_BYTES):
-            await loop.sock_sendall(target, data)
-            await asyncio.sleep(0)  # neither call yields while data flows
-    with suppress(OSError):
-        target.shutdown(socket.SHUT_WR)
+    """Pass on all that arrives, and then its end. A thread does it, which is faster than the event loop."""
+    stream = _Stream(source, target)
+    with ThreadPoolExecutor(1, "omp-relay") as pool:  # it waits for the thread, which needs the sockets open
+        try:
+            await asyncio.get_running_loop().run_in_executor(pool, stream.flow)
+        except asyncio.CancelledError:
+            stream.stop()
+            raise
 
 
-async def _splice(source: socket.socket, target: socket.socket) -> None:
-    """The kernel moves the bytes through a pipe, and none is copied into omp."""
-    loop = asyncio.get_running_loop()
-    await _ready(source, loop.add_reader, loop.remove_reader)
-    exit_end, entry_end = os.pipe()
-    try:
-        with suppress(OSError):  # a user may have only so many large pipes
-            fcntl.fcntl(entry_end, fcntl.F_SETPIPE_SZ, CHUNK_BYTES)
-        while True:
-            try:
-                waiting = os.splice(source.fileno(), entry_end, CHUNK_BYTES, flags=os.SPLICE_F_NONBLOCK)
-            except BlockingIOError:
-                await _ready(source, loop.add_reader, loop.remove_reader)
-                continue
-            if not waiting:
-                return
-            while waiting:
-                try:
-                    waiting -= os.splice(exit_end, target.fileno(), waiting, flags=os.SPLICE_F_NONBLOCK)
-                except BlockingIOError:
-                    await _ready(target, loop.add_writer, loop.remove_writer)
-            await asyncio.sleep(0)
-    finally:
-        os.close(exit_end)
-        os.close(entry_end)
+class _Stream:
+    """The sockets stay non-blocking, since the event loop may be using their other direction."""
 
+    def __init__(self, source: socket.socket, target: socket.socket) -> None:
+        self._source = source
+        self._target = target
+        self._stopped = False
+        self._readable = select.poll()
+        self._readable.register(source, select.POLLIN)
+        self._writable = select.poll()
+        self._writable.register(target, select.POLLOUT)
 
-async def _ready(
-    connection: socket.socket, add: Callable[..., None], remove: Callable[[int], object]
-) -> None:
-    ready = asyncio.Event()
-    number = connection.fileno()
-    add(number, ready.set)
-    try:
-        await ready.wait()
-    finally:
-        remove(number)
+    def flow(self) -> None:
+        copied = 0
+        while data := memoryview(self._read(self._source.recv, COPY_BYTES)):
+            copied += len(data)
+            while data:
+                data = data[self._write(self._target.send, data) :]
+            if copied > CHUNK_BYTES and sys.platform == "linux":  # a pipe costs two descriptors
+                self._splice()
+                break
+        with suppress(OSError):
+            self._target.shutdown(socket.SHUT_WR)
+
+    def stop(self) -> None:
+        self._stopped = True
+        with suppress(OSError):
+            self._source.shutdown(socket.SHUT_RD)  # it wakes the thread
+
+    def _splice(self) -> None:
+        """The kernel moves the rest through a pipe, and none of it is copied into omp."""
+        exit_end, entry_end = os.pipe()
+        try:
+            with suppress(OSError):  # a user may have only so many large pipes
+                fcntl.fcntl(entry_end, fcntl.F_SETPIPE_SZ, CHUNK_BYTES)
+            while waiting := self._read(os.splice, self._source.fileno(), entry_end, CHUNK_BYTES):
+                while waiting:
+                    waiting -= self._write(os.splice, exit_end, self._target.fileno(), waiting)
+        finally:
+            os.close(exit_end)
+            os.close(entry_end)
+
+    def _read(self, step: Callable[..., T], *arguments: object) -> T:
+        return self._when(self._readable, IDLE_MS, partial(step, *arguments))
+
+    def _write(self, step: Callable[..., T], *arguments: object) -> T:
+        return self._when(self._writable, BLOCKED_MS, partial(step, *arguments))
+
+    def _when(self, ready: "select.poll", milliseconds: int, step: Callable[[], T]) -> T:
+        while not self._stopped:
+            if ready.poll(milliseconds) and not self._stopped:
+                with suppress(BlockingIOError):
+                    return step()
+        raise ConnectionAbortedError
 
 
 def _prepare(connection: socket.socket) -> None:

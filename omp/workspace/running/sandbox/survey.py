@@ -50,6 +50,7 @@ class Survey:
         self._git_dir = place.git_dir
         self._listings: dict[str, _Listing] = {}
         self._found = _Listing(0)
+        self._secret_as_of: dict[str, object] = {}
         self._tracked: set[str] = set()
         self._tracked_as_of: object = None
         self._watcher: Watcher | None = None
@@ -122,9 +123,13 @@ class Survey:
             return _Listing(0, private=[folder])  # a command could make it readable again
 
     def _secret_behind(self, path: str) -> str | None:
+        state = identity(path)
+        if state and self._secret_as_of.get(path) == state:
+            return path
         if not paths.is_secret(path):
             return None
         if not os.path.islink(path):
+            self._secret_as_of[path] = state
             return path
         target = os.path.realpath(path)
         inside = target.startswith(f"{self._root}/") and os.path.isfile(target)
