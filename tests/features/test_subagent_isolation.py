@@ -1,4 +1,6 @@
+import re
 import signal
+import subprocess
 import venv
 
 import pytest
@@ -90,6 +92,9 @@ def test_a_conflict_is_reported_and_no_work_is_dropped(user, model, committed):
     assert str(patch) in report and patch.name in stderr and "+the agent's" in read
     assert committed.read_text() == LINES.replace("line 3", "the user's")
     assert not (user.project / "new.txt").exists() and patch.stat().st_mode & 0o777 == 0o600
+    assert "-line 3\n+the agent's" in report
+    subprocess.run(re.search("other files: (.*)", report)[1], shell=True, env=user.env, check=True)
+    (user.project / "new.txt").unlink()  # which that command made
     user.git("checkout", "a.txt")
     user.git("apply", patch)
     assert "the agent's" in committed.read_text() and (user.project / "new.txt").exists()

@@ -168,6 +168,8 @@ class Subagent:
             self._remarks.append(
                 f"[Not merged: {why}. All its changes are in {listed(list(map(str, kept)))}]"
             )
+            if worktree.advice:
+                self._remarks.append(worktree.advice)
             places = listed(list(map(paths.display, kept)))
             self.parent.warn(f"{self.name} was not merged: {why}. Its work is in {places}")
         finally:

@@ -4,7 +4,9 @@ The user's index, branches and objects are never touched: all staging happens in
 """
 
 import asyncio
+import glob
 import os
+import shlex
 import shutil
 import stat
 from collections.abc import Iterable
@@ -15,10 +17,12 @@ from omp.base import storage
 from omp.base.errors import OmpError
 from omp.base.ids import short_id
 from omp.base.project import Project
-from omp.base.text import clean
+from omp.base.text import clean, cut_off
 from omp.features.subagents import ignored
 from omp.features.subagents.git import Git
 from omp.workspace import dependencies
+
+MAX_SHOWN_CHARS = 3000
 
 
 class Worktree:
@@ -31,6 +35,8 @@ class Worktree:
         """Where the ignored files that it made wait, once the copy is gone."""
         self.lent: list[Path] = []
         """Its folders of installed packages."""
+        self.advice = ""
+        """After a conflict: how the parent can take the work over."""
         self.patched: list[str] = []
         self.ignored: list[str] = []
         self._store = folder / f"{self.path.name}.store"
@@ -106,6 +112,20 @@ class Worktree:
         await staged.stage_all()
         return staged
 
+    async def _advice_on(self, conflicts: list[str]) -> str:
+        copy = (await Git.open(self._original)).using(self._objects, self._index)
+        hunks = await copy.word(
+            "--literal-pathspecs", "diff-index", "--cached", "-U1", self._base, "--", *conflicts
+        )
+        advice = f"Its change to what conflicts:\n{cut_off(clean(hunks), MAX_SHOWN_CHARS)}"
+        if len(self.patched) > len(conflicts):
+            left_out = (f"--exclude={glob.escape(name)}" for name in conflicts)
+            command = shlex.join(
+                ["git", "-C", str(self._original), "apply", "-C1", *left_out, str(self.patch)]
+            )
+            advice += f"\nThis applies its other files: {clean(command)}"
+        return advice
+
     async def _apply_patch(self) -> None:
         """Apply all of it or none, by a three-way merge with what has changed meanwhile."""
         original = await Git.open(self._original)
@@ -115,6 +135,7 @@ class Worktree:
             await staged.run("apply", "--cached", "--3way", str(self.patch))
         except OmpError:
             if conflicts := await staged.changed(present, "U"):
+                self.advice = await self._advice_on(conflicts)
                 raise OmpError(f"it conflicts with other changes to {clean(', '.join(conflicts))}") from None
             raise
         merged = await staged.diff(present)
