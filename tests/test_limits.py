@@ -82,7 +82,7 @@ def test_imports(user):
     huge, deep = sparse(user.root / "huge.jsonl"), user.write("deep.jsonl", "[" * MB)
     long_line = user.write("long.jsonl.gz", gzip.compress(bytes(MB)) * 1000)
     for group, path, words in [
-        ("memory", huge, "limit of 256 MB"),
+        ("memory", huge, "larger than the limit"),
         ("memory", deep, "over 200 levels"),
         ("sessions", huge, "limit of 1 GB"),
         ("sessions", long_line, "limit of 64 MB"),
