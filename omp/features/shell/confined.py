@@ -178,6 +178,7 @@ class Confined(Extension):
         from omp.features.shell.sandboxing import command
 
         command.manage(self.host, line)
+        await self.rest()
 
     def _words(self, before: str) -> Iterable[str]:
         from omp.features.shell.sandboxing import command

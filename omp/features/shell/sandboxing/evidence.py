@@ -36,6 +36,8 @@ class Evidence:
 
     @cached_property
     def programs(self) -> set[str]:
+        if simple := re.fullmatch(r"([\w.-]+)( [\w ./-]*)?", self.command):  # it spares the parser
+            return {simple[1]}
         return {os.path.basename(part.words[0].text) for part in parse(self.command).parts if part.words}
 
     @cached_property

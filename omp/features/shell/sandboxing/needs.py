@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from omp.agent import grants
 from omp.agent.host import Host
 from omp.agent.permissions import Concern, Grant
 from omp.base import paths
@@ -82,9 +81,8 @@ def git_concerns(command: str, cwd: Path, root: Path) -> Iterator[Concern]:
         yield Concern(reason, ((GIT, verb),), f"add '{verb} *' to the setting bash.allow")
 
 
-def extras(asked: Iterable[Grant], host: Host) -> Extras:
-    """For a command whose own needs were approved."""
-    granted = sorted({*asked, *grants.load(host.project)})
+def extras(every: Iterable[Grant]) -> Extras:
+    granted = sorted(set(every))
 
     def of(kind: str) -> tuple[str, ...]:
         return tuple(value for each, value in granted if each == kind)

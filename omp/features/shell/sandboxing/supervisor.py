@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
+from omp.agent import grants
 from omp.agent.host import Host
 from omp.agent.permissions import Concern, Grant
 from omp.base import process, secrets
@@ -31,6 +32,8 @@ class Shared:
     """What a session has in common with its helpers."""
 
     def __init__(self, host: Host) -> None:
+        self._project = host.project
+        self._granted: list[Grant] | None = None
         self.gate = Gate(host)
         self.storage = Storage(host.project)
         self.backend = open_backend(host.project, host.settings, self.storage, self.gate)
@@ -46,7 +49,16 @@ class Shared:
             self._sandboxes[key] = Sandbox(host.project, host.settings, added, self.storage, self.backend)
         return self._sandboxes[key]
 
+    def granted(self) -> list[Grant]:
+        if self._granted is None:
+            self._granted = grants.load(self._project)
+        return self._granted
+
+    def forget_grants(self) -> None:
+        self._granted = None
+
     async def rest(self) -> None:
+        self.forget_grants()
         for sandbox in self._sandboxes.values():
             sandbox.distrust()
         await self.backend.rest()
@@ -157,7 +169,9 @@ class Supervisor:
         # The terminal is taken only inside, so that Ctrl-C reaches the command and not the sandbox.
         if launch.terminal:
             command = f"exec setsid --ctty --wait bash -c {shlex.quote(command)}"
-        extras = needs.extras(self._asked.get((launch.cwd, launch.needs), ()), host)
+        if launch.needs:  # the answer may have been "always"
+            self.shared.forget_grants()
+        extras = needs.extras((*self._asked.get((launch.cwd, launch.needs), ()), *self.shared.granted()))
         git = verbs.verbs_in(launch.command, launch.cwd, host.project.root)
         if halfway := git & verbs.HALFWAY:
             if launch.read_only:

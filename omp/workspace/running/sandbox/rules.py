@@ -7,6 +7,8 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from omp.base import executables, paths, secretfiles, secrets, secretvalues
 from omp.base.errors import OmpError
 from omp.base.project import Project
@@ -52,6 +54,7 @@ class Rules:
         self._private_preferences = [*map(os.path.realpath, self._preferences.withheld)]
         self._programs = [*machine.programs(self._root), *self._preferences.shown, *self._borrowed_packages()]
         self._masked: set[object] = set()
+        self._last: tuple[object, Policy] | None = None
         self._sources: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
 
     async def prepare(self) -> None:
@@ -88,8 +91,34 @@ class Rules:
                 )
 
     def policy(self, order: Order, found: Findings, withheld: list[str]) -> Policy:
+        """Most commands differ from the last in nothing that it depends on."""
+        if "/bin/" in order.command:
+            self._add_programs(machine.environments_named(order.command))
+        listed = (self._settings[SANDBOX_READ], self._settings[SANDBOX_WRITE])
+        inputs = (
+            replace(order, command=""),
+            found,
+            withheld,
+            listed,
+            len(self._programs),
+            self._others_rules(),
+        )
+        if self._last is None or self._last[0] != inputs:
+            self._last = inputs, self._standing_policy(order, found, withheld)
+        policy = self._last[1]
+        shown = (*policy.readable, *policy.writable)
+        if sockets := [path for path in self._sockets_within(shown) if path not in shown]:
+            policy = replace(policy, hidden=(*policy.hidden, *sockets))
+        if policy.substitutes and (named := self._users_tmp(order, shown)):
+            policy = replace(policy, substitutes=(*policy.substitutes, *named))
+        return policy
+
+    def distrust(self) -> None:
+        """Look again which of the granted paths exist."""
+        self._last = None
+
+    def _standing_policy(self, order: Order, found: Findings, withheld: list[str]) -> Policy:
         extras = order.extras
-        self._add_programs(machine.environments_named(order.command))
         storage = self._storage
         listed_reads = self._beyond(self._listed(self._settings[SANDBOX_READ]))
         changeable = [*self.folders, *self._beyond(self._listed(self._settings[SANDBOX_WRITE]))]
@@ -109,22 +138,17 @@ class Rules:
                 {*self._controls, *self._others_rules(), *found.controls, *filter(os.path.exists, uncovered)}
             )
         writable = (*changeable, str(storage.tmp), str(storage.general_cache))
-        shown = (*readable, *writable)
         named = {*listed_reads, *extras.reads, *extras.writes}
-        private = (*self._sensitive, *self._sockets_within(shown))
         substitutes = []
         if self._substitutes and "/tmp" not in changeable:
-            substitutes += [
-                Substitute("/tmp", str(storage.tmp), writable=True),
-                *self._users_tmp(order, shown),
-            ]
+            substitutes.append(Substitute("/tmp", str(storage.tmp), writable=True))
         return Policy(
             cwd=os.path.realpath(order.cwd),
             env=self._environment(order),
             readable=tuple(readable),
             writable=writable,
             protected=tuple(path for path in protected if path.startswith(opened)),
-            hidden=(*withheld, *(path for path in private if path not in named)),
+            hidden=(*withheld, *(path for path in self._sensitive if path not in named)),
             substitutes=tuple(substitutes),
             caches=tuple(cache for cache in storage.caches if not f"{cache.path}/".startswith(opened)),
         )

@@ -71,6 +71,7 @@ class Sandbox:
 
     def distrust(self) -> None:
         """Something outside the sandbox may now change the disk."""
+        self._rules.distrust()
         for survey in self._surveys.values():
             survey.distrust()
 
