@@ -92,6 +92,15 @@ def test_package_caches_last_between_runs_apart_from_the_users(user):
     assert os.listdir(user.home / ".npm") == ["kept"]
 
 
+def test_package_caches_last_with_a_bubblewrap_that_has_no_overlays(user):
+    script = f'#!/bin/sh\ncase "$*" in *--overlay*) exit 1;; esac\nexec {shutil.which("bwrap")} "$@"'
+    user.write(user.root / "bin/bwrap", script).chmod(0o755)
+    user.env["PATH"] = f"{user.root}/bin:{user.env['PATH']}"
+    user.write(user.home / ".npm/kept", "")
+    confined(user, "touch ~/.npm/new")
+    assert confined(user, "ls ~/.npm") == ["new"] and os.listdir(user.home / ".npm") == ["kept"]
+
+
 def test_nothing_outside_the_project_is_seen_or_changed(user):
     files = [user.home / ".ssh/id_rsa", user.home / "notes.txt", user.root / "other/code.py"]
     for path in files:

@@ -13,14 +13,15 @@ from omp.base import process
 from omp.workspace.running.sandbox.policy import Wrapped
 
 # It is process 1 there, so `kill -1` reaches all that a command has left behind, and nothing else.
+# It forks before the next command comes, while the model is thinking.
 LOOP = r"""
 exec 2> /dev/null
-while IFS= read -r -d '' command; do
-    bash -c "$command" < /dev/null 2>&1
+while :; do
+    (IFS= read -r -d '' command && exec bash -c "$command" < /dev/null 2>&1)
     code=$?
     kill -0 -1 && sleep "$2"
     while kill -KILL -1; do sleep 0.01; done
-    printf '\0%s%03d' "$1" $code
+    printf '\0%s%03d' "$1" $code || exit
 done
 """
 CODE_DIGITS = 3
@@ -57,12 +58,16 @@ class Resident:
     async def run(self, command: str, sink: process.Sink) -> int:
         self._sink = sink
         self._code = asyncio.Future()
+        order = command.encode() + b"\0"
+        with suppress(BlockingIOError):
+            order = order[self._orders.send(order) :]
         loop = asyncio.get_running_loop()
-        sending = loop.create_task(loop.sock_sendall(self._orders, command.encode() + b"\0"))
+        sending = loop.create_task(loop.sock_sendall(self._orders, order)) if order else None
         try:
             await asyncio.wait([self._code, self._life], return_when=asyncio.FIRST_COMPLETED)
         finally:
-            sending.cancel()
+            if sending:
+                sending.cancel()
         return self._code.result() if self._code.done() else self._life.result()
 
     async def close(self) -> None:

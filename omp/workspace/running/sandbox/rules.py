@@ -2,6 +2,7 @@
 
 import os
 import stat
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -22,6 +23,7 @@ from omp.workspace.running.sandbox.settings import SANDBOX_READ, SANDBOX_WRITE
 from omp.workspace.running.sandbox.storage import Storage
 from omp.workspace.running.sandbox.survey import CONTROLS, Findings, identity
 
+SOCKET_SECONDS = 0.1
 # Checkers keep their notes in the project, and some crash if they cannot.
 READ_ONLY_NOTES = {
     "RUFF_CACHE_DIR": "ruff",
@@ -55,6 +57,7 @@ class Rules:
         self._programs = [*machine.programs(self._root), *self._preferences.shown, *self._borrowed_packages()]
         self._masked: set[object] = set()
         self._last: tuple[object, Policy] | None = None
+        self._sockets: tuple[float, list[str]] = (0, [])
         self._sources: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
 
     async def prepare(self) -> None:
@@ -220,9 +223,14 @@ class Rules:
         return found
 
     def _sockets_within(self, shown: tuple[str, ...]) -> list[str]:
+        """The survey finds those in the project at once. These are in folders that it does not search."""
         if shown != self._sources[0]:
             self._sources = shown, tuple(f"{os.path.realpath(path)}/" for path in shown)
-        return sorted(path for path in machine.sockets() if path.startswith(self._sources[1]))
+        elif time.monotonic() < self._sockets[0] + SOCKET_SECONDS:
+            return self._sockets[1]
+        found = sorted(path for path in machine.sockets() if path.startswith(self._sources[1]))
+        self._sockets = time.monotonic(), found
+        return found
 
     def _uncovered(self) -> list[str]:
         """A link counts only under a secret's own name, since a command could plant one."""
