@@ -245,7 +245,8 @@ class Undo(Extension):
 def _may_change_anything(use: ToolUse) -> bool:
     access = use.access
     if access.tier == "write":
-        return type(use.tool).access is Tool.access  # it does not say which files
+        # A tool with the default `access` does not say which files it writes.
+        return not access.writes and getattr(use.tool.access, "__func__", None) is Tool.access
     return access.tier == "exec" and not access.harmless
 
 
