@@ -42,6 +42,13 @@ def test_staging_needs_no_question_and_lasts(user):
     assert user.git("show", ":c.txt") == "new\n" and not user.git("fsck", "--no-dangling")
 
 
+def test_a_split_index_is_staged_in_too(user):
+    user.git("config", "core.splitIndex", "true")
+    user.git("update-index", "--split-index")
+    assert confined(user, "touch c d e && git add c && git add d e") == ["(no output)"]
+    assert user.git("ls-files").split() == ["a.txt", "b.txt", "c", "d", "e"]
+
+
 def test_what_the_user_stages_or_commits_between_two_commands_is_seen(user):
     def commit(request):
         if len(request.results) == 1:

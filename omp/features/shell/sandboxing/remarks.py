@@ -146,9 +146,11 @@ def _unseen_paths(seen: Evidence) -> Iterator[str]:
     if seen.lines(MISSING):  # a path within the project may be a link that leads out
         suspects.update(filter(None, (_behind_first_link(seen.located(word)) for word in {*words} - outward)))
     if unseen := seen.shown(path for path in suspects if _is_unseen(path, seen)):
+        too_wide = Path.home().is_relative_to(seen.host.cwd / os.path.expanduser(unseen[0]))
+        example = [f"{unseen[0]}/NAME"] if too_wide else unseen[:1]
         yield (
             f"The sandbox hides {', '.join(unseen)}, whatever the command says of it. "
-            f"If it matters, send the command again with {as_needs(unseen[:1])}."
+            f"If it matters, send the command again with {as_needs(example)}."
         )
 
 

@@ -122,6 +122,9 @@ class Sandbox:
         if copy is None or self._repository is None:
             return policy
         writable = not order.read_only
+        if copy.is_split:
+            options = f"{policy.env.get('GIT_CONFIG_PARAMETERS', '')} 'core.splitIndex=false'".lstrip()
+            policy = replace(policy, env=policy.env | {"GIT_CONFIG_PARAMETERS": options})
         if not self._backend.substitutes:
             return shim.installed(policy, copy, self._repository.own, self._project.root, writable=writable)
         return replace(policy, substitutes=(*policy.substitutes, *copy.substitutes(writable=writable)))

@@ -58,6 +58,11 @@ class Copy:
         """Whether another command could use it."""
         return not (self._allowed or self._spoiled)
 
+    @property
+    def is_split(self) -> bool:
+        """Whether a part of the real index may be in a second file. The copy is always whole."""
+        return any(name.startswith("sharedindex.") for name in self._entries[self._repository.own])
+
     def is_current(self) -> bool:
         return self._entries == self._real_entries() and self._info == self._info_state()
 
@@ -68,7 +73,7 @@ class Copy:
         await asyncio.to_thread(self._make)
 
     async def refresh(self, hidden: list[str]) -> None:
-        await self._index.refresh(hidden)
+        await self._index.refresh(hidden, is_split=self.is_split)
 
     def substitutes(self, *, writable: bool) -> list[Substitute]:
         common = self._repository.common

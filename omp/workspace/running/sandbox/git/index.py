@@ -30,7 +30,7 @@ class Index:
     def is_changed(self) -> bool:
         return identity(str(self._copy)) != self._copy_state
 
-    async def refresh(self, hidden: list[str]) -> None:
+    async def refresh(self, hidden: list[str], *, is_split: bool) -> None:
         """`hidden` are the tracked files that commands cannot read, relative to the project."""
         state = identity(str(self._real))
         if (state, hidden) == (self._real_state, self._hidden):
@@ -40,6 +40,8 @@ class Index:
             shutil.copy2(
                 self._real, self._draft
             )  # with its time, by which git tells which files to read again
+            if is_split:
+                await self._update("--no-split-index")
             await self._mark("--skip-worktree", hidden)
             self._draft.replace(self._copy)
         self._hidden = hidden
@@ -107,13 +109,13 @@ class Index:
 
     async def _mark(self, option: str, names: list[str]) -> None:
         if names:
-            written = self._draft.stat().st_mtime_ns
-            listing = os.fsencode("\0".join(names))
             with suppress(NotKept):  # a file in conflict cannot be marked
-                await self._repository.run(
-                    "update-index", option, "-z", "--stdin", stdin=listing, index=self._draft
-                )
-            os.utime(self._draft, ns=(written, written))
+                await self._update(option, "-z", "--stdin", stdin=os.fsencode("\0".join(names)))
+
+    async def _update(self, *arguments: str, stdin: bytes | None = None) -> None:
+        written = self._draft.stat().st_mtime_ns
+        await self._repository.run("update-index", *arguments, stdin=stdin, index=self._draft)
+        os.utime(self._draft, ns=(written, written))
 
 
 def _is_marked(entries: dict[bytes, bytes], name: str) -> bool:
