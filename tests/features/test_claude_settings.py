@@ -1,5 +1,6 @@
 """Claude Code's settings files: permission rules, and hooks under its contract."""
 
+import asyncio
 import json
 import shlex
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from omp.workspace.running.shell.mentions import files_named
+from omp.workspace.running.shell.sweeps import files_swept
 from omp.workspace.sources.claude import tools
 from omp.workspace.sources.claude.permissions import Rule
 from tests.support.mcp_server import declare, definition
@@ -306,3 +308,56 @@ def test_a_project_cannot_turn_off_the_users_hooks_but_the_user_can(user):
     assert user.use_tools(write())[0].startswith("Blocked")
     user.configure({"claudeCode": {"hooks": False}})
     assert "Blocked" not in user.use_tools(write())[0]
+
+
+def test_a_search_sweeps_up_the_files_below_its_folders(tmp_path):
+    for name in ("vault/plan.txt", "src/a.py"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).touch()
+    sweeping = [
+        *("grep -r x .", "grep -rn src", "grep -A 3 -Ri x", "rg x", "git grep -n x", "cd src; rg -e x .."),
+        *("find . -type f | xargs grep x", "find -name '*.txt' -exec cat {} +", "grep -r x *", "ls || rg x"),
+    ]
+    sparing = [
+        *("grep -r x src", "grep -rl x .", "rg --files", "ls | rg x", "rg x src | rg y", "grep x", "find ."),
+        *("grep -r --include='*.py' x .", "grep -r --exclude-dir vault x .", "rg -g '!vault' x"),
+        *("cd src && grep -r x .", "find . -name '*.py' | xargs cat", "grep -r --exclude-dir={a,vault} x"),
+    ]
+    plan = str(tmp_path / "vault/plan.txt")
+    assert [c for c in sweeping + sparing if plan in asyncio.run(files_swept(c, tmp_path))] == sweeping
+
+
+def test_a_read_rule_binds_a_search_of_the_folder_above(user):
+    user.write("vault/plan.txt", "the plan")
+    user.write("src/a.txt", "the code")
+    settings(user, deny=["Read(./Vault/**)", "Read(**/*.{pem,key})"])
+    wide, narrow = user.use_tools(bash("grep -r the ."), bash("grep -r the src"))
+    assert wide.startswith("Denied") and "vault/plan.txt" in wide and "the code" in narrow
+
+
+def test_guards_for_commands_see_what_is_typed_into_a_job(user):
+    refusal = reply(decision="block", reason="No", hookSpecificOutput=None)
+    own_settings(
+        user, deny=["Bash(touch:*)"], hooks={"PreToolUse": on("Bash", f"! grep -q mkdir || {refusal}")}
+    )
+    user.configure({"hooks": [{"event": "tool_call", "tools": "bash", "command": "! grep -q rmdir"}]})
+    typed = [call("job", action="write", id=1, text=f"{word} a\n") for word in ("touch", "mkdir", "rmdir")]
+    _, *results = user.use_tools(call("bash", command="sh", background=True), *typed)
+    assert [result.split()[0].rstrip(":") for result in results] == ["Denied", "Blocked", "Blocked"]
+
+
+def test_rules_hold_in_an_isolated_subagents_copy(user, model):
+    user.write("vault/plan.txt", "the plan")
+    settings(user, deny=["Read(/vault/**)", "Edit(/src/**)"])
+    user.git("add", ".")
+    user.git("commit", "-qm", "First")
+    steps = [call("grep", pattern="the plan"), write("src/a.txt"), say("Done.")]
+    cast = Cast(model, main=[tasks({"task": "Go", "isolated": True})], worker_1=steps)
+    user.chat(flags=["--approval-mode", "yolo"])
+    searched, written = cast["worker-1"][-1].results
+    assert "vault" not in searched and written.startswith("Denied")
+
+
+def test_the_settings_of_a_subfolder_are_named(user):
+    settings(user, "api/.claude/settings.json", deny=["Bash"])
+    assert "api/.claude/settings.json: not in force" in user.chat(say("Hi."), cwd=user.project / "api").stderr

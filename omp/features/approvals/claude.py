@@ -1,5 +1,6 @@
 """The permission rules of Claude Code's settings, applied to omp's calls."""
 
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -43,6 +44,9 @@ class ClaudeRules(Extension):
                 continue
             if file.lacks_guards or notices.is_news(f"{file.warning} {self.host.settings.trusted}"):
                 self.host.warn(file.warning)
+        if not self._is_helper:
+            for path in claude.settings_below_root(self.host.project, self.host.cwd):
+                self.host.warn(f"{path}: not in force, since only those in the project's root are read.")
 
     async def concerns(self, use: ToolUse) -> Iterable[Concern]:
         self._take_in()
@@ -51,6 +55,7 @@ class ClaudeRules(Extension):
         folders = _folders(self.host)
         calls = _calls(self.host, use)
         read, changed = self._files_of(use, calls)
+        swept = await self._files_swept(use)
         concerns = []
         for (behaviour, _, _), rule in self._rules.items():
             targets = changed
@@ -59,12 +64,33 @@ class ClaudeRules(Extension):
                 targets = read + changed if is_blind_edit else read
             by_path = rule.about_paths and any(rule.covers_path(path, folders) for path in targets)
             if by_path or any(rule.covers(call, folders) for call in calls):
-                place = paths.display(rule.origin, self.host.settings.project.root)
-                if behaviour == "deny":
-                    raise OmpError(f"Denied: `{rule.text}` in {place} forbids this call.")
-                reason = f"the rule `{rule.text}` in {place} names it"
-                concerns.append(Concern(reason, remedy=f"change {place}", insists=True))
+                subject = "this call"
+                advice = ""
+            elif rule.about_paths and rule.about_reading and (found := rule.first_covered(swept, folders)):
+                subject = (
+                    f"reading {clean(paths.display(found, self.host.cwd))}, which this command would show"
+                )
+                advice = " Use the grep tool, which leaves such files out, or name narrower folders."
+            else:
+                continue
+            place = paths.display(rule.origin, self.host.settings.project.root)
+            if behaviour == "deny":
+                raise OmpError(f"Denied: `{rule.text}` in {place} forbids {subject}.{advice}")
+            reason = f"the rule `{rule.text}` in {place} names {subject if advice else 'it'}"
+            concerns.append(Concern(reason, remedy=f"change {place}", insists=True))
         return concerns
+
+    async def _files_swept(self, use: ToolUse) -> list[str]:
+        access = use.access
+        if access.command is None or not any(r.about_paths and r.about_reading for r in self._rules.values()):
+            return []
+        from omp.workspace.running.shell.sweeps import files_swept
+
+        found = await files_swept(access.command, access.cwd or self.host.cwd)
+        if access.confinement is not Confinement.SANDBOX:
+            return found
+        # The sandbox hides secret files by itself.
+        return [n for n in found if not (paths.has_secret_name(os.path.basename(n)) and paths.is_secret(n))]
 
     def _take_in(self) -> "list[SettingsFile]":
         files = _files(self.host)
@@ -130,7 +156,9 @@ def _files(host: Host) -> "list[SettingsFile]":
 
 
 def _folders(host: Host) -> tuple[Path, ...]:
-    return (host.cwd, host.project.root, host.settings.project.root)
+    from omp.workspace.sources.claude.permissions import folders_of
+
+    return folders_of(host.cwd, host.project, host.settings.project)
 
 
 def _calls(host: Host, use: ToolUse) -> "list[Call]":

@@ -16,7 +16,7 @@ from omp.features.files.grep import Grep
 from omp.features.files.read import Read
 from omp.features.files.search import Glob
 from omp.features.files.session_files import SessionFiles
-from omp.llm.messages import UserMessage
+from omp.llm.messages import AssistantMessage, UserMessage
 
 PATCHING_MODELS = r"(?<![a-z])(gpt-(4\.1|[5-9])|codex)"
 
@@ -43,7 +43,8 @@ class _Structural:
 class FileTools(Extension):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        self._files = files = SessionFiles(host)
+        files = SessionFiles(host)
+        self._files = files
         self._read = Read(files)
         self._write = Write(files)
         self._edit = Edit(files)
@@ -52,6 +53,9 @@ class FileTools(Extension):
 
     def tools(self) -> Iterable[Tool[Any]]:
         return (self._read, self._write, self._editor(), *self._searches)
+
+    def on_reply(self, reply: AssistantMessage) -> None:
+        self._files.seen.begin_reply()
 
     def on_event(self, event: Event) -> None:
         if isinstance(event, Rewound):

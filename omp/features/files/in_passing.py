@@ -23,8 +23,10 @@ def note_files_shown(seen: Seen, command: str, cwd: Path, output: str) -> None:
         with suppress(OSError):
             if path.is_file() and 0 < path.stat().st_size <= 4 * len(shown):
                 data = path.read_bytes()
-                if _has_every_line(shown, data.decode("utf-8-sig", "replace")):
-                    seen.note_in_passing(path, stamp_of(data))
+                text = data.decode("utf-8-sig", "replace")
+                if _has_every_line(shown, text):
+                    is_own_text = _has_every_line(f"{command}\n", text)
+                    seen.note_in_passing(path, stamp_of(data), is_own_text=is_own_text)
 
 
 def _named_paths(command: str, cwd: Path) -> Iterator[Path]:

@@ -48,6 +48,8 @@ def sections_of(patch: str) -> list[Section]:
     ends = [index for index, mark in enumerate(marks) if mark == "*** End Patch"]
     if not (begins and ends):
         raise OmpError("A patch begins with the line `*** Begin Patch` and ends with `*** End Patch`.")
+    if any(map(_HEADER.fullmatch, lines[: begins[0]] + lines[ends[-1] :])):
+        raise OmpError("Nothing was changed: a file lies outside `*** Begin Patch` and `*** End Patch`.")
     sections: list[Section] = []
     body = lines[begins[0] + 1 : ends[-1]]
     for number, line in enumerate(body, begins[0] + 2):
@@ -102,11 +104,13 @@ def _settle_blank_lines(hunk: Hunk) -> None:
 def patched(document: Document, hunks: list[Hunk]) -> bytes:
     def splices(closed: Document) -> Iterator[Splice]:
         cursor = 0
+        named: list[str] = []
         for number, hunk in enumerate(hunks, 1):
             try:
-                cursor = _place(closed, hunk, cursor)
+                cursor = _place(closed, hunk, cursor, named)
             except OmpError as error:
                 raise OmpError(f"Hunk {number}: {error}") from None
+            named = hunk.anchors
             for row in hunk.rows:
                 start = closed.line_starts[cursor]
                 if row[0] == "+":
@@ -131,14 +135,18 @@ def _joined(splices: Iterator[Splice]) -> Iterator[Splice]:
         yield run[0][0], run[-1][1], "".join(text for _, _, text in run)
 
 
-def _place(document: Document, hunk: Hunk, cursor: int) -> int:
-    """The index of the hunk's first line. Hunks come in the order of the file."""
+def _place(document: Document, hunk: Hunk, cursor: int, named: list[str]) -> int:
+    """The index of its first line. Hunks come in the file's order, and the last had the anchors `named`."""
     lines = document.lines
     for anchor in hunk.anchors:
-        cursor = _anchor_line(lines, anchor, cursor)
+        cursor = _anchor_line(lines, anchor, cursor, is_repeated=anchor in named)
     old = hunk.old
     if not old:
-        return cursor + 1 if hunk.anchors and not hunk.at_end else len(lines)
+        if hunk.at_end or not hunk.anchors:
+            return len(lines)
+        if cursor == len(lines) or hunk.anchors[-1] not in lines[cursor]:
+            raise OmpError("it only adds lines, and its @@ line lies above an earlier hunk. Add context.")
+        return cursor + 1
     if hunk.at_end:
         cursor = max(cursor, len(lines) - len(old))
     found = _occurrences(lines, old, cursor, str) or _occurrences(lines, old, cursor, str.rstrip)
@@ -157,15 +165,27 @@ def _place(document: Document, hunk: Hunk, cursor: int) -> int:
     raise OmpError("its lines are not in the file. " + advice(document, "\n".join(old)))
 
 
-def _anchor_line(lines: list[str], anchor: str, cursor: int) -> int:
+def _anchor_line(lines: list[str], anchor: str, cursor: int, *, is_repeated: bool) -> int:
     """Models also quote only a line's start, or name a definition again that an earlier hunk is in."""
-    for fits in (anchor.__eq__, lambda line: anchor in line):
+    quoted = re.escape(anchor)
+    for pattern in (rf"^\s*{quoted}\s*$", rf"(?<!\w){quoted}(?!\w)", quoted):
+        fits = re.compile(pattern).search
         for index in range(cursor, len(lines)):
-            if fits(lines[index].strip()):
+            if fits(lines[index]):
                 return index
-        if any(fits(line.strip()) for line in lines[:cursor]):
+        above = next((index for index in reversed(range(cursor)) if fits(lines[index])), None)
+        if above is None:
+            continue
+        if is_repeated or _encloses(lines[above], lines[above + 1 : cursor]):
             return cursor
+        raise OmpError(f"`{anchor[:200]}` lies above an earlier hunk. Put hunks in the order of the file.")
     raise OmpError(f"no line is like `{anchor[:200]}`, which follows @@.")
+
+
+def _encloses(head: str, following: list[str]) -> bool:
+    """Whether no other definition starts in these lines. Brackets and comments may stand further left."""
+    depth = len(head) - len(head.lstrip())
+    return not any(re.match(rf"\s{{0,{depth}}}[\w@]", line) for line in following)
 
 
 def _occurrences(lines: list[str], old: list[str], start: int, form: Callable[[str], str]) -> list[int]:

@@ -38,9 +38,15 @@ class Seen:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._loaded: dict[str, Sight] | None = None
+        self._undelivered: set[Path] = set()
+        """Files that only the results of the current reply show, which the model has yet to get."""
+
+    def begin_reply(self) -> None:
+        self._undelivered.clear()
 
     def note_read(self, path: Path, stamp: str, spans: Iterable[Span], total: int | None) -> None:
         """Parts that were read of one content add up. `total` is the number of its lines, if known."""
+        self._await_delivery(path, stamp)
         last = self._last(path)
         if last is None or last.stamp != stamp:
             last = Sight(stamp)
@@ -53,7 +59,9 @@ class Seen:
         last = self._last(path)
         self._note(path, Sight(stamp, wrote_all or bool(last and last.whole)))
 
-    def note_in_passing(self, path: Path, stamp: str) -> None:
+    def note_in_passing(self, path: Path, stamp: str, *, is_own_text: bool) -> None:
+        if not is_own_text:
+            self._await_delivery(path, stamp)
         last = self._last(path)
         self._note(path, Sight(stamp, whole=True, in_passing=last is None or last.in_passing))
 
@@ -77,9 +85,19 @@ class Seen:
                 f"Not written: {self._name(path)} exists, and you {how}. Read it first, or edit a part. "
                 "If its content does not matter, remove the file first."
             )
+        if path in self._undelivered:
+            raise OmpError(
+                f"Not written: you sent this before you had seen what {self._name(path)} holds. "
+                "If you still mean to replace all of it, send it again."
+            )
 
     def reload(self) -> None:
         self._loaded = None
+
+    def _await_delivery(self, path: Path, stamp: str) -> None:
+        last = self._last(path)
+        if not (last and last.whole and last.stamp == stamp):
+            self._undelivered.add(path)
 
     def _changed(self, path: Path) -> OmpError:
         return OmpError(f"{self._name(path)} has changed since you read it. Read it again first.")

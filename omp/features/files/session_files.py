@@ -71,7 +71,7 @@ class SessionFiles:
             return False
         from omp.workspace.sources.claude import settings
 
-        return settings.withholds(self.host.settings.project, found)
+        return settings.withholds(self.host.project, self.host.settings.project, found)
 
     def note_replaced(self, path: Path, old: bytes) -> None:
         self._replaced.setdefault(path, set()).add(_text_stamp(old))

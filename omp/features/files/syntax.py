@@ -87,7 +87,8 @@ def _problems_by_place(before: list[str], after: list[str], language: str) -> li
     if not 1 < len(hunks) <= MAX_PLACES:
         return _nearby_problems(before, after, language)
     for hunk in hunks:
-        (_, old_start, _, new_start, _), (_, _, old_end, _, new_end) = hunk[0], hunk[-1]
+        _, old_start, _, new_start, _ = hunk[0]
+        _, _, old_end, _, new_end = hunk[-1]
         alone = before[:old_start] + after[new_start:new_end] + before[old_end:]
         if _nearby_problems(before, alone, language) != []:
             return _nearby_problems(before, after, language)

@@ -20,6 +20,7 @@ from omp.llm.messages import CustomMessage, View, note
 from omp.workspace import trust
 from omp.workspace.sources.claude import hooks as claude_hooks
 from omp.workspace.sources.claude import tools as claude_tools
+from omp.workspace.sources.claude.permissions import folders_of
 
 VERSION = 1
 PERMISSION_MODES = {"always-ask": "default", "write": "acceptEdits", "yolo": "bypassPermissions"}
@@ -58,10 +59,11 @@ class Dispatcher:
         host = self._host
         tool = use.tool
         arguments = msgspec.to_builtins(use.arguments)
+        folders = folders_of(host.cwd, host.project, host.settings.project)
         for call in claude_tools.calls(tool.name, tool.remote, arguments, use.access.writes, host.cwd):
             name = next(filter(handler.fits, call.names), None)
             condition = handler.condition
-            if name is None or (condition and not condition.covers(call, (host.cwd, host.project.root))):
+            if name is None or (condition and not condition.covers(call, folders)):
                 continue
             # Scripts that were written before `Task` became `Agent` match, and test for, the old name.
             name = name if name == "Task" else call.names[0]
@@ -175,7 +177,12 @@ class Dispatcher:
 
 
 def _described(use: ToolUse, call: claude_tools.Call, handler: Handler) -> Facts:
-    """A guard on `edit` or `write` sees each file of a patch as a call of that tool."""
+    """A guard on `edit` or `write` sees each file of a patch as a call of that tool.
+
+    Likewise, a guard on `bash` sees what is typed into a job.
+    """
+    if call.stands_for_job_input:
+        return {"id": use.call.id, "name": "bash", "arguments": call.input}
     name = use.tool.name
     arguments = {use.tool.aliases.get(key, key): value for key, value in use.call.arguments.items()}
     if call.stands_for_one_file:

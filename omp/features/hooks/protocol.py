@@ -136,7 +136,7 @@ def _objection(stdout: str, said: str) -> Verdict:
 
 def _claude_verdict(given: object) -> Verdict:
     reply = msgspec.convert(given, claude.Reply)
-    specific = reply.hook_specific_output
+    specific = reply.hook_specific_output or claude.Specific()
     decision = specific.permission_decision or reply.decision
     reason = specific.permission_decision_reason or reply.reason or ""
     verdict = Verdict(
@@ -147,7 +147,7 @@ def _claude_verdict(given: object) -> Verdict:
     )
     if not reply.goes_on:
         verdict = replace(verdict, halt=reply.stop_reason or NO_REASON)
-    if decision in ("deny", "block") or reply.decision == "block":
+    if decision == "deny" or reply.decision in ("deny", "block"):
         return replace(verdict, block=reason or NO_REASON)
     if decision in ("ask", "defer"):
         return replace(verdict, permission="ask", permission_reason=reason)

@@ -151,7 +151,7 @@ def _amended(use: ToolUse, verdict: Verdict, facts: Facts) -> ToolUse:
     changes = (verdict.arguments or {}) | claude_tools.own_arguments(use.tool.name, changed)
     if not changes:
         return use
-    saw_a_part = use.tool.name == "task" or "edits" in shown
+    saw_a_part = use.tool.name in ("task", "job") or "edits" in shown
     if facts["tool_name"] in ("Edit", "Write") and use.tool.name not in ("edit", "write"):
         saw_a_part = True
     saw_another_tool = "tool" in facts and facts["tool"]["name"] != use.tool.name

@@ -46,7 +46,12 @@ class Pool:
 
     def is_open_to_servers(self, path: Path) -> bool:
         """Whether omp may read and change the file on a server's word, without an approval to read it."""
-        return path.is_relative_to(self.host.project.root) and not paths.is_secret(path)
+        from omp.workspace.sources.claude.settings import withholds
+
+        host = self.host
+        if not path.is_relative_to(host.project.root) or paths.is_secret(path):
+            return False
+        return not withholds(host.project, host.settings.project, path)
 
     def candidates(self, path: Path) -> list[str]:
         extension = catalog.extension_of(path)

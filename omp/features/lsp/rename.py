@@ -37,7 +37,9 @@ async def planned(query: Query) -> tuple[ChangeSet, str]:
     if not changes.files:
         raise OmpError(f"{server.name} found nothing to rename there.")
     others = [query.name(path) for path in mentioning if path not in changes.files]
-    return changes, f"\n[Left alone, though they have the word too: {', '.join(others[:20])}]" * bool(others)
+    if not others:
+        return changes, ""
+    return changes, f"\n[Left alone, though they have the word too: {', '.join(others[:20])}]"
 
 
 async def _origin(query: Query) -> dict[str, Any]:
@@ -61,7 +63,7 @@ def _by_file(query: Query, answer: dict[str, Any] | None) -> Edits:
         path = path_of(uri)
         if not query.pool.is_open_to_servers(path):
             raise OmpError(
-                f"This rename would change {query.name(path)}, which is secret or outside the project."
+                f"This rename would change {query.name(path)}, which is withheld or outside the project."
             )
         earlier = edits.get(path, [])  # a file with a link to it is listed under both names
         edits[path] = earlier + [edit for edit in file_edits if edit not in earlier]

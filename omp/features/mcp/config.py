@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Struct
 
-from omp.base import jsonio, paths, storage
+from omp.base import paths, storage
 from omp.base.errors import OmpError
 from omp.base.project import Project
 from omp.base.reporting import explain
 from omp.workspace import trust
+from omp.workspace.sources import jsonc
 
 Transport = Literal["stdio", "http", "sse"]
 Scalar = str | int | float | bool | None
@@ -109,19 +110,7 @@ def load(project: Project, brought: dict[str, Any] | None = None) -> Configured:
 
 
 def parse(text: str, path: Path) -> dict[str, Any]:
-    """JSON, with the comments and trailing commas that editors allow."""
-    try:
-        document = jsonio.loads(text.strip() or "{}")
-    except msgspec.DecodeError:
-        import json5
-
-        try:
-            document = json5.loads(text)
-        except RecursionError:
-            raise OmpError(f"{path} is nested too deeply.") from None
-        except ValueError as error:
-            where = str(error).removeprefix("<string>:").replace(" ", ": ", 1)
-            raise OmpError(f"{path}:{where}. Correct the JSON.") from None
+    document = jsonc.parse(text, path)
     if not isinstance(document, dict):
         raise OmpError(f'{path} must hold an object such as {{"mcpServers": {{}}}}.')
     return document

@@ -160,7 +160,8 @@ class Renderer:
         title = printable(view.title)
         width = self._width()
         if view.style == "line":
-            self._block("notice", wrap(paint(title, DIM), width, "", "  "))
+            rows = [row for line in title.split("\n") for row in wrap(paint(line, DIM), width, "", "  ")]
+            self._block("notice", rows)
             return
         lines = printable(view.body).split("\n") if view.body else []
         if view.style in ("markdown", "card"):

@@ -45,6 +45,8 @@ class ChangeSet:
 
     def add(self, path: Path, old: bytes, new: bytes) -> None:
         refuse_new_masks(old, new)
+        if _letters_beyond_ascii(new) - _letters_beyond_ascii(old) and (encoding := Stored.of(old).encoding):
+            raise OmpError(f"{self.name(path)} is {encoding}, so this tool can add only ASCII. Use edit.")
         if new != old:
             self.files[path] = old, new
         if len(self.files) > MAX_FILES:
@@ -86,9 +88,8 @@ def replace_together(
     changes: Mapping[Path, Replacement], name: Callable[[Path], str], modes: Mapping[Path, int] | None = None
 ) -> None:
     """Make all the changes, or put back what was changed. `modes` are for files that are new."""
-    modes = {path: path.stat().st_mode for path, (_, new) in changes.items() if new is None} | dict(
-        modes or {}
-    )
+    of_removed = {path: path.stat().st_mode for path, (_, new) in changes.items() if new is None}
+    modes = {**of_removed, **(modes or {})}
     written: list[Path] = []
     try:
         # Removals come last, so that a crash in the midst of a move leaves two files and not none.
@@ -104,6 +105,11 @@ def replace_together(
                 stuck.append(name(path))
         state = f"These could not be put back: {', '.join(stuck)}." if stuck else "No file was changed."
         raise OmpError(f"{explain(error).rstrip('.')}. {state}") from None
+
+
+def _letters_beyond_ascii(data: bytes) -> set[str]:
+    """Those that are stored as UTF-8."""
+    return {letter for letter in set(data.decode(errors="ignore")) if not letter.isascii()}
 
 
 def _put(path: Path, data: bytes | None, mode: int | None) -> None:

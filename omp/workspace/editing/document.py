@@ -68,7 +68,10 @@ class Document:
         result = closed.spliced(splices(closed))
         if final_newline is None:
             final_newline = not open_ended
-        return result if final_newline else result.removesuffix(b"\n").removesuffix(b"\r")
+        if final_newline:
+            return result
+        result = result.removesuffix(b"\n")
+        return result if self._stored.endswith("\r") else result.removesuffix(b"\r")
 
     def _among_mixed_line_ends(self, splices: list[Splice]) -> Iterator[Splice]:
         """The same changes in the stored text, narrowed so that a line which stays keeps its own end."""

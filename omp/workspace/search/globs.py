@@ -44,7 +44,8 @@ def _alternatives(pattern: str) -> list[str]:
 
 def _expression(pattern: str) -> str:
     anywhere = "" if "/" in pattern.rstrip("/") else "**/"
-    pattern = anywhere + pattern.removeprefix("./").lstrip("/") + "**" * pattern.endswith("/")
+    contents = "**" if pattern.endswith("/") else ""
+    pattern = anywhere + pattern.removeprefix("./").lstrip("/") + contents
     pattern = re.sub(r"(?<![^/])\*\*(?=[^/*])", "**/*", pattern)  # `src/**.py`
     *middle, last = re.split(r"(?<![^/])(?:\*\*/)+", pattern)
     if not middle:

@@ -16,9 +16,9 @@ def sections(patch: str) -> list[Section]:
     """The patch may be cut off anywhere. A file that moves has a section under each name."""
     found: list[Section] = []
     for line in patch.split("\n"):
-        if header := re.match(r"\s*\*\*\* (Add|Update|Delete) File:(.*)", line):
+        if header := re.match(r"\*\*\* (Add|Update|Delete) File:(.*)", line):
             found.append(Section(header[2].strip(), header[1] == "Add"))
-        elif found and (move := re.match(r"\s*\*\*\* Move to:(.*)", line)):
+        elif found and (move := re.match(r"\*\*\* Move to:(.*)", line)):
             found.append(Section(move[1].strip(), False, found[-1].old, found[-1].new))
         elif found and line.startswith("+"):
             found[-1].new.append(line[1:])

@@ -6,8 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from omp.base.errors import OmpError
 from omp.features.files.patch_format import patched, sections_of
 from omp.workspace.editing.document import Document
+from omp.workspace.sources import patches
 from tests.support.scripted_model import call, say
 
 SOURCE = "def a():\n    return 1\n\ndef b():\n    return 1\n"
@@ -99,3 +101,32 @@ def test_any_diff_turns_the_old_text_into_the_new(old, new, crlf):
     end = "\r\n" if crlf else "\n"
     document = Document("".join(line + end for line in before).encode())
     assert patched(document, section.hunks) == "".join(line + end for line in after).encode()
+
+
+def applied(source, *rows):
+    (section,) = sections_of(text("*** Update File: a", *rows))
+    return patched(Document(source.encode()), section.hunks).decode()
+
+
+def test_a_hunk_lands_only_in_the_definition_that_it_names():
+    source = "def ab():\n    x\n    y\ndef a():\n    x\n    y\ndef c():\n    x\n    y\n"
+    twice = applied(source, "@@ def a", "-    x", "@@ def a", "-    y")
+    assert twice == source.replace("a():\n    x\n    y\n", "a():\n")
+    assert applied("# A\nx\ny\nz\n", "@@ # A", "-y", "@@ # A", "-z") == "# A\nx\n"
+    for late in (("@@ def ab():", "-    y"), ("@@ def a():", "+    z")):
+        with pytest.raises(OmpError, match="above an earlier hunk"):
+            applied(source, "@@ def a():", "-    x", *late)
+
+
+def test_a_second_patch_that_is_cut_off_is_not_dropped_in_silence():
+    with pytest.raises(OmpError, match="Nothing was changed"):
+        sections_of(text("*** Delete File: a") + "\n*** Begin Patch\n*** Add File: b\n+x")
+
+
+def test_a_carriage_return_that_ends_a_file_is_kept():
+    assert applied("a\nb\r", "-a", "+c") == "c\nb\r"
+
+
+def test_guards_do_not_take_a_line_of_context_for_another_file():
+    (section,) = patches.sections(text("*** Update File: a", " *** Add File: b", "+x"))
+    assert (section.path, section.new) == ("a", ["x"])

@@ -1,7 +1,7 @@
 """What the model has seen of a file decides whether it may replace it, and whether a read is repeated."""
 
 from omp.features.files.read import UNCHANGED
-from tests.support.scripted_model import call, say
+from tests.support.scripted_model import Reply, call, say
 
 TEXT = "".join(f"line {number} of the file\n" for number in range(1, 101))
 
@@ -88,3 +88,15 @@ def test_a_repeated_read_is_omitted_only_while_the_first_is_in_the_context(user)
     assert resumed(user, read()) == [first]
     user.write("a", TEXT.removesuffix("line 100 of the file\n"))
     assert resumed(user, read())[0].endswith("99\tline 99 of the file")
+
+
+def test_a_write_cannot_count_on_a_read_that_is_sent_with_it(user):
+    for name in "abc":
+        user.write(name, TEXT)
+    made = shell("cat > d <<E\nmine\nE")
+    together = [read(), write(), shell("cat b"), write("b"), read("c"), write("c"), made, write("d")]
+    reply = Reply(calls=[each.calls[0] for each in together])
+    results = user.use_tools(read("c"), reply, write())
+    verdicts = [result.split()[0] for result in (*results[2::2], results[-1])]
+    assert verdicts == ["Not", "Not", "Changed", "Changed", "Changed"]
+    assert (user.project / "b").read_text() == TEXT

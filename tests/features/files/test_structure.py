@@ -132,3 +132,11 @@ def test_a_write_that_fails_midway_is_rolled_back(tmp_path, monkeypatch):
     with pytest.raises(OmpError, match=r"No space left on device\. No file was changed"):
         asyncio.run(changes.apply(lambda path: asyncio.sleep(0)))
     assert (tmp_path / "a").read_bytes() == b"old"
+
+
+def test_a_change_of_several_files_does_not_mix_encodings(tmp_path):
+    source = "# Größe der Übersicht für die Präsentation\nlog()\n".encode("cp1252")
+    changes = ChangeSet(tmp_path)
+    changes.add(tmp_path / "a.py", source, source.replace(b"log", b"show"))
+    with pytest.raises(OmpError, match="only ASCII"):
+        changes.add(tmp_path / "a.py", source, source.replace(b"log", "zähle".encode()))

@@ -170,3 +170,12 @@ def test_a_position_leads_back_to_its_symbol(above, left):
 def test_odd_file_names_survive_as_uris(tmp_path):
     path = tmp_path.resolve() / "a b#?%20é\udcff.py"
     assert path_of(path.as_uri()) == path
+
+
+def test_a_file_that_a_read_rule_denies_is_neither_quoted_nor_renamed_in(user):
+    user.write(".claude/settings.json", '{"permissions": {"deny": ["Read(vault/**)"]}}')
+    serve(user, "sound")
+    user.write("a.toy", "\nold old\n")
+    user.write("vault/b.toy", "old plans")
+    results = user.use_tools(lsp("references", line=2, symbol="old"), rename())
+    assert "a.toy:2" in results[0] and "plans" not in "".join(results)

@@ -106,12 +106,12 @@ class Reply(Struct, frozen=True, rename="camel"):
     system_message: str | None = None
     decision: Literal["approve", "allow", "block", "deny"] | None = None
     reason: str | None = None
-    hook_specific_output: Specific = Specific()
+    hook_specific_output: Specific | None = None
 
 
 def is_reply(reply: dict[str, Any]) -> bool:
     """Whether an object is in this form through and through, with no misspelt key."""
-    specific = reply.get("hookSpecificOutput", {})
+    specific = reply.get("hookSpecificOutput") or {}
     outer = {*Reply.__struct_encode_fields__, "suppressOutput"}
     inner = {*Specific.__struct_encode_fields__, "hookEventName"}
     if not isinstance(specific, dict) or set(reply) <= {"reason"}:

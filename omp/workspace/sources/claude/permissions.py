@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from omp.base.errors import OmpError, did_you_mean
+from omp.base.project import Project
 from omp.base.settings.setting import as_text
 from omp.workspace.running.shell import patterns
 from omp.workspace.search import globs
@@ -18,6 +19,11 @@ from omp.workspace.sources.claude.tools import Call
 _READERS = ("read", "notebookread", "glob", "grep", "ls")
 _WRITERS = ("edit", "write", "multiedit", "notebookedit")
 _PARAMETER = r"(run_in_background|dangerouslyDisableSandbox|timeout|isolation|model)\s*:\s*(.*)"
+
+
+def folders_of(cwd: Path, project: Project, original: Project) -> tuple[Path, ...]:
+    """An isolated subagent works in a copy of the `original` project, and the rules hold in both."""
+    return (cwd, project.root, original.root)
 
 
 class Rule:
@@ -55,7 +61,7 @@ class Rule:
         return self._tool in _READERS
 
     def covers(self, call: Call, folders: tuple[Path, ...]) -> bool:
-        """`folders` are those that a relative path may start from."""
+        """`folders` are those that a relative path may start from: see `folders_of`."""
         if not _covers_tool(self._tool, self.about_paths, call.names):
             return False
         if not self._specifier:
@@ -81,6 +87,12 @@ class Rule:
                     return True
         return False
 
+    def first_covered(self, names: Iterable[str], folders: tuple[Path, ...]) -> Path | None:
+        """Of very many paths. Most are ruled out quickly, by lacking the pattern's longest plain piece."""
+        piece = max(re.split(r"\[.*\]|\{.*\}|[*?/\\~]|\.\.", self._specifier.lower()), key=len).strip(".")
+        likely = (Path(name) for name in names if piece in name.lower())
+        return next((path for path in likely if self.covers_path(path, folders)), None)
+
     def _covers_subject(self, call: Call) -> bool:
         wanted = self._specifier
         match call.names[0]:
@@ -104,10 +116,10 @@ class Rule:
         elif not self._specifier.startswith("/"):
             climb = "../" * self._specifier.removeprefix("./").count("../")
             bases = [Path(os.path.normpath(folder / climb)) for folder in folders]
-        elif self._restricts:  # `/etc/passwd` is often meant as it looks
-            bases = [self._base, Path("/")]
         else:
-            bases = [self._base]
+            bases = list(folders[-2:]) if self._base == folders[-1] else [self._base]
+            if self._restricts:  # `/etc/passwd` is often meant as it looks
+                bases.append(Path("/"))
         return {spelling for base in bases for spelling in (base, Path(os.path.realpath(base)))}
 
     def _compiled_glob(self) -> Callable[[str], object]:

@@ -18,7 +18,7 @@ from omp.workspace import entrypoints
 from omp.workspace.sources import claude, jsonc
 from omp.workspace.sources.claude import hooks
 from omp.workspace.sources.claude.hooks import Hook
-from omp.workspace.sources.claude.permissions import Rule
+from omp.workspace.sources.claude.permissions import Rule, folders_of
 
 _BEHAVIOURS = ("deny", "ask", "allow")
 # Keys whose user would count on them. The others are about Claude Code's looks, models and account.
@@ -79,10 +79,11 @@ def has_hooks_disabled(file: SettingsFile, files: list[SettingsFile]) -> bool:
     return any(other.disables_hooks and (file.shared or not other.shared) for other in files)
 
 
-def withholds(project: Project, path: Path) -> bool:
+def withholds(project: Project, original: Project, path: Path) -> bool:
     """Whether a rule denies, or asks before, reading a file that a search came upon."""
-    rules = (rule for file in load(project) for rule in (*file.rules["deny"], *file.rules["ask"]))
-    return any(r.about_paths and r.about_reading and r.covers_path(path, (project.root,)) for r in rules)
+    rules = (rule for file in load(original) for rule in (*file.rules["deny"], *file.rules["ask"]))
+    folders = folders_of(project.root, project, original)
+    return any(rule.about_paths and rule.about_reading and rule.covers_path(path, folders) for rule in rules)
 
 
 def _scripts(folder: Path) -> Iterator[Path]:

@@ -70,6 +70,10 @@ class Call(Struct, frozen=True):
         """Whether omp's call is neither `edit` nor `write`, and may change other files too."""
         return self.names[0] in ("Edit", "Write") and self.names[-1] not in ("edit", "write")
 
+    @property
+    def stands_for_job_input(self) -> bool:
+        return self.names == ("Bash", "job")
+
 
 def calls(
     tool: str, remote: tuple[str, str] | None, arguments: Json, writes: tuple[Path, ...], cwd: Path
@@ -78,6 +82,8 @@ def calls(
     names = names_of(tool, remote)
     if tool == "task" and arguments["tasks"]:
         return [Call(names, _agent_input(assignment)) for assignment in arguments["tasks"]]
+    if tool == "job" and arguments["action"] == "write":  # a job may run whatever is typed into it
+        return [Call(names, arguments), Call(("Bash", tool), {"command": arguments["text"]})]
     if tool == "apply_patch":
         return [_patch_call(section, cwd) for section in patches.sections(arguments["input"])] or [
             Call(names, arguments)
