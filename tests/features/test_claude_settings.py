@@ -317,6 +317,7 @@ def test_a_search_sweeps_up_the_files_below_its_folders(tmp_path):
     sweeping = [
         *("grep -r x .", "grep -rn src", "grep -A 3 -Ri x", "rg x", "git grep -n x", "cd src; rg -e x .."),
         *("find . -type f | xargs grep x", "find -name '*.txt' -exec cat {} +", "grep -r x *", "ls || rg x"),
+        *("git --no-pager grep x", "bash -lc 'rg x'"),
     ]
     sparing = [
         *("grep -r x src", "grep -rl x .", "rg --files", "ls | rg x", "rg x src | rg y", "grep x", "find ."),

@@ -10,6 +10,7 @@ from msgspec import structs
 from omp.agent.events import Event, Rewound
 from omp.agent.extension import Extension
 from omp.agent.host import Host
+from omp.agent.permissions import Access
 from omp.agent.tool import Output, Tool, ToolUse
 from omp.features.files.edit import Edit, Write
 from omp.features.files.grep import Grep
@@ -29,6 +30,10 @@ class _Structural:
     def __init__(self, name: str, files: SessionFiles) -> None:
         self.name = name
         self._files = files
+
+    def access(self, arguments: Any) -> Access:
+        """Spelled out, since undo asks a tool's class whether it names the files that it changes."""
+        return self._tool.access(arguments)
 
     def __getattr__(self, attribute: str) -> Any:
         return getattr(self._tool, attribute)

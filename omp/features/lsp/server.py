@@ -113,7 +113,8 @@ class Server:
         if known and known.text == source.text and not again:
             return
         self.published.pop(path, None)
-        self._versions[path] = version = next(self._counter)
+        version = next(self._counter)
+        self._versions[path] = version
         document = {"uri": path.as_uri(), "version": version}
         if known:
             change = {"textDocument": document, "contentChanges": [{"text": source.text}]}

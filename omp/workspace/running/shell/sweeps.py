@@ -86,8 +86,11 @@ def _sweeps(command: str, cwd: Path) -> Iterator[Sweep]:
             yield from _of_find(part, cwd, feeds_a_viewer)
         elif part.line.startswith("git ls-files") and feeds_a_viewer:
             yield Sweep(cwd, heeds_ignore_files=True)
-        elif part.line.startswith("git grep "):
-            yield from _of_search("git", _Arguments(part.words[2:]), cwd, has_input=False)
+        elif start := re.match(r"git (--no-pager )?grep ", part.line):
+            arguments = _Arguments(part.words[len(start[0].split()) :])
+            yield from _of_search("git", arguments, cwd, has_input=False)
+        elif re.match(r"(ba|z)?sh -\w*c ", part.line) and len(part.words) > 2:
+            yield from _sweeps(part.words[2].text, cwd)
         elif program in (*_GREPS, *_FINDERS):
             is_piped = program in _FINDERS and bool(next(pipes, ""))
             has_input = is_piped or "xargs" in part.wrappers

@@ -92,7 +92,8 @@ def read_notes(path: Path) -> Iterator[Note]:
     try:
         header, body = frontmatter.split(text, path)
     except OmpError:
-        header, body = {}, text
+        header = {}
+        body = text
     timestamp = transcripts.milliseconds(header.get("modified"), transcripts.modified(path))
     metadata = header.get("metadata")
     personal = (metadata if isinstance(metadata, dict) else header).get("type") == "user"
