@@ -124,7 +124,7 @@ def test_check_wants_a_real_tool_call(user, model):
 def test_doctor_passes_a_sound_set_up(user, model):
     model.play([call("read", path="notes.txt")])
     found = json.loads(user.run("doctor", "--json").stdout)
-    assert {each["area"] for each in found} == {"config", "model", "memory", "tools", "permissions"}
+    assert {each["area"] for each in found} == {"config", "files", "model", "memory", "tools", "permissions"}
 
 
 def test_doctor_gives_a_fix_for_each_finding(user, model):

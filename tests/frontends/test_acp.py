@@ -204,7 +204,7 @@ def test_modes_models_and_slash_commands(user, editor):
     for line in ("/usage", "/help", "/model", "/new"):
         assert editor.prompt(line) == "end_turn"
     assert "/jobs [[stop] N]" in editor.text() and "/resume" not in editor.text()
-    assert "```\nmodel" in editor.text() and "new thread" in editor.text()
+    assert "```\n  requests" in editor.text() and "new thread" in editor.text()
     assert current(editor.updates("config_option_update")[-1]["configOptions"])["model"] == f"local/{MODEL}"
     assert "Did you mean /usage?" in refusal(editor.prompt, "/usgae")[1]
     editor.prompt("!touch marker")

@@ -169,7 +169,7 @@ def test_images_are_dropped_and_pasted(user, model):
     terminal.press("see")
     terminal.paste(str(shot).replace(" ", "\\ ").replace("'", "\\'"))
     terminal.press(CTRL_V)
-    terminal.wait_for("/pasted-")
+    terminal.wait_until(lambda: "/pasted-" in "".join(terminal.text.split()))  # the path may wrap
     terminal.enter(f"and '{other}'")
     terminal.wait_idle("Seen.")
     assert model.requests[0].text.count("data:image/png") == 3

@@ -160,3 +160,9 @@ def test_glob_follows_links_that_stay_in_the_project(searcher):
         (project / name).symlink_to(target)
     (found,) = searcher.use_tools(call("glob", pattern="*[plt].py", path="src"))
     assert found.split("\n") == ["src/app.py", "src/deep/test_app.py", "src/lib/util.py"]
+
+
+def test_a_miss_says_that_legacy_encodings_match_only_ascii(user):
+    user.write("a.txt", "Größe der Übersicht\n".encode("cp1252"))
+    missed, plain = user.use_tools(call("grep", pattern="Größe"), call("grep", pattern="absent"))
+    assert "only ASCII" in missed and "only ASCII" not in plain
