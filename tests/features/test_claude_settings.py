@@ -362,3 +362,10 @@ def test_rules_hold_in_an_isolated_subagents_copy(user, model):
 def test_the_settings_of_a_subfolder_are_named(user):
     settings(user, "api/.claude/settings.json", deny=["Bash"])
     assert "api/.claude/settings.json: not in force" in user.chat(say("Hi."), cwd=user.project / "api").stderr
+
+
+def test_a_denied_secret_file_stops_a_search_that_no_sandbox_confines(user):
+    user.write(".env", "TOKEN=hunter2hunter2\n")
+    settings(user, deny=["Read(./.env)"])
+    searched, spared = user.use_tools(bash("grep -r TOKEN ."), bash("grep -r --exclude=.env TOKEN ."))
+    assert searched.startswith("Denied") and "Denied" not in spared

@@ -97,7 +97,7 @@ class Grep(Search[GrepArguments]):
 
         report = _lines if arguments.output_mode == "content" else _files
         output = await report(arguments, query, target, shown)
-        if output.text.startswith("No ") and not arguments.pattern.isascii():
+        if output.text == "No matches." and not arguments.pattern.isascii():
             return replace(output, text=f"{output.text}\n{ONLY_UNICODE}")
         return output
 

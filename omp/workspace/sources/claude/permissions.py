@@ -89,7 +89,8 @@ class Rule:
 
     def first_covered(self, names: Iterable[str], folders: tuple[Path, ...]) -> Path | None:
         """Of very many paths. Most are ruled out quickly, by lacking the pattern's longest plain piece."""
-        piece = max(re.split(r"\[.*\]|\{.*\}|[*?/\\~]|\.\.", self._specifier.lower()), key=len).strip(".")
+        pieces = re.split(r"\[.*\]|\{.*\}|[*?/\\~]", self._specifier.lower())
+        piece = max((each for each in pieces if each.strip(".")), key=len, default="")
         likely = (Path(name) for name in names if piece in name.lower())
         return next((path for path in likely if self.covers_path(path, folders)), None)
 
