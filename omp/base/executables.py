@@ -48,4 +48,12 @@ def safe_search_path() -> list[str]:
 
 def leads_through(path: Path, root: Path) -> bool:
     """Whether a command in the project could change where a path leads."""
-    return any(Path(os.path.realpath(step)).is_relative_to(root) for step in (path, *path.parents))
+    inside = os.path.join(root, "")
+    place = ""
+    for name in path.absolute().parts:
+        place = os.path.join(place, name)
+        if name == ".." or os.path.islink(place):
+            place = os.path.realpath(place)
+        if os.path.join(place, "").startswith(inside):
+            return True
+    return False

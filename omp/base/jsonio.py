@@ -69,9 +69,9 @@ def read_state(path: Path, kind: type[T], version: int = 1) -> T:
         raise OmpError(f"{path} is damaged ({error}). Repair or delete it.") from None
 
 
-def write_state(path: Path, state: msgspec.Struct, version: int = 1) -> None:
+def write_state(path: Path, state: msgspec.Struct, version: int = 1, *, durable: bool = True) -> None:
     data = msgspec.json.encode({"version": version, **msgspec.to_builtins(state)})
-    storage.write_private(path, msgspec.json.format(data) + b"\n")
+    storage.write_private(path, msgspec.json.format(data) + b"\n", durable=durable)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ SETTLE_SECONDS = 2.1  # a folder that has just changed is listed again for each 
 
 
 def round_ms(user, mode):
-    results = user.use_tools(*[call("bash", command="echo $PPID")] * ROUNDS, mode=mode)
+    results = user.use_tools(*(call("bash", command=f"echo $PPID # {n}") for n in range(ROUNDS)), mode=mode)
     assert all(result.isdigit() and (result == "1") == (mode == "write") for result in results), results
     return 1000 * median(later.at - earlier.at for earlier, later in pairwise(user.model.requests))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import DecodeError, Struct
 
-from omp.base import jsonio, paths
+from omp.base import jsonio, paths, storage
 from omp.base.errors import OmpError
 from omp.base.project import Project, find_project
 from omp.base.text import clean
@@ -45,19 +45,32 @@ def session_files(project: Project | None) -> list[Path]:
 
 
 def mark_latest(project: Project, path: Path) -> None:
-    """The user just spoke in this session. File times could not say so: a clock may be set back."""
+    """The user just spoke in this session. File times could not say so: a clock may be set back.
+
+    The prompt does not wait for the disk.
+    """
     tree = clean(str(project.root))
-    marks = jsonio.read_state(_marks_file(project), _Marks).latest
-    if path.parent == folder_for(project) and list(marks.items())[-1:] != [(tree, path.name)]:
-        with jsonio.changing_state(_marks_file(project), _Marks) as stored:
-            stored.latest.pop(tree, None)
-            stored.latest[tree] = path.name
+    if path.parent != folder_for(project) or list(_marks(project).items())[-1:] == [(tree, path.name)]:
+        return
+    with storage.locked(_marks_file(project)):
+        marks = _marks(project)
+        marks.pop(tree, None)
+        marks[tree] = path.name
+        jsonio.write_state(_marks_file(project), _Marks(marks), durable=False)
+
+
+def _marks(project: Project) -> dict[str, str]:
+    """A power cut may leave the file empty. File times then decide."""
+    try:
+        return jsonio.read_state(_marks_file(project), _Marks).latest
+    except OmpError:
+        return {}
 
 
 def latest(project: Project) -> Path | None:
     """This work tree's latest session; if it has none, the latest from before a move or a new clone."""
     folder = folder_for(project)
-    marks = jsonio.read_state(_marks_file(project), _Marks).latest
+    marks = _marks(project)
     own = marks.get(clean(str(project.root)))
     if own and (folder / own).is_file():
         return folder / own
