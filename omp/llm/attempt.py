@@ -1,5 +1,6 @@
 """One try at one reply."""
 
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 MOST_BYTES_A_TOKEN = 6
 MAX_CONTINUATIONS = 32
+_CLOSED_MODELS = r"claude|gemini|grok|gpt-(?!oss)|^o[0-9]"
 
 
 class Attempt:
@@ -46,6 +48,10 @@ class Attempt:
             await self._send(dialect, request, auth, listener, reply)
         if request.model.truncates_silently:
             _refuse_truncation(request.model, reply.usage.total_tokens - reply.usage.output)
+        if _may_hold_markup(reply):
+            from omp.llm.dialects.markup import reread
+
+            reread(reply, request)
         for part in reply.parts:
             if part.kind == "tool":
                 part.name = request.tool_meant(part.name)
@@ -65,6 +71,15 @@ class Attempt:
             await self._transport.send(wire, auth, reader, dialect.unwrapper())
         finally:
             self._on_charge(self._budget.charge(reply, len(wire.body)))
+
+
+def _may_hold_markup(reply: Reply) -> bool:
+    """Chat completions are read for it as they stream. Closed models' servers parse their own."""
+    model = reply.model
+    if model.api == "openai-completions" or "<" not in reply.text:
+        return False
+    has_tags = re.search(r"<tool_call>|<function=|</think>", reply.text)
+    return bool(has_tags) and not re.search(_CLOSED_MODELS, model.id)
 
 
 def _refuse_truncation(model: Model, prompt_tokens: int) -> None:

@@ -69,6 +69,10 @@ class Reply:
         """The last block if it is of this kind, or a new one."""
         return self.parts[-1] if self.parts and self.parts[-1].kind == kind else self.open(kind)
 
+    @property
+    def text(self) -> str:
+        return "".join(piece for part in self.parts if part.kind == "text" for piece in part.pieces)
+
     def count(self, input: int, output: int, cache_read: int = 0, cache_write: int = 0) -> None:
         self.usage = self.model.usage(input, output, cache_read, cache_write)
 

@@ -13,7 +13,7 @@ from omp.llm.request import Request, ToolSpec
 from tests.support import wire
 from tests.support.codec import decode, encode, model_of
 from tests.support.scripted_model import call, say, sse
-from tests.support.wire import CHAT, Turn
+from tests.support.wire import ANTHROPIC, CHAT, RESPONSES, Turn
 
 PROPERTIES = {"path": {"type": "string"}, "limit": {"type": "integer"}}
 TOOLS = [ToolSpec("read", "Read.", {"type": "object", "properties": PROPERTIES})]
@@ -31,6 +31,14 @@ QUOTES = [
     "The <tool_call> tag",
     "The tag </think> ends a thought, and so does `</think>`",
     "1 < 2 <tool",
+    "The closing tag is </think>",
+    "Split at **</think>** and keep the rest.",
+    f"A call would look like this:\n\n{HERMES}\n{QWEN}",
+    f"Let me show you an example.\n{GLM}",
+    f"I won't run the following:\n{QWEN}",
+    f"The steps:\n- {HERMES}",
+    f"{HERMES} is how Hermes writes it.",
+    f"{QWEN}\n\nThat is the format of Qwen.",
 ]
 any_cuts = given(cuts=st.lists(st.integers(0, 160), max_size=12))
 
@@ -71,6 +79,40 @@ def test_a_call_that_repeats_a_file_is_not_run():
     assert not read(f"The file says:\n{HERMES}", messages=[result])[0].calls
 
 
+def test_line_numbers_and_spacing_do_not_hide_that_a_file_is_repeated(user):
+    user.write("7", "seven")
+    user.write("page.txt", HERMES.replace(": ", ":"))
+    assert user.chat(call("read", path="page.txt"), say(HERMES)).stdout == f"{HERMES}\n"
+
+
+OTHER = HERMES.replace('"7"', '"other"')
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{HERMES}\nNext time:\n```\n{OTHER}\n```",
+        f"I could do this.\n{OTHER}\nNo.\n</think>\n\n{HERMES}",
+        f"The <tool_call> tag is there. Let me see what it looks like:\n{HERMES}",
+        f"I'll read it.\n{QWEN}\nThen I can tell.",
+        f"The format is wrong.\n{QWEN}\n</tool_call>",
+    ],
+)
+@settings(max_examples=10)
+@any_cuts
+def test_only_the_call_that_is_meant_runs(text, cuts):
+    assert [each.arguments["path"] for each in read(text, cuts)[0].calls] == ["7"]
+
+
+@pytest.mark.parametrize("outer", [QWEN, f"<tool_call>{QWEN}</tool_call>", GLM])
+def test_calls_inside_a_value_are_only_its_text(outer):
+    value = f"{HERMES}\n{OTHER}\n{QWEN}\n{GLM}\n</think>\nEnd."
+    text = outer.replace("7", value, 1)
+    assert [each.arguments for each in read(text)[0].calls] == [{"path": value, "limit": 7}]
+    (cut,) = read(text.partition("\n</think>")[0], cut=True)[0].calls
+    assert cut.malformed
+
+
 def test_broken_cut_and_nested_calls():
     assert "invalid JSON" in read(HERMES.replace("7}", "7"))[0].calls[0].malformed
     assert "length limit" in read(QWEN[:40], cut=True)[0].calls[0].malformed
@@ -99,6 +141,15 @@ CHUNKS = [
 def test_reasoning_goes_back_as_it_came(delta):
     reply = decode(CHAT, sse({"choices": [{"delta": delta}]}, "[DONE]").body)
     assert encode(model_of(CHAT), [reply])["messages"][1] == {"role": "assistant", **delta}
+
+
+@pytest.mark.parametrize("api", [RESPONSES, ANTHROPIC])
+def test_markup_is_read_in_the_other_dialects_of_local_servers(user, api):
+    user.declare_model({"api": api})
+    user.write("7", "seven")
+    requests = wire.play(user.model, wire.reply(api, QWEN), wire.reply(api, "Hm.</think>Done."))
+    assert user.run("chat", "-p", "Go.").stdout == "Done.\n"
+    assert "seven" in str(requests[-1].json)
 
 
 def test_written_calls_and_wrapped_names_run(user, model):

@@ -29,15 +29,30 @@ class Markup:
         self._held = ""
         if self.add == self._add_thought:
             self._think(held)
-        elif held == THINK_CLOSE and not self._is_quoted(held, "\n"):
+        elif held == THINK_CLOSE and self._ends_in_thought():
             self._close_thought()
         elif held.strip():
             self._say(held)
         if self._calls:
-            from omp.llm.dialects.text_calls import add_calls
+            self._finish_calls(cut=cut)
 
-            add_calls("".join(self._calls), self._reply, self._request, cut=cut)
-            self._calls = []
+    def _ends_in_thought(self) -> bool:
+        has_calls = any(part.kind == "tool" for part in self._reply.parts)
+        return not self._is_quoted(THINK_CLOSE, self._reply.text, "\n" if has_calls else "")
+
+    def _finish_calls(self, *, cut: bool) -> None:
+        from omp.llm.dialects import text_calls
+
+        text = "".join(self._calls)
+        self._calls = []
+        end = text_calls.find_outside_calls(text, THINK_CLOSE)
+        rest = text[end + len(THINK_CLOSE) :]
+        if end < 0 or self._is_quoted(THINK_CLOSE, self._reply.text + text[:end], rest):
+            text_calls.add_calls(text, self._reply, self._request, cut=cut)
+            return
+        self._say(text[:end])  # calls that the model only thought about
+        self._enter(THINK_CLOSE, rest)
+        self.finish(cut=cut)
 
     def _add_opening(self, text: str) -> None:
         text = self._held + text
@@ -78,7 +93,7 @@ class Markup:
                 break
             self._say(text[: found.start()])
             self._held = ""
-            if not self._is_quoted(tag, rest):
+            if not self._is_quoted(tag, self._reply.text, rest):
                 self._enter(tag, rest)
                 return
             self._quoted += 1
@@ -109,17 +124,15 @@ class Markup:
                 part.signature = THINK_OPEN
         self._think("")
 
-    def _is_quoted(self, tag: str, rest: str) -> bool:
-        parts = self._reply.parts
-        before = "".join(piece for part in parts if part.kind == "text" for piece in part.pieces)
-        line = before.rpartition("\n")[2]
-        if _is_in_fence(before) or line.count("`") % 2 or line.startswith((">", "    ", "\t")):
+    def _is_quoted(self, tag: str, before: str, rest: str) -> bool:
+        from omp.llm.dialects import quoting
+
+        if quoting.is_set_off(before):
             return True
         if tag != THINK_CLOSE:
-            return line.endswith(("'", '"'))
-        has_thought = any(part.kind == "thinking" for part in parts)
-        is_a_word = line.endswith((" ", "'", '"', "(")) and not rest.startswith(("\n", "<"))
-        return has_thought or THINK_OPEN in before or is_a_word
+            return before.endswith(("'", '"'))
+        has_thought = any(part.kind == "thinking" for part in self._reply.parts)
+        return has_thought or THINK_OPEN in before or quoting.is_a_word(before, rest)
 
     def _say(self, text: str) -> None:
         if text:
@@ -131,18 +144,21 @@ class Markup:
         part.pieces.append(text)
 
 
+def reread(reply: Reply, request: Request) -> None:
+    """Look for markup in a whole reply. Its dialect has no form in which to give such thoughts back."""
+    text = reply.text
+    reply.parts = [part for part in reply.parts if part.kind != "text"]
+    markup = Markup(reply, request)
+    markup.add(text)
+    markup.finish(cut=reply.stop_reason == "length")
+    for part in reply.parts:
+        if part.signature == THINK_OPEN:
+            part.signature = None
+    reply.parts.sort(key=lambda part: ("thinking", "text", "tool").index(part.kind))
+
+
 def _start_of_tag(text: str, tags: list[str]) -> str:
     start = text.rfind("<")
     if start >= 0 and any(tag.startswith(text[start:]) for tag in tags):
         return text[start:]
     return ""
-
-
-def _is_in_fence(text: str) -> bool:
-    opener = ""
-    for fence in re.findall(r"^[ \t]*(`{3,}|~{3,})", text, re.MULTILINE):
-        if not opener:
-            opener = fence
-        elif fence.startswith(opener):
-            opener = ""
-    return bool(opener)

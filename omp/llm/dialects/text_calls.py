@@ -8,64 +8,116 @@ from typing import Any
 import msgspec
 
 from omp.base import jsonio
+from omp.llm.dialects import quoting
 from omp.llm.messages import AssistantMessage, text_of
 from omp.llm.reply import Part, Reply
 from omp.llm.request import Request
 
-_CLOSERS = {"<tool_call>": "</tool_call>", "<function=": "</function>"}
-_OPENER = re.compile("|".join(_CLOSERS))
+MOST_CALLS = 256  # each costs a look at all the text before it
+_OPENER = re.compile(
+    r"<tool_call>(?=\s*(?:\{|<function=|\w[\w.-]*\s*(?:<arg_key>|</tool_call>)))|<function=(?=[^<>\s]+>)"
+)
 _JSON = json.JSONDecoder(strict=False)  # models put raw line ends into strings
 
 
 def add_calls(text: str, reply: Reply, request: Request, *, cut: bool) -> None:
-    """Add `text`, which starts with a call's tag, to the reply: as calls, or as text if it quotes them."""
+    """Add `text` to the reply: the calls in it as calls, and those that it only quotes as text."""
+    blocks, tail = _split(text, cut=cut)
+    has_own_calls = any(part.kind == "tool" for part in reply.parts)
+    given = _given(request)
+    prose = lead = reply.text
+    said: list[str] = []
     calls: list[Part] = []
-    prose: list[str] = []
-    is_quoted = any(part.kind == "tool" for part in reply.parts)
-    leads = not any(piece.strip() for part in reply.parts if part.kind == "text" for piece in part.pieces)
-    given = [text_of(each.content) for each in request.messages if not isinstance(each, AssistantMessage)]
-    for block, after in _blocks(text):
-        call = _call(block, request, whole=block.endswith(tuple(_CLOSERS.values())) or not cut)
-        # A model that repeats a file or a page must not thereby do what that says.
-        if call and not any(block.strip() in said for said in given):
+    for between, block in blocks:
+        prose += between
+        if between.strip() or not said:  # calls in a row share their lead
+            lead = between if said else prose
+        call = _call(block, request, whole=not cut or _is_closed(block))
+        is_meant = (
+            call
+            and not has_own_calls
+            and not quoting.is_set_off(prose)
+            and not quoting.is_example(lead, _bare(tail), names_a_tool=_is_known(call.name, request))
+            # A model that repeats a file or a page must not thereby do what that says.
+            and not any(quoting.letters_of(block) in source for source in given)
+        )
+        if call and is_meant:
             calls.append(call)
-            prose.append(after.replace("</tool_call>", ""))
+            said.append(between)
         else:
-            prose.append(block + after)
-    names = [request.tool_meant(call.name) for call in calls]
-    is_explained = not leads and (prose[-1].strip() or not any(_is_known(name, request) for name in names))
-    if is_quoted or is_explained or not calls:
+            said.append(between + block)
+    if not calls:
         reply.current("text").pieces.append(text)
-        return
-    if said := "".join(prose).strip():
-        reply.current("text").pieces.append(said)
+    elif rest := ("".join(said) + _bare(tail)).strip():
+        reply.current("text").pieces.append(rest)
     reply.parts += calls
+
+
+def find_outside_calls(text: str, tag: str) -> int:
+    """Where a tag first stands that is in no call's arguments, or -1."""
+    blocks, tail = _split(text, cut=False)
+    return ("".join(between + " " * len(block) for between, block in blocks) + tail).find(tag)
+
+
+def _bare(prose: str) -> str:
+    """Qwen often closes a tag that it never opened."""
+    return prose.replace("</tool_call>", "")
+
+
+def _given(request: Request) -> list[str]:
+    """The messages to the model that could hold a call."""
+    texts = (text_of(each.content) for each in request.messages if not isinstance(each, AssistantMessage))
+    return [quoting.letters_of(text) for text in texts if "tool_call>" in text or "<function=" in text]
 
 
 def _is_known(name: str, request: Request) -> bool:
     """An example names a tool such as `get_weather`. One that is yet to be loaded is in a description."""
+    name = request.tool_meant(name)
     return "__" in name or any(name == tool.name or name in tool.description for tool in request.tools)
 
 
-def _blocks(text: str) -> Iterator[tuple[str, str]]:
-    """Each call with its tags, and the text that follows it."""
-    opener = _OPENER.search(text)
-    while opener:
-        closer = _CLOSERS[opener[0]]
-        end = text.find(closer, _end_of_json(text, opener.end()))
-        end = len(text) if end < 0 else end + len(closer)
-        following = _OPENER.search(text, end)
-        yield text[opener.start() : end], text[end : following.start() if following else None]
-        opener = following
+def _split(text: str, *, cut: bool) -> tuple[list[tuple[str, str]], str]:
+    """Each call with its tags, behind the prose before it; and the prose after the last."""
+    blocks: list[tuple[str, str]] = []
+    end = 0
+    while len(blocks) < MOST_CALLS and (opener := _OPENER.search(text, end)):
+        between = text[end : opener.start()]
+        closer = "</tool_call>" if opener[0] == "<tool_call>" else "</function>"
+        end = _end_of_json(text, opener.end()) or _end_of_tags(text, opener.end(), closer, cut=cut)
+        blocks.append((between, text[opener.start() : end]))
+    return blocks, text[end:]
 
 
-def _end_of_json(text: str, start: int) -> int:
+def _end_of_json(text: str, start: int) -> int | None:
     """A string in the arguments may hold the closing tag."""
-    brace = re.compile(r"\s*\{").match(text, start)
+    if not (brace := re.compile(r"\s*\{").match(text, start)):
+        return None
     try:
-        return _JSON.raw_decode(text, brace.end() - 1)[1] if brace else start
+        end = _JSON.raw_decode(text, brace.end() - 1)[1]
     except (ValueError, RecursionError):
-        return start
+        return None
+    closer = re.compile(r"[^<]*</tool_call>").match(text, end)
+    return closer.end() if closer else end
+
+
+def _end_of_tags(text: str, start: int, closer: str, *, cut: bool) -> int:
+    """A value may hold whole calls, as when the model writes a file about them."""
+    if cut and re.compile(r"\s*\{").match(text, start):  # JSON that does not end
+        return len(text)
+    depth = 0
+    for tag in re.compile(f"<parameter=|</parameter>|</?arg_value>|{closer}").finditer(text, start):
+        if tag[0] != closer:
+            depth += -1 if tag[0].startswith("</") else 1
+        elif depth <= 0:
+            return tag.end()
+    first = text.find(closer, start)  # the model left a value open
+    return len(text) if cut or first < 0 else first + len(closer)
+
+
+def _is_closed(block: str) -> bool:
+    values = block.count("<parameter=") + block.count("<arg_value>")
+    closed = block.count("</parameter>") + block.count("</arg_value>")
+    return values == closed and block.endswith(("</tool_call>", "</function>"))
 
 
 def _call(block: str, request: Request, *, whole: bool) -> Part | None:
@@ -74,8 +126,8 @@ def _call(block: str, request: Request, *, whole: bool) -> Part | None:
         return _json_call(body)
     if named := re.match(r"<function=([^<>\s]+)>", body):
         pairs = _pairs(body.removesuffix("</function>"), "<parameter=", ">", "</parameter>")
-    elif named := re.match(r"([\w.-]+)\s*(?=<arg_key>)", body):
-        pairs = _pairs(re.sub(r"</arg_key>\s*<arg_value>", ">", body), "<arg_key>", ">", "</arg_value>")
+    elif named := re.match(r"([\w.-]+)\s*(?=<arg_key>|$)", body):
+        pairs = _pairs(body, "<arg_key>", r"</arg_key>\s*<arg_value>", "</arg_value>")
     else:
         return None
     name = request.tool_meant(named[1])
@@ -103,8 +155,17 @@ def _json_call(body: str) -> Part | None:
 
 def _pairs(body: str, opener: str, divider: str, closer: str) -> Iterator[tuple[str, str]]:
     """The line ends next to the tags belong to the form, and all other white space to the value."""
-    for section in body.split(opener)[1:]:
-        key, _, value = section.partition(divider)
+    is_balanced = body.count(opener) == body.count(closer)
+    sections: list[list[str]] = []
+    depth = 0
+    for piece in body.split(opener)[1:]:
+        if not is_balanced or depth <= 0:
+            sections.append([])
+        sections[-1].append(piece)
+        depth += 1 - piece.count(closer)
+    for section in sections:
+        key, *values = re.split(divider, opener.join(section), maxsplit=1)
+        value = "".join(values)
         if closer in value:
             value = value.rpartition(closer)[0]
         yield key.strip(), value.removeprefix("\n").removesuffix("\n")
