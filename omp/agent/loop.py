@@ -85,6 +85,7 @@ class _Stream(Listener):
         self.reply = Reply(host.model)
 
     def on_attempt(self, reply: Reply) -> None:
+        self.discard()
         self.reply = reply
 
     def on_delta(self, delta: Delta) -> None:

@@ -18,7 +18,7 @@ from omp.llm.dialects import Dialect, new_dialect
 from omp.llm.failures import ModelError
 from omp.llm.learned import Learned, Repair
 from omp.llm.listener import Listener
-from omp.llm.messages import AssistantMessage, CustomMessage, ToolResult, Usage, is_note, note
+from omp.llm.messages import AssistantMessage, CustomMessage, ToolResult, Usage, note
 from omp.llm.request import Model, Request
 from omp.llm.settings import MAX_RETRIES, RETRY_BASE_DELAY, RETRY_MAX_DELAY
 from omp.llm.sse import Wiretap
@@ -46,8 +46,8 @@ class _Job(Struct):
     def tell_model(self, text: str) -> None:
         """Sent again unchanged, the request would most likely fail in the same way."""
         messages = self.request.messages
-        if not (messages and is_note(messages[-1], RETRY_NOTE)):
-            told = note(RETRY_NOTE, text)
+        told = note(RETRY_NOTE, text)
+        if not (messages and messages[-1].content == told.content):
             self.listener.on_note(told)
             self.request = replace(self.request, messages=[*messages, told])
 
@@ -113,6 +113,9 @@ class Client:
                     self._fallbacks_taken[job.request.session_id] = tried
                 return message
             except ModelError as error:
+                if error.kind == "overflow" and chain is not None:  # it is this model that needs room
+                    self._fallbacks_taken[job.request.session_id] = tried
+                    error.fallback = tried.selector
                 if error.kind in ("overflow", "policy"):
                     raise
                 if chain is None:
@@ -151,9 +154,9 @@ class Client:
                 raise ModelError("The model's reply was empty.")
             except ModelError as error:
                 if repair := _repair_for(error, request, repairs):
-                    repairs.append(repair)
-                    if repair.notice:
+                    if repair.notice and all(repair.notice != made.notice for made in repairs):
                         job.listener.on_retry(repair.notice)
+                    repairs.append(repair)
                     continue
                 if await credentials.rotate(model, auth.key, error, failed_keys):
                     job.listener.on_retry(f"{error} Switching to another key.")

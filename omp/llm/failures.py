@@ -20,11 +20,15 @@ EXPLANATION_CHARS = 1500
 SEARCHED_CHARS = 4000
 # Few servers have a code for an overflow. All name what is too long, and most the limit.
 _TOO_MUCH = r"(exceed|maximum|too l(ong|arge)|(longer|greater|larger) than)"
-_WINDOW = r"(context[ _](length|window|size|limit)|(prompt|input) (length|token)|(model|sequence) length)"
+_WINDOW = (
+    r"(context[ _](length|window|size|limit)|(prompt|input) (length|token)|(model|sequence) (length|token))"
+)
 _OVERFLOW = (
     rf"{_TOO_MUCH}.{{0,80}}{_WINDOW}|{_WINDOW}.{{0,80}}{_TOO_MUCH}|(prompt|input)( is)? too long"
     r"|tokens \+ .?max_new_tokens|reduce the length of the messages|request_too_large"
 )
+# For the stops that have only a general code, such as `invalid_prompt`.
+_POLICY_WORDS = r"violat\w+ (\w+ ){0,2}usage (polic|guideline)|blocked by content filter"
 _QUOTA = (
     "insufficient_quota",
     "billing_error",
@@ -35,7 +39,7 @@ _QUOTA = (
 )
 # An error in mid-stream has no status of its own, only a name. The first pattern that fits counts.
 _STATUS_OF_NAME = {
-    r"rate_limit|throttling|resource_exhausted": 429,
+    r"rate_limit|too_many_requests|throttling|resource_exhausted": 429,
     r"overloaded": 529,
     r"authentication|invalid_api_key": 401,
     r"permission|accessdenied": 403,
@@ -60,6 +64,8 @@ class ModelError(OmpError):
         """The HTTP status, or the one that an error in mid-stream stands for."""
         self.said = ""
         """The provider's code, parameter and message, in lower case."""
+        self.fallback = ""
+        """The selector of the model that failed, if it stood in for the one that was asked."""
 
     @property
     def retryable(self) -> bool:
@@ -72,6 +78,14 @@ def stopped_by_policy(reason: object, explanation: object = None) -> ModelError:
     if explanation:
         message += f" {one_line(secrets.mask(str(explanation)), EXPLANATION_CHARS)}"
     return ModelError(message, "policy")
+
+
+def names_policy(code: str) -> bool:
+    """Whether an error's code, or a reason for stopping, is that of a usage policy."""
+    return code.endswith(("_policy", "policy_violation", "content_filter")) or code in (
+        "refusal",
+        "sensitive",
+    )
 
 
 def classify(body: str, status: int = 200, headers: Mapping[str, str] | None = None) -> ModelError:
@@ -115,10 +129,12 @@ def _policy_stop(error: dict[str, Any]) -> ModelError | None:
     if _within(error, "metadata", "flagged_input"):  # OpenRouter's moderation
         return stopped_by_policy("moderation", explanation)
     for name in (str(error.get("code")), str(error.get("type"))):
-        if name.endswith(("_policy", "policy_violation", "content_filter")):
+        if names_policy(name):
             stop = stopped_by_policy(name, explanation)
             stop.said = f"{name} {explanation}"[:SEARCHED_CHARS].lower()
             return stop
+    if re.search(_POLICY_WORDS, explanation[:SEARCHED_CHARS].lower()):
+        return stopped_by_policy("moderation", explanation)
     upstream = _within(error, "metadata", "raw")  # OpenRouter passes a provider's answer on as text
     return _policy_stop(_error_in(upstream)) if isinstance(upstream, str) else None
 
@@ -194,7 +210,7 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
 
 def _named_wait(body: str) -> float | None:
     """Gemini's `retryDelay`, or a wait in words: "try again in 1m26.4s", "retry after 20 seconds"."""
-    for lead in (r'"retrydelay":\s*"', r"(?:again|retry) (?:in|after) "):
+    for lead in (r'"retrydelay":\s*"', r"(?:(?:again|retry) (?:in|after)|wait(?: for)?) (?:about )?"):
         if named := re.search(f"{lead}((?:{_DURATION}){{1,4}})", body):
             parts = re.findall(_DURATION, named[1].replace("millis", "ms"))
             return sum(float(number) * _SECONDS_IN[unit] for number, unit in parts)

@@ -22,6 +22,8 @@ class Repair(Record, frozen=True):
     """Whether it is true of the model, of one conversation's history, of an account for now, or just once."""
     notice: str = ""
     """Set if the user gets less than they asked for."""
+    suspects: tuple[str, ...] = ()
+    """The images that it leaves out on a guess, and that the next guess puts back."""
 
     def applied_to(self, model: Model) -> Model:
         return replace(model, compat=model.compat | self.compat, **self._fields())

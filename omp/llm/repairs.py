@@ -5,12 +5,13 @@ a repair is kept only if the request then succeeds.
 """
 
 import re
+from collections.abc import Callable
+from functools import partial
 
 from omp.base.ids import now_ms
-from omp.base.text import count
 from omp.llm.dialects.anthropic import DEFAULT_OUTPUT_LIMIT
-from omp.llm.dialects.history import image_keys
 from omp.llm.failures import ModelError
+from omp.llm.image_repairs import fewer_images, refused_image
 from omp.llm.learned import Repair
 from omp.llm.messages import AssistantMessage, Thinking
 from omp.llm.request import LEVELS, Request
@@ -33,15 +34,17 @@ _REFUSED = (
 )
 _USUAL_LEVELS = ("low", "medium", "high")
 ROOM_FOR_A_REPLY = 4096
+_Rule = Callable[[ModelError, Request], Repair | None]
 
 
 def repair_for(error: ModelError, request: Request, made: list[Repair]) -> Repair | None:
     """What to change in a request, which already has the repairs `made` for it."""
-    rules = [_affordable_limit, _rate_allowance, _fewer_images, _room_for_the_limit]
+    other_image = partial(refused_image, made)
+    rules: list[_Rule] = [_affordable_limit, _rate_allowance, fewer_images, _room_for_the_limit]
     if error.kind == "policy":  # only an image that is not allowed can be done without
-        rules = [_refused_images] if "content_policy" in error.said else []
+        rules = [other_image] if "content_policy" in error.said else []
     elif error.kind == "fatal" or (error.status == 500 and re.search(_REFUSED, error.said)):
-        rules += [_other_api, _switch, _lower_limit, _refused_images, _unreplayed_reasoning, _thinking]
+        rules += [_other_api, _switch, _lower_limit, other_image, _unreplayed_reasoning, _thinking]
         if not any("replayReasoningSince" in repair.compat for repair in made):
             rules.insert(0, _stale_reasoning)
     for rule in rules:
@@ -119,44 +122,6 @@ def _lower_limit(error: ModelError, request: Request) -> Repair | None:
     numbers = map(int, re.findall(r"(?<![\w-])[0-9]{4,9}\b", re.sub(r"(?<=\d),(?=\d{3})", "", error.said)))
     stated = max((number for number in numbers if number < limit), default=0)
     return Repair(max_tokens=stated) if stated else None
-
-
-# Images
-
-
-def _fewer_images(error: ModelError, request: Request) -> Repair | None:
-    """Leave out the older half, so that the next few images do not cost the prompt cache again."""
-    too_heavy = (error.status == 413 or "payload size" in error.said) and "token" not in error.said
-    too_many = error.kind == "fatal" and re.search(
-        r"many.image|[0-9] image(s|\(s\))|number of image", error.said
-    )
-    sent = _sent_images(request) if too_heavy or too_many else []
-    return _leaving_out(sent[: (len(sent) + 1) // 2], request, error)
-
-
-def _refused_images(error: ModelError, request: Request) -> Repair | None:
-    """Suspect those that the model has not yet answered to, and only then the rest."""
-    if not re.search(r"image|\bvision|multi-?modal|content must be a string", error.said):
-        return None
-    messages = request.messages
-    replies = [index for index, message in enumerate(messages) if isinstance(message, AssistantMessage)]
-    unanswered = _sent_images(request, replies[-1] if replies else 0)
-    return _leaving_out(unanswered or _sent_images(request), request, error)
-
-
-def _sent_images(request: Request, start: int = 0) -> list[str]:
-    left_out = request.model.compat.get("leftOutImages", ())
-    keys = (key for message in request.messages[start:] for key in image_keys(message).values())
-    return [key for key in keys if key not in left_out and request.model.images]
-
-
-def _leaving_out(keys: list[str], request: Request, error: ModelError) -> Repair | None:
-    if not keys:
-        return None
-    left_out = [*request.model.compat.get("leftOutImages", ()), *keys]
-    cause = str(error).removesuffix(" The conversation no longer fits the model's window.")
-    notice = f"{cause} Going on without {count(len(keys), 'image')}."
-    return Repair(compat={"leftOutImages": left_out}, lasts="conversation", notice=notice)
 
 
 # Reasoning

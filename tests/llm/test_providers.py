@@ -1,6 +1,7 @@
 """Each hosted provider, against a mock that enforces its rules."""
 
 import json
+from base64 import b64encode
 
 import pytest
 from hypothesis import given
@@ -8,12 +9,16 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from omp.api.settings import load_settings
+from omp.base.errors import OmpError
 from omp.llm import abilities
+from omp.llm.budget import Budget
 from omp.llm.catalog import Catalog
 from omp.llm.client import MAX_REPAIRS
-from omp.llm.failures import classify
+from omp.llm.failures import ModelError, classify
+from omp.llm.messages import Cost
 from omp.llm.providers import built_in
 from omp.llm.repairs import repair_for
+from omp.llm.reply import Reply as Streamed
 from omp.llm.request import LEVELS, Request
 from tests.llm.strict import RULES, Strict, invalid, openai
 from tests.support import wire
@@ -112,6 +117,8 @@ REFUSAL = {"stop_reason": "refusal", "stop_details": {"category": "cyber", "expl
         ("openai", frames(RESPONSES, {"type": "response.failed", "response": {"error": MISALIGNED}})),
         ("openrouter", failure(403, "Error", metadata={"raw": json.dumps({"error": MISALIGNED})})),
         ("openai", failure(403, "The reason.", code="bio_policy")),
+        ("xai", failure(403, "Content violates usage guidelines. The reason.")),
+        ("openrouter", sse({"choices": [{"finish_reason": "error", "error": MISALIGNED}]})),
         ("anthropic", frames(ANTHROPIC, {"type": "message_delta", "delta": REFUSAL})),
     ],
 )
@@ -119,6 +126,37 @@ def test_a_policy_stop_is_explained_and_not_put_to_another_key_or_model(user, na
     provider = Strict(user, name, apiKey=["first-key", "second-key"])
     user.configure({"retry": {"fallbackChains": {"default": [f"{name}/other"]}}})
     assert "The reason." in provider.chat(stop, done(), code=1).stderr and len(provider.accepted) == 1
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        {"choices": [{"finish_reason": "abort"}]},
+        {"choices": [{"finish_reason": "network_error"}]},
+        {"object": "error", "message": "The engine died.", "code": 500},
+    ],
+)
+def test_half_an_answer_is_no_answer(end):
+    with pytest.raises(ModelError) as raised:
+        decode(CHAT, sse({"choices": [{"delta": {"content": "Half"}}]}, end, "[DONE]").body)
+    assert raised.value.retryable
+
+
+def test_a_cut_reply_is_charged_for_what_it_wrote_after_its_first_counts():
+    reply = Streamed(model_of(ANTHROPIC, price=Cost(0, 1e6)))
+    reply.count(100, 1)
+    reply.open("text").pieces.append("word" * 500)
+    assert Budget(None).charge(reply, 0).cost.total == 500
+
+
+def test_a_model_that_is_listed_as_free_but_charges_stops_at_the_limit():
+    reply = Streamed(model_of(CHAT, price=Cost()))
+    reply.usage = decode(CHAT, sse({"usage": {"cost": 2}}, "[DONE]").body).usage
+    reply.open("text").pieces.append("No counts came.")
+    budget = Budget(1)
+    budget.charge(reply, 100)
+    with pytest.raises(OmpError, match="max-cost"):
+        budget.check(reply.model)
 
 
 def test_groq_stopping_early_is_no_answer_and_a_failed_call_is_told_to_the_model(user):
@@ -230,6 +268,42 @@ def test_a_refused_image_is_left_out_for_good_and_the_others_are_seen(user, code
     assert list(map(images_in, provider.accepted)) == [0, 1, 2, 1, 2]
     provider.chat(done(), flags=RESUME)
     assert list(map(images_in, provider.accepted)) == [2]
+
+
+def test_of_several_new_images_only_the_refused_one_is_left_out(user):
+    together = Turn(calls=[turn.calls[0] for turn in pictures(user, 3)])
+    bad = b64encode((user.project / "1.png").read_bytes()).decode()
+    refusal = invalid("Could not process image")
+    provider = Strict(user, "anthropic", lambda body, headers: bad in json.dumps(body) and refusal)
+    assert provider.chat(together, done()).stderr.count("without 1 image") == 1
+    provider.chat(done(), flags=RESUME)
+    assert not provider.refused and images_in(provider.accepted[0]) == 2
+
+
+def test_a_narrowed_window_lasts_through_a_resume_until_another_is_declared(user):
+    def window():
+        return user.run("chat", "-c", "-p", "/context").stdout
+
+    user.declare_model(contextWindow=90_000)
+    refusal = invalid("This model's maximum context length is 30000 tokens.")
+    user.chat(Reply(["A long answer. " * 300]))
+    wire.play(user.model, refusal, *[wire.reply(CHAT, "Done.")] * 3)
+    user.run("chat", "-c", "-p", "Go on.")
+    assert "of 30,000 tokens" in window()
+    user.declare_model(contextWindow=80_000)
+    assert "of 80,000 tokens" in window()
+
+
+def test_the_small_window_of_a_fallback_is_not_taken_for_that_of_the_chosen_model(user):
+    models = [{"id": "large", "contextWindow": 90_000}, {"id": "small"}]
+    write_providers(user, own={"baseUrl": user.model.url, "auth": "none", "models": models})
+    user.configure({"retry": {"fallbackChains": {"default": ["own/small"]}}})
+    user.chat(Reply(["A long answer. " * 3000]))
+    refusal = invalid("This model's maximum context length is 10000 tokens.")
+    requests = wire.play(user.model, failure(404, "Gone."), refusal, *[wire.reply(CHAT, "Done.")] * 9)
+    assert user.run("chat", "-c", "-p", "Go on.").stdout == "Done.\n"
+    assert requests[-1].json["model"] == "small"
+    assert "of 90,000 tokens" in user.run("chat", "-c", "-p", "/context").stdout
 
 
 def test_reasoning_that_cannot_be_decrypted_stays_out_after_a_resume(user):

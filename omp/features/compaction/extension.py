@@ -30,6 +30,9 @@ class Compaction(Extension):
         self._paused = self._at_dead_end()
         """After a dead end, a request that may fit the window is sent rather than compacted again."""
 
+    async def start(self) -> None:
+        self._meter.restore_window()
+
     def for_helper(self, host: Host) -> Extension:
         return _HelperCompaction(host)
 

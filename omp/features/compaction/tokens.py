@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from omp.agent.host import Host
+from omp.agent.log.entries import CustomEntry, ModelChange, records
 from omp.base.text import BYTES_PER_TOKEN
 from omp.features.compaction.settings import KEEP_RECENT_TOKENS, THRESHOLD_TOKENS
 from omp.llm.failures import ModelError
@@ -27,6 +28,7 @@ IMAGE_TOKENS = 1200
 MESSAGE_TOKENS = 8  # the role and other framing
 MAX_RATIO = 2.5  # by which a real tokenizer exceeds the estimate on more than a few messages
 SMALLEST_WINDOW = 8000
+WINDOW_RECORD = "narrowed_window"
 
 
 def of_text(text: str) -> int:
@@ -78,6 +80,8 @@ class Meter:
         """The provider's latest count of this context, and the estimate at that point."""
         self._ratio = 1.0
         self._reports = 0
+        self._believed: dict[str, int] = {}
+        """Each model's window before it was narrowed."""
 
     def refresh(self) -> None:
         """The system prompt or the tools may have changed."""
@@ -132,9 +136,30 @@ class Meter:
 
     def rejected(self, error: ModelError, guess: int) -> None:
         """Narrow the model's window to what the error states or, if that is no news, to the guess."""
+        selector = self._host.model.selector
+        if error.fallback not in ("", selector):
+            return
         stated = stated_window(str(error))
         window = stated if 0 < stated < self.window else min(guess, self.window)
-        self._host.adjust_model(replace(self._host.model, context_window=window))
+        self._narrow(window)
+        if "rate_limit" not in error.said:  # an account's limit may be gone by the next time
+            data = {"believed": self._believed[selector], "window": window}
+            self._host.record(CustomEntry(WINDOW_RECORD, data, key=selector))
+
+    def restore_window(self) -> None:
+        """After a resume, unless the model was chosen anew or has been given another window."""
+        log = self._host.log
+        own = [each for each in records(log.entries, WINDOW_RECORD) if each.key == self._host.model.selector]
+        if not own or ((chosen := log.latest(ModelChange)) and chosen.timestamp > own[-1].timestamp):
+            return
+        match own[-1].data:
+            case {"believed": self.window, "window": int(window)} if 0 < window < self.window:
+                self._narrow(window)
+
+    def _narrow(self, window: int) -> None:
+        model = self._host.model
+        self._believed.setdefault(model.selector, model.context_window)
+        self._host.adjust_model(replace(model, context_window=window))
 
     @property
     def threshold(self) -> int:

@@ -12,6 +12,7 @@ from omp.agent.frontend import Option, Question
 from omp.agent.host import Host
 from omp.agent.log.entries import records
 from omp.base.errors import OmpError
+from omp.llm.failures import ModelError
 from omp.llm.learned import REPAIR_RECORD, Repair
 from omp.llm.messages import AssistantMessage
 from omp.llm.providers import MORE_WINDOW, SMALL_WINDOW
@@ -34,7 +35,14 @@ class Settling(Extension):
         self.host.adjust_model(await self.host.client.catalog.settled(self.host.model))
 
     async def after_turn(self, reply: AssistantMessage) -> None:
-        """Stay with a fallback. The log keeps the user's choice, so a resumed session tries that again."""
+        self._keep_fallback()
+
+    async def on_error(self, error: ModelError) -> bool:
+        self._keep_fallback()
+        return False
+
+    def _keep_fallback(self) -> None:
+        """The log keeps the user's choice, so a resumed session tries that again."""
         if fallback := self.host.client.fallback_taken(self.host.log.id):
             self.host.adjust_model(fallback)
 

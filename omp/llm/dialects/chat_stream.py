@@ -8,7 +8,7 @@ from msgspec import Struct
 from omp.base import jsonio, secrets
 from omp.llm.dialects import CacheCounts
 from omp.llm.dialects.markup import Markup
-from omp.llm.failures import ModelError, classify, stopped_by_policy
+from omp.llm.failures import ModelError, classify, names_policy, stopped_by_policy
 from omp.llm.reply import Part, Reply
 from omp.llm.request import MAX_DOLLARS, Request
 
@@ -59,6 +59,7 @@ class _Delta(Struct):
 class _Choice(Struct):
     delta: _Delta | None = None
     finish_reason: str | None = None
+    error: Any = None
 
 
 class _Usage(Struct):
@@ -81,6 +82,7 @@ class _Chunk(Struct):
     choices: list[_Choice] | None = None
     usage: _Usage | None = None
     x_groq: _Groq | None = None
+    message: Any = None
     error: Any = None
 
 
@@ -100,12 +102,14 @@ class ChatStream:
             self._reply.ended = True
             return
         chunk = jsonio.decode(data, _CHUNK)
-        if chunk.error:
+        if chunk.error or (chunk.message and chunk.choices is None):  # vLLM and SGLang do not wrap theirs
             raise classify(data)
         if chunk.x_groq and chunk.x_groq.error:
             raise classify(jsonio.dumps({"error": chunk.x_groq.error}))
         if chunk.choices:
             choice = chunk.choices[0]
+            if choice.error:
+                raise classify(jsonio.dumps({"error": choice.error}))
             if choice.delta:
                 self._add(choice.delta)
             if choice.finish_reason:
@@ -171,12 +175,12 @@ class ChatStream:
             reply.usage = msgspec.structs.replace(reply.usage, cost=cost)
 
     def _finish(self, reason: str) -> None:
-        if reason == "content_filter":
+        if names_policy(reason):
             raise stopped_by_policy(reason)
-        if reason in ("error", "insufficient_system_resource"):
+        if reason.endswith("error") or reason in ("abort", "insufficient_system_resource"):
             raise ModelError("The provider reported an error in the middle of the reply.")
         reply = self._reply
-        cut = reason in ("length", "model_length")
+        cut = reason in ("length", "model_length", "max_tokens", "model_context_window_exceeded")
         self._markup.finish(cut=cut)
         if self._details:
             thoughts = [part for part in reply.parts if part.kind == "thinking"] or [reply.open("thinking")]
@@ -188,10 +192,10 @@ class ChatStream:
 def _charge(usage: _Usage, by_price: float) -> float | None:
     """What OpenRouter says that a request cost. With the user's own upstream key, `cost` is only its fee."""
     cost = _dollars(usage.cost)
-    if cost is None:
-        return None
     details = usage.cost_details if isinstance(usage.cost_details, dict) else {}
     upstream = _dollars(details.get("upstream_inference_cost"))
+    if cost is None:
+        return upstream or None
     if usage.is_byok:
         return cost + (upstream or by_price)
     if usage.is_byok is None and upstream and upstream > cost:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from omp.base import jsonio, secrets
 from omp.llm.dialects import CacheCounts, Decoder, Dialect, data_url
-from omp.llm.failures import classify, stopped_by_policy
+from omp.llm.failures import classify, names_policy, stopped_by_policy
 from omp.llm.messages import (
     LOADED_TOOLS,
     AssistantMessage,
@@ -239,10 +239,10 @@ class _Stream:
         read = details.cached_tokens or 0
         written = details.cache_write_tokens or 0
         reply.count(usage.input_tokens - read - written, usage.output_tokens, read, written)
-        if outcome == "response.failed":
+        if outcome == "response.failed" or response.error:
             raise classify(jsonio.dumps({"error": response.error or "the response failed"}))
-        if (response.incomplete_details or {}).get("reason") == "content_filter":
-            raise stopped_by_policy("content_filter")
+        if names_policy(reason := str((response.incomplete_details or {}).get("reason"))):
+            raise stopped_by_policy(reason)
         if not reply.parts:
             for index, item in enumerate(response.output or ()):
                 self._take(item, index, done=True)
