@@ -36,6 +36,7 @@ QUOTES = [
     f"A call would look like this:\n\n{HERMES}\n{QWEN}",
     f"Let me show you an example.\n{GLM}",
     f"I won't run the following:\n{QWEN}",
+    f"Let me know if you want me to run this:\n{HERMES}",
     f"The steps:\n- {HERMES}",
     f"{HERMES} is how Hermes writes it.",
     f"{QWEN}\n\nThat is the format of Qwen.",
@@ -95,6 +96,7 @@ OTHER = HERMES.replace('"7"', '"other"')
         f"I could do this.\n{OTHER}\nNo.\n</think>\n\n{HERMES}",
         f"The <tool_call> tag is there. Let me see what it looks like:\n{HERMES}",
         f"I'll read it.\n{QWEN}\nThen I can tell.",
+        f"Now reading an example file.\n{HERMES}",
         f"The format is wrong.\n{QWEN}\n</tool_call>",
     ],
 )

@@ -5,12 +5,13 @@ import re
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)\s+|\n")
 _INTENT = re.compile(
     r"\b(let me|let.s|i.ll|i will|i need to|i should|i(.m| am) going to|i(.d| would) like to) "
-    r"(?!(just |only )?(not|never|avoid|show|illustrate|demonstrate|explain|give|quote|repeat|refuse)\b)"
+    r"(?!(just |only )?(not|never|avoid|show|illustrate|demonstrate|explain|give|quote|repeat|refuse|know)\b)"
 )
 _DESCRIPTION = re.compile(
-    r"\b(examples?|instance|e\.g|sample|like (this|so)|looks? like|form|format|syntax|would|could"
+    r"\b(examples?|instance|e\.g|sample|like (this|so)|looks? like|form|format|syntax|would|could|want me"
     r"|says|said|writes|wrote|emits|contains|(not|\w+n.t|never) (run|execute))\b"
 )
+_AN_EXAMPLE = re.compile(r"\b(is|here.s|you|as|just) an example")
 NEARBY_CHARS = 300
 
 
@@ -42,7 +43,8 @@ def is_example(lead: str, tail: str, *, names_a_tool: bool) -> bool:
     if not sentence or _INTENT.search(sentence):
         return False
     is_in_mid_sentence = lead.endswith((" ", "'", '"', "(")) and not sentence.endswith((".", "!", "?", ":"))
-    is_introduced = "an example" in sentence or (not sentence.endswith((".", "!")) and _describes(sentence))
+    is_closed = sentence.endswith((".", "!"))
+    is_introduced = bool(_AN_EXAMPLE.search(sentence)) if is_closed else _describes(sentence)
     return is_in_mid_sentence or is_introduced or bool(tail.strip()) or not names_a_tool
 
 
