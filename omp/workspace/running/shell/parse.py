@@ -60,12 +60,16 @@ def _parser() -> Parser:
     return Parser(Language(tree_sitter_bash.language()))
 
 
+def _tree(source: bytes) -> Node:
+    # The grammar's scanner can crash the process on a character beyond ASCII, so it is shown none.
+    return _parser().parse(re.sub(rb"[\x80-\xff]", b".", source)).root_node
+
+
 def parse(command: str) -> Script:
     if len(command) > MAX_COMMAND_CHARS:
         return Script(understood=False, is_broken=True)
     source = command.encode(errors="replace")
-    # The grammar's scanner can crash the process on a character beyond ASCII, so it is shown none.
-    root = _parser().parse(re.sub(rb"[\x80-\xff]", b".", source)).root_node
+    root = _tree(source)
     script = Script(understood=not root.has_error, is_broken=root.has_error)
     outside_documents = bytearray(source)
     pending = [(root, False)]  # a node within a command is judged with it, by `_word`
@@ -86,6 +90,29 @@ def parse(command: str) -> Script:
         pending += ((child, in_command) for child in reversed(node.named_children))
     script.understood &= bool(script.parts) and not _has_odd_spacing(outside_documents.decode())
     return script
+
+
+def pipelines(command: str) -> list[list[Script]]:
+    """The stages of each pipeline, with one part each. It skips substitutions, so it proves nothing safe."""
+    source = command[:MAX_COMMAND_CHARS].encode(errors="replace")
+    found: list[list[Script]] = []
+    is_piped = False
+    pending = [_tree(source)]
+    while pending:
+        node = pending.pop()
+        if node.type == "command":
+            if not is_piped:
+                found.append([])
+            found[-1].append(Script())
+            _add_command(node, source, found[-1][-1])
+            is_piped = False
+        elif node.type == "file_redirect" and found:
+            _add_redirect(node, source, found[-1][-1])
+        elif node.type in ("|", "|&"):
+            is_piped = bool(found)
+        elif node.type != "command_substitution":
+            pending += reversed(node.children)
+    return found
 
 
 def _has_odd_spacing(text: str) -> bool:
