@@ -180,8 +180,11 @@ def test_a_commit_stays_with_its_index_and_undo_says_so(user):
     commit_all(user)
     user.write("notes", "mine")
     work(user, bash("git add -A; git commit -qm Agent"))
-    assert "the branch main (its new commits stay" in slash(user, "/undo")
+    said = slash(user, "/undo")
+    assert "the branch main (its new commits stay" in said
     assert user.git("status", "--short") == ""
+    user.git("reset", said.partition("`git reset ")[2].partition("`")[0])
+    assert user.git("status", "--short").strip() == "?? notes"
 
 
 def test_a_large_file_that_the_agent_has_just_made_raises_no_question(user):

@@ -100,7 +100,7 @@ class Refs:
         elif change.before[0].startswith(BRANCH):
             self._git("symbolic-ref", "-m", REASON, "HEAD", old)
         elif not exactly and present and self._has_grown(old, present[0]):
-            return f"its new commits stay; it was at {old[:10]}"
+            return f"its new commits stay; on it, `git reset {old[:10]}` drops them and changes no file"
         else:
             self._git("update-ref", "--no-deref", "-m", REASON, os.fsdecode(change.name), old)
         return ""
