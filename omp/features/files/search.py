@@ -11,6 +11,7 @@ from omp.features.files.session_files import PATH_ALIASES, SessionFiles
 MAX_RESULTS = 200
 MAX_LINE_CHARS = 300
 NARROW = "[More results exist; narrow the search]"
+NO_FILES = "No files match. Ignored ones were skipped: give an ignored folder as path, or use find."
 FOLDER_ALIASES = PATH_ALIASES | dict.fromkeys(("dir", "dir_path", "directory", "target_directory"), "path")
 
 
@@ -62,4 +63,4 @@ class Glob(Search[SearchArguments]):
         rows = [self._files.name(folder / name) for name in nsmallest(MAX_RESULTS, found)]
         if len(found) > MAX_RESULTS:
             rows.append(NARROW)
-        return Output("\n".join(rows) or "No files match.", count(len(found), "file"))
+        return Output("\n".join(rows) or NO_FILES, count(len(found), "file"))

@@ -117,7 +117,7 @@ class Worktree:
         hunks = await copy.word(
             "--literal-pathspecs", "diff-index", "--cached", "-U1", self._base, "--", *conflicts
         )
-        advice = f"Its change to what conflicts:\n{cut_off(clean(hunks), MAX_SHOWN_CHARS)}"
+        advice = f"Redo what conflicts by editing:\n{cut_off(clean(hunks), MAX_SHOWN_CHARS)}"
         if len(self.patched) > len(conflicts):
             left_out = (f"--exclude={glob.escape(name)}" for name in conflicts)
             command = shlex.join(

@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from omp.features.files.search import NO_FILES
 from tests.support.scripted_model import call
 
 
@@ -56,7 +57,7 @@ def glob_cases(project):
         ({"pattern": "test_*", "path": "src"}, python[1:]),
         ({"pattern": f"{project}/src/*.py"}, python[:1]),
         ({"pattern": "*", "path": "build"}, ["build/out.py"]),
-        ({"pattern": "HEAD"}, ["No files match."]),
+        ({"pattern": "HEAD"}, [NO_FILES]),
         ({"pattern": "../*"}, "relative to it"),
         ({"pattern": "[z-a]"}, "not a valid glob"),
         ({"pattern": "*", "path": "nowhere"}, "no file or folder"),
