@@ -15,7 +15,7 @@ from tests.support.mcp_server import declare, definition
 from tests.support.scripted_model import call, say
 from tests.support.team import Cast, tasks
 
-ROOT = Path("/work/app")
+ROOT = Path("/srv/app")
 
 
 def settings(user, name=".claude/settings.json", hooks=None, **permissions):
@@ -65,7 +65,7 @@ def events(user):
         ("Read(//etc/**)", "read", {"path": "/etc/passwd"}, True, True),
         ("Read(/etc/passwd)", "read", {"path": "/etc/passwd"}, True, False),
         ("Read(~/.ssh/**)", "read", {"path": "~/.ssh/config"}, True, True),
-        ("Read(../shared/*.md)", "read", {"path": "/work/shared/a.md"}, True, True),
+        ("Read(../shared/*.md)", "read", {"path": "/srv/shared/a.md"}, True, True),
         ("Read(**)", "read", {"path": "/etc/passwd"}, False, False),
         ("Edit(/src/**/*.ts)", "write", {"path": "src/a/b.ts"}, True, True),
         ("Edit(/src/**)", "edit", {"path": "lib/src/b.ts"}, False, False),
