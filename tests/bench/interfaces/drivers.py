@@ -40,6 +40,7 @@ def repl(user, job):
         child.expect_exact(job.shows)
         shown = child.before + child.after
         child.expect(IDLE)
+        child.sendcontrol("u")  # /undo puts the prompt back in the input
         child.sendeof()
         with suppress(pexpect.EOF):
             while True:
