@@ -140,7 +140,7 @@ def trust(user, watch, scale):
     for name, text in inputs.modules(10 * scale):
         user.write(f".omp/extensions/{name}", text)
     watch.size = f" ({10 * scale} files)"
-    watch.time("trust", shows=".omp/extensions/", times=10 * scale)
+    watch.time("trust", shows="is trusted, with .omp/extensions/")
 
 
 def pipes(user, watch, scale):

@@ -30,7 +30,8 @@ def long_run(user, rounds):
         times.append(request.at)
         if len(times) in (tenth, rounds):
             memory.append(resident_mb(process))
-        reply = call("read", path="shapes.py") if len(times) <= rounds else say("Done.")
+        read = call("read", path="shapes.py", limit=100 + len(times))  # a run that repeats itself is stopped
+        reply = read if len(times) <= rounds else say("Done.")
         reply.prompt_tokens = len(request.body) // 4
         return reply
 

@@ -157,7 +157,7 @@ def loud_command(user, scale):
 @scenario
 def hooked_commands(user, scale):
     user.configure({"hooks": [{"event": "tool_result", "command": "echo Checked."}]})
-    script = [call("bash", command="git status")] * 10 * scale
+    script = [call("bash", command=f"git status; echo {number}") for number in range(10 * scale)]
     return Job(
         f"{len(script)} commands with a hook",
         lambda: (
