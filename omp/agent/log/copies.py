@@ -7,9 +7,9 @@ from pathlib import Path
 
 import msgspec
 
-from omp.agent.log import reader
-from omp.agent.log.entries import Header, TitleChange
-from omp.agent.log.log import Log, artifacts_of, create_file, file_name, new_header
+from omp.agent.log import reader, upkeep
+from omp.agent.log.entries import Header
+from omp.agent.log.log import artifacts_of, create_file, file_name, new_header
 
 
 def fork(source: Path, cwd: Path, folder: Path, title: str) -> Path:
@@ -29,8 +29,4 @@ def fork(source: Path, cwd: Path, folder: Path, title: str) -> Path:
 def save(path: Path, header: Header, lines: Iterable[bytes], title: str) -> None:
     os.close(create_file(path, header, lines))
     if title:
-        log = Log.resume(path)
-        try:
-            log.append(TitleChange(title))
-        finally:
-            log.close()
+        upkeep.rename(path, title)

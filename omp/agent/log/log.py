@@ -2,17 +2,19 @@
 
 import fcntl
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from omp.agent.log import context, reader, usage
 from omp.agent.log.entries import (
     FORMAT_VERSION,
     CompactionEntry,
+    CustomEntry,
     Entry,
     Header,
     LeafMove,
@@ -40,7 +42,10 @@ class Log:
         self.messages: list[Message] = []
         """The model's context. The list only grows; any other change makes a new one."""
         self.damaged_lines: list[int] = []
+        self._records: dict[str, list[CustomEntry]] = {}
         self._file: int | None = None
+        self._may_be_torn = False
+        """A crash or a failed write may have left the file without its last newline."""
         self._unfiled: list[Entry] = []
         """Every entry, for as long as there is no file to hold them."""
         self._scratch: Path | None = None
@@ -62,6 +67,7 @@ class Log:
             raise
         log = cls(transcript.header, path if save else None)
         log._file = file
+        log._may_be_torn = True
         log.damaged_lines = transcript.damaged_lines
         log._unfiled = [] if save else transcript.entries
         log._adopt(transcript.entries)
@@ -88,6 +94,15 @@ class Log:
     def latest(self, kind: type[E]) -> E | None:
         return next((entry for entry in reversed(self.entries) if isinstance(entry, kind)), None)
 
+    def records(self, custom_type: str) -> Sequence[CustomEntry]:
+        """Those among `entries`, oldest first. It costs the same however long the session is."""
+        return self._records.get(custom_type, ())
+
+    def recorded(self, custom_type: str) -> Any:
+        """The data of the latest of them, or `None`."""
+        records = self.records(custom_type)
+        return records[-1].data if records else None
+
     def tree(self) -> list[Entry]:
         """Every entry of every branch. This reads the whole file."""
         return reader.read_tree(self.path).entries if self.path and self._file is not None else self._unfiled
@@ -102,6 +117,8 @@ class Log:
         self.entries.append(entry)
         if isinstance(entry, CompactionEntry | Reduction):
             self._adopt(self.entries)
+        elif isinstance(entry, CustomEntry):
+            self._records.setdefault(entry.custom_type, []).append(entry)
         elif message := message_in(entry):
             self.messages.append(message)
         return entry
@@ -111,8 +128,10 @@ class Log:
         left = self.entries
         model = self.latest(ModelChange)
         self._store(LeafMove(self.leaf), entry_id)
-        recent = self.path and self._file is not None and reader.read_recent(self.path)
-        self._adopt(recent.entries if recent else self.branch())
+        if self.path and self._file is not None:
+            self._adopt(reader.read_recent(self.path).entries)
+        else:
+            self._adopt(self.branch())
         if model and model != self.latest(ModelChange):
             self.append(model)
         for spent in usage.surplus(left, self.entries):
@@ -131,11 +150,13 @@ class Log:
     def _adopt(self, branch: list[Entry]) -> None:
         self.entries = context.window(branch)
         self.messages = context.messages(self.entries)
+        self._records = {}
+        for entry in self.entries:
+            if isinstance(entry, CustomEntry):
+                self._records.setdefault(entry.custom_type, []).append(entry)
 
     def _store(self, entry: Entry, parent_id: str | None) -> Entry:
-        entry = masked(
-            msgspec.structs.replace(entry, id=short_id(), parent_id=parent_id, timestamp=now_iso())
-        )
+        entry = replace(masked(entry), id=short_id(), parent_id=parent_id, timestamp=now_iso())
         if self.path and (self._file is not None or isinstance(entry, MessageEntry)):
             self._write(self.path, line_of(entry))
         else:
@@ -148,10 +169,11 @@ class Log:
                 self._file = create_file(path, self.header, [*map(line_of, self._unfiled), line])
                 self._unfiled = []
                 return
-            size = os.fstat(self._file).st_size
-            if os.pread(self._file, 1, size - 1) != b"\n":  # a crash tore the last line
+            if self._may_be_torn and os.pread(self._file, 1, os.fstat(self._file).st_size - 1) != b"\n":
                 line = b"\n" + line
+            self._may_be_torn = True
             storage.write_all(self._file, line)
+            self._may_be_torn = False
         except OSError as error:
             raise OmpError(f"Cannot save the session to {path}: {error.strerror}.") from None
 
@@ -175,9 +197,25 @@ def line_of(record: Entry | Header) -> bytes:
 
 
 def masked(entry: E) -> E:
+    """Few entries hold a key, and one look at all their texts together costs far less than a look at each."""
     plain = msgspec.to_builtins(entry)
-    safe = secrets.mask_within(plain)
-    return entry if safe == plain else msgspec.convert(safe, type(entry))
+    together = "\n\0\n".join(_texts_in(plain))
+    if secrets.mask(together) == together:
+        return entry
+    return msgspec.convert(secrets.mask_within(plain), type(entry))
+
+
+def _texts_in(plain: Any) -> list[str]:
+    texts = []
+    values = [plain]
+    for value in values:  # the list grows as it is read
+        if isinstance(value, str):
+            texts.append(value)
+        elif isinstance(value, dict):
+            values += value.values()
+        elif isinstance(value, (list, tuple)):
+            values += value
+    return texts
 
 
 def open_exclusively(path: Path) -> int:

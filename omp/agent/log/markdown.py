@@ -28,5 +28,6 @@ def section(message: Message, tool_chars: int | None = None) -> str:
 
 
 def fenced(text: str, language: str = "") -> str:
-    fence = "`" * max([2, *map(len, re.findall("``+", text))]) + "`"
+    longest = max(map(len, re.findall("```+", text)), default=2)
+    fence = "`" * (longest + 1)
     return f"{fence}{language}\n{text}\n{fence}" if text else ""

@@ -15,7 +15,6 @@ from omp.base import jsonio
 from omp.base.errors import OmpError
 
 FIRST_TAIL_BYTES = 256 << 10
-USUAL_BLOCK_BYTES = 8 << 20
 MAX_HEADER_BYTES = 1 << 16
 
 
@@ -57,19 +56,20 @@ def read_recent(path: Path) -> Transcript:
     """The current branch from its last compaction's cut, or from earlier. The rest is never read."""
     entries: list[Entry] = []
     damaged: list[int] = []
-    with path.open("rb") as file:
+    with path.open("rb", buffering=FIRST_TAIL_BYTES) as file:
         header = read_header(file, path)
         body = file.tell()
-        for start, lines in _blocks_backwards(file, body):
+        for start, end in _spans_backwards(file, body):
             flawed: list[int] = []
-            entries[:0] = parse_entries(lines, flawed, first_number=1)
+            entries[:0] = parse_entries(_lines(file, start, end), flawed, first_number=1)
             lines_before = _count_lines(file, start) if flawed else 0
             damaged[:0] = (lines_before + number for number in flawed)
-            branch = branch_of(entries, partial=start > body)
-            compaction = context.last_compaction(branch)
-            if start == body or (compaction and context.first_kept(branch, compaction) is not None):
-                return Transcript(header, branch, damaged)
-    return Transcript(header, [], [])
+            if context.last_compaction(entries):
+                branch = branch_of(entries, partial=start > body)
+                compaction = context.last_compaction(branch)
+                if compaction and context.first_kept(branch, compaction) is not None:
+                    return Transcript(header, branch, damaged)
+    return Transcript(header, branch_of(entries), damaged)
 
 
 def read_header(file: BinaryIO, path: Path) -> Header:
@@ -91,7 +91,13 @@ def read_header(file: BinaryIO, path: Path) -> Header:
 
 def parse_entries(lines: Iterable[bytes], damaged: list[int], first_number: int = 2) -> Iterator[Entry]:
     """Yield each record that can be read, and note the numbers of the lines with damage."""
+    decoder = _decoder(KnownEntry)
     for number, line in enumerate(lines, first_number):
+        try:
+            yield decoder.decode(line)
+            continue
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            pass
         # After a power cut, runs of NUL stand where data was; whole records may follow them.
         parsed = [_parse(piece) for piece in line.split(b"\0") if piece and not piece.isspace()]
         if b"\0" in line or not all(intact for _, intact in parsed):
@@ -136,16 +142,10 @@ def _decoder(kind: Any) -> "msgspec.json.Decoder[Any]":
     return msgspec.json.Decoder(kind)
 
 
-@cache
-def _entry_decoder() -> "msgspec.json.Decoder[Entry]":
-    """Apart from `_decoder`, whose cache would hash the whole union for each line."""
-    return msgspec.json.Decoder(KnownEntry)
-
-
 def _parse(record: bytes) -> tuple[Entry | None, bool]:
     """What can be read of a record, and whether it is intact."""
     try:
-        return jsonio.decode(record, _entry_decoder()), True
+        return jsonio.decode(record, _decoder(KnownEntry)), True
     except msgspec.DecodeError:
         pass
     try:
@@ -156,20 +156,25 @@ def _parse(record: bytes) -> tuple[Entry | None, bool]:
     return (link, not is_known) if link.id else (None, False)
 
 
-def _blocks_backwards(file: BinaryIO, body: int) -> Iterator[tuple[int, list[bytes]]]:
-    """Ever larger runs of whole lines, from the end of the file back to `body`, with their offsets."""
+def _spans_backwards(file: BinaryIO, body: int) -> Iterator[tuple[int, int]]:
+    """The offsets of ever longer runs of whole lines, from the end of the file back to `body`."""
     end = file.seek(0, os.SEEK_END)
     size = FIRST_TAIL_BYTES
     while end > body:
         if file.seek(max(body, end - size)) > body:
             file.readline()
         start = file.tell()
-        if size < USUAL_BLOCK_BYTES or start == end:  # only a longer line needs a larger block
-            size *= 2
+        size *= 2
         if start < end:
-            file.seek(start)
-            yield start, file.read(end - start).split(b"\n")
+            yield start, end
             end = start
+
+
+def _lines(file: BinaryIO, start: int, end: int) -> Iterator[bytes]:
+    position = file.seek(start)
+    while position < end and (line := file.readline()):
+        position += len(line)
+        yield line
 
 
 def _count_lines(file: BinaryIO, end: int) -> int:

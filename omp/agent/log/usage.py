@@ -1,13 +1,15 @@
 """What a session has used."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import reduce
+from operator import sub
 from typing import Any
 
 from msgspec.structs import astuple, replace
 
 from omp.agent.log.entries import Entry, MessageEntry, ModelUsage
 from omp.llm.messages import SUMMARY, AssistantMessage, Cost, Message, Usage, is_note
+
+_NOTHING = ModelUsage("", "total", Usage(), 0)
 
 
 def spending(entries: Iterable[Entry]) -> Iterator[tuple[str, Usage]]:
@@ -21,28 +23,30 @@ def total_cost(entries: Iterable[Entry]) -> float:
 
 def overall(entries: Iterable[Entry]) -> ModelUsage:
     """The sum over all models."""
-    return reduce(_add, _charges(entries), ModelUsage("", "total", Usage(), 0))
+    return summed(_charges(entries))
 
 
 def since(earlier: ModelUsage, entries: Iterable[Entry]) -> Usage:
     """What was added to an earlier `overall`."""
-    return _add(overall(entries), earlier, -1).usage
+    return _less(overall(entries), earlier).usage
 
 
 def totals(entries: Iterable[Entry]) -> dict[str, ModelUsage]:
     """The number of requests and their summed usage, by model."""
-    sums: dict[str, ModelUsage] = {}
+    by_model: dict[str, list[ModelUsage]] = {}
     for charge in _charges(entries):
-        sums[charge.model] = _add(sums.get(charge.model) or ModelUsage(charge.model, "", Usage(), 0), charge)
-    return sums
+        by_model.setdefault(charge.model, []).append(charge)
+    return {model: summed(charges, model) for model, charges in by_model.items()}
+
+
+def summed(charges: Iterable[ModelUsage], model: str = "") -> ModelUsage:
+    return _charge(model, map(sum, zip(_numbers(_NOTHING), *map(_numbers, charges), strict=True)))
 
 
 def surplus(more: Iterable[Entry], less: Iterable[Entry]) -> list[ModelUsage]:
     """What was spent in one branch and is not accounted for in another."""
     counted = totals(less)
-    rests = (
-        _add(total, counted[name], -1) if name in counted else total for name, total in totals(more).items()
-    )
+    rests = (_less(total, counted.get(model, _NOTHING)) for model, total in totals(more).items())
     return [rest for rest in rests if rest.requests > 0]
 
 
@@ -64,12 +68,15 @@ def _charges(entries: Iterable[Entry]) -> Iterator[ModelUsage]:
             yield ModelUsage(f"{reply.provider}/{reply.model}", "reply", reply.usage)
 
 
-def _add(one: ModelUsage, other: ModelUsage, sign: int = 1) -> ModelUsage:
-    def combine(left: Sequence[float], right: Sequence[float]) -> list[Any]:
-        return [a + sign * b for a, b in zip(left, right, strict=True)]
+def _less(one: ModelUsage, other: ModelUsage) -> ModelUsage:
+    return _charge(one.model, map(sub, _numbers(one), _numbers(other)))
 
-    tokens = combine(astuple(one.usage)[:-1], astuple(other.usage)[:-1])
-    cost = Cost(*combine(astuple(one.usage.cost), astuple(other.usage.cost)))
-    return ModelUsage(
-        one.model, "total", replace(Usage(*tokens), cost=cost), one.requests + sign * other.requests
-    )
+
+def _numbers(charge: ModelUsage) -> tuple[Any, ...]:
+    return (charge.requests, *astuple(charge.usage)[:-1], *astuple(charge.usage.cost))
+
+
+def _charge(model: str, numbers: Iterable[Any]) -> ModelUsage:
+    requests, *rest = numbers
+    costs = len(Cost.__struct_fields__)
+    return ModelUsage(model, "total", replace(Usage(*rest[:-costs]), cost=Cost(*rest[-costs:])), requests)

@@ -101,9 +101,11 @@ class Pass:
 
     def _save(self, messages: Iterable[Message]) -> str:
         try:
-            text = "".join(map(section, messages))
-            storage.write_private(self._archive / f"messages-{now_ms()}.md", text.encode())
-        except (OSError, OmpError) as error:
+            path = storage.make_private_dir(self._archive) / f"messages-{now_ms()}.md"
+            path.touch(0o600)
+            with path.open("a", encoding="utf-8") as file:
+                file.writelines(map(section, messages))
+        except OSError as error:
             self._host.warn(f"The model will not be able to look up the removed messages. {explain(error)}")
             return ""
         return f"For exact details, grep the removed messages in {self._archive}"

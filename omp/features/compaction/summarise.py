@@ -41,7 +41,9 @@ class Summariser:
             self._host.warn(f"The model wrote no summary, so an outline stands in. {error}")
             return outline(summary, messages, self._summary_bytes), "outline"
         # What a cut-off summary lacks is its end, which says how far the work has got.
-        return outline(written, messages, self._summary_bytes) if self._cut_off else written, "summary"
+        if self._cut_off:
+            written = outline(written, messages, self._summary_bytes)
+        return written, "summary"
 
     @property
     def _summary_bytes(self) -> int:

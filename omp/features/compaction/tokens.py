@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from omp.agent.host import Host
-from omp.agent.log.entries import CustomEntry, ModelChange, records
+from omp.agent.log.entries import CustomEntry, ModelChange
 from omp.base.text import BYTES_PER_TOKEN
 from omp.features.compaction.settings import KEEP_RECENT_TOKENS, THRESHOLD_TOKENS
 from omp.llm.failures import ModelError
@@ -149,7 +149,7 @@ class Meter:
     def restore_window(self) -> None:
         """After a resume, unless the model was chosen anew or has been given another window."""
         log = self._host.log
-        own = [each for each in records(log.entries, WINDOW_RECORD) if each.key == self._host.model.selector]
+        own = [each for each in log.records(WINDOW_RECORD) if each.key == self._host.model.selector]
         if not own or ((chosen := log.latest(ModelChange)) and chosen.timestamp > own[-1].timestamp):
             return
         match own[-1].data:

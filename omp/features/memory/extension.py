@@ -113,7 +113,7 @@ class Memory(Extension):
     def _mark_backend(self) -> bool:
         """Return whether the log named another one."""
         name = self.host.settings[BACKEND]
-        is_new = name != (self.host.recorded(BACKEND_MARK) or "off")
+        is_new = name != (self.host.log.recorded(BACKEND_MARK) or "off")
         if is_new:
             self.host.record(CustomEntry(BACKEND_MARK, name))
         return is_new

@@ -10,7 +10,6 @@ from omp.agent.command import Command, one_of
 from omp.agent.extension import Extension
 from omp.agent.frontend import Option, Question
 from omp.agent.host import Host
-from omp.agent.log.entries import records
 from omp.base.errors import OmpError
 from omp.llm.failures import ModelError
 from omp.llm.learned import REPAIR_RECORD, Repair
@@ -26,7 +25,7 @@ class Settling(Extension):
 
     async def start(self) -> None:
         log = self.host.log
-        for record in records(log.entries, REPAIR_RECORD):
+        for record in log.records(REPAIR_RECORD):
             with suppress(msgspec.ValidationError, KeyError, TypeError):  # it would be learned again
                 repair = msgspec.convert(record.data["repair"], Repair)
                 self.host.client.restore(repair, record.data["model"], log.id)
@@ -121,7 +120,9 @@ class Models(Settling):
         options = tuple(Option(model.selector, describe(model)) for model in shortlist(catalog))
         title = f"Switch from {self.host.model.label} to"
         answer = await self.host.ask(Question(title, options, free_text="another model"))
-        return answer.key or answer.text if answer else ""
+        if answer is None:
+            return ""
+        return answer.key or answer.text
 
     async def _think(self, level: str) -> None:
         host = self.host

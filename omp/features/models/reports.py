@@ -5,7 +5,7 @@ import textwrap
 
 from omp.agent.host import Host
 from omp.agent.log.entries import ModelUsage
-from omp.agent.log.usage import totals
+from omp.agent.log.usage import summed, totals
 from omp.base.errors import OmpError
 from omp.base.text import columns, compact_number, count, cut_off
 from omp.llm.messages import View
@@ -23,11 +23,11 @@ def usage_report(host: Host) -> View:
     priced = {model.selector for model in (host.model, *host.client.catalog.models) if model.price}
     rows = [["requests", "input", "cached", "hits", "output", "cost"]]
     for name, total in by_model.items():
-        rows.append(_row([total], priced=name in priced or total.usage.cost.total > 0))
+        rows.append(_row(total, priced=name in priced or total.usage.cost.total > 0))
     names = list(by_model)
     if len(by_model) > 1:
         names.append("total")
-        rows.append(_row(list(by_model.values()), priced=True))
+        rows.append(_row(summed(by_model.values()), priced=True))
     # A model's name may be as long as its figures, so it has a line of its own.
     head, *figures = (f"  {line}" for line in columns(rows).split("\n"))
     lines = [head]
@@ -38,31 +38,30 @@ def usage_report(host: Host) -> View:
         if isinstance(entry, ModelUsage) and entry.purpose != "total":
             aside.setdefault(entry.purpose, []).append(entry)
     if aside:
-        lines += ["Of that:", *(_share(purpose, charges) for purpose, charges in aside.items())]
+        lines += ["Of that:", *(_share(purpose, summed(charges)) for purpose, charges in aside.items())]
     if (budget := host.client.budget).limit is not None:
         lines.append(f"${budget.spent:.4f} of --max-cost {budget.limit:g} is spent.")
     return View(body="\n".join(lines))
 
 
-def _row(charges: list[ModelUsage], *, priced: bool) -> list[str]:
-    usages = [charge.usage for charge in charges]
-    fresh = sum(u.input + u.cache_write for u in usages)
-    cached = sum(u.cache_read for u in usages)
+def _row(total: ModelUsage, *, priced: bool) -> list[str]:
+    usage = total.usage
+    fresh = usage.input + usage.cache_write
     return [
-        f"{sum(charge.requests for charge in charges):,}",
+        f"{total.requests:,}",
         _tokens(fresh),
-        _tokens(cached),
-        f"{cached / (fresh + cached or 1):.0%}",
-        _tokens(sum(usage.output for usage in usages)),
-        f"${sum(usage.cost.total for usage in usages):.4f}" if priced else "unknown",
+        _tokens(usage.cache_read),
+        f"{usage.cache_read / (fresh + usage.cache_read or 1):.0%}",
+        _tokens(usage.output),
+        f"${usage.cost.total:.4f}" if priced else "unknown",
     ]
 
 
-def _share(purpose: str, charges: list[ModelUsage]) -> str:
-    requests = count(sum(charge.requests for charge in charges), "request")
-    tokens = _tokens(sum(charge.usage.total_tokens for charge in charges))
-    cost = sum(charge.usage.cost.total for charge in charges)
-    return f"  {purpose}: {requests}, {tokens} tokens, ${cost:.4f}"
+def _share(purpose: str, total: ModelUsage) -> str:
+    requests = count(total.requests, "request")
+    return (
+        f"  {purpose}: {requests}, {_tokens(total.usage.total_tokens)} tokens, ${total.usage.cost.total:.4f}"
+    )
 
 
 def _tokens(number: int) -> str:

@@ -1,7 +1,7 @@
 """Retaining a conversation: every few turns, and whatever is left when it ends."""
 
 from omp.agent.log import reader
-from omp.agent.log.entries import CustomEntry, latest_data
+from omp.agent.log.entries import CustomEntry
 from omp.agent.log.log import Log
 from omp.base.settings.layers import Settings
 from omp.features.memory import transcript
@@ -24,7 +24,7 @@ class Recorder:
         self._log = log
         self._every = settings[RETAIN_EVERY]
         self._whole = settings[RETAIN_MODE] == "full-session"
-        self._retained: str = latest_data(log.entries, RETAINED_MARK) or ""
+        self._retained: str = log.recorded(RETAINED_MARK) or ""
         self._recalled: set[str] = set()
         path = log.path
         earlier = reader.read_some(path, transcript.matters) if path and path.exists() else log.entries
