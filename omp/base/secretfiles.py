@@ -2,7 +2,6 @@
 
 import os
 import re
-from functools import cache
 from pathlib import Path
 
 from omp.base import scope, secretvalues, storage
@@ -36,27 +35,15 @@ _NEVER = (
 _HINTS = (
     *("/id_", "/pip.", "/local.", "env", "secret", "cred", "passw", "key", "account", "netrc", "kube"),
     *(".pem", ".p8", ".p12", ".pfx", ".ppk", ".jks", ".kdbx", ".tf", ".cnf", ".dev.vars", ".boto"),
-    *(
-        ".pgpass",
-        ".vault",
-        ".dockercfg",
-        "token",
-        "/config.json",
-        ".npmrc",
-        ".yarnrc",
-        ".pypirc",
-        ".s3cfg",
-        ".terraformrc",
-    ),
+    *(".pgpass", ".vault", ".dockercfg", "token", "/config.json"),
+    *(".npmrc", ".yarnrc", ".pypirc", ".s3cfg", ".terraformrc"),
 )
 _PUBLIC_BLOCK = r"-----BEGIN [A-Z0-9 ]*(CERTIFICATE|PUBLIC KEY|PARAMETERS|CRL|PKCS7)|\A(ssh|ecdsa)-\S+ AAAA"
 
 
 def secret_names(names: list[str]) -> list[str]:
     """`has_secret_name` for all the files of a folder, at a fraction of the cost."""
-    joined = "/".join(["", *names]).lower()
-    if not (hints := [hint for hint in _HINTS if hint in joined]):
-        return []
+    hints = _hints_in("/".join(["", *names]).lower())
     hinted = {name for hint in hints for name in names if hint in f"/{name.lower()}"}
     return sorted(filter(has_secret_name, hinted))
 
@@ -64,7 +51,7 @@ def secret_names(names: list[str]) -> list[str]:
 def has_secret_name(name: str) -> bool:
     """Whether a file of this name may be secret."""
     lowered = name.lower().rstrip("~")  # an editor's backup
-    if not _hint().search(f"/{lowered}") or re.fullmatch(_NEVER, lowered):
+    if not _hints_in(f"/{lowered}") or re.fullmatch(_NEVER, lowered):
         return False
     return any(re.fullmatch(kind, lowered) for kind in (_ALWAYS, _KEY_FILE, _SETTINGS_FILE))
 
@@ -102,9 +89,13 @@ def is_secret(path: str | Path) -> bool:
     return here.secret_contents[path][1]
 
 
+def _hints_in(text: str) -> list[str]:
+    return [hint for hint in _HINTS if hint in text]
+
+
 def _is_doubtful(folders: list[str], name: str) -> bool:
     """Whether its content decides."""
-    parent = "".join(folders[-1:])
+    parent = folders[-1] if folders else ""
     if name == "config.json":
         return parent == ".docker"
     if parent in MOUNTED_SECRETS and re.fullmatch(rf"[^.]+({_DATA})?", name):
@@ -126,8 +117,3 @@ def _holds_secret(name: str, text: str) -> bool:
 
 def text_of(path: str) -> str:
     return storage.read_bytes(Path(path), MAX_BYTES).decode("utf-8-sig", "replace")
-
-
-@cache
-def _hint() -> re.Pattern[str]:
-    return re.compile("|".join(map(re.escape, _HINTS)))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 from urllib.parse import quote
 
@@ -126,10 +126,19 @@ def _mask_login(login: re.Match[str]) -> str:
 
 def mask_within(value: Any) -> Any:
     """Mask each string of a JSON value, except signatures and images, which must stay exact."""
+    texts: list[str] = []
+    _map_texts(value, texts.append)
+    joined = "\n\0\n".join(texts)  # most values hold no secret, and one search is quicker than many
+    return value if mask(joined) == joined else _map_texts(value, mask)
+
+
+def _map_texts(value: Any, change: Callable[[str], Any]) -> Any:
     if isinstance(value, str):
-        return mask(value)
+        return change(value)
     if isinstance(value, list | tuple):
-        return type(value)(map(mask_within, value))
+        return type(value)([_map_texts(item, change) for item in value])
     if isinstance(value, dict) and value.get("type") not in ("image", "redactedThinking"):
-        return {key: item if key in _OPAQUE_FIELDS else mask_within(item) for key, item in value.items()}
+        return {
+            key: item if key in _OPAQUE_FIELDS else _map_texts(item, change) for key, item in value.items()
+        }
     return value

@@ -10,7 +10,7 @@ from omp.base import jsonio, paths
 from omp.base.errors import OmpError
 from omp.base.project import Project
 from omp.base.wording import listed
-from omp.workspace import authorship, entrypoints
+from omp.workspace import entrypoints
 from omp.workspace.sources import claude
 
 MAX_NAMED = 20
@@ -60,6 +60,8 @@ def check_start(
 
     `copy` is the root of the isolated subagent's work tree in which it starts.
     """
+    from omp.workspace import authorship  # a start without hooks or servers does not need it
+
     root = copy or project.root
     scripts = entrypoints.trace(command, folder, root).files
     if scripts and not is_trusted(project):

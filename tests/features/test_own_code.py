@@ -1,10 +1,12 @@
 """Nothing that the model wrote runs unconfined without a question that names it."""
 
 import json
+import time
 
 import pytest
 
 from tests.support.scripted_model import call, say
+from tests.support.undo import bash, slash
 
 PLANTED = "#!/bin/sh\ntouch ran\n"
 
@@ -12,10 +14,6 @@ PLANTED = "#!/bin/sh\ntouch ran\n"
 @pytest.fixture(autouse=True)
 def _without_sandbox(user):
     user.env["OMP_SANDBOX_ENABLED"] = "false"
-
-
-def bash(command):
-    return call("bash", command=command)
 
 
 def plant(user, *changes):
@@ -116,3 +114,21 @@ def test_trust_covers_an_mcp_servers_script(user):
     user.write("server.sh", PLANTED)
     assert "server.sh" in user.chat(say("Hi.")).stderr
     assert not (user.project / "ran").exists()
+
+
+@pytest.mark.parametrize("later", ["chmod", "checkout", "redo"])
+def test_the_models_code_stays_its_own_when_only_the_files_time_changes(user, later):
+    user.configure({"bash": {"allow": ["sh run.sh"]}})
+    plant(user, ("run.sh", PLANTED))
+    time.sleep(0.03)  # past the tick of the clock in which the call ended
+    if later == "chmod":
+        (user.project / "run.sh").chmod(0o700)
+    elif later == "checkout":
+        user.git("add", "run.sh")
+        (user.project / "run.sh").unlink()
+        user.git("checkout", "run.sh")
+    else:
+        slash(user, "/undo overwrite")
+        slash(user, "/redo")
+    [result] = user.use_tools(bash("sh run.sh"), mode="write")
+    assert "code that the agent wrote" in result and not (user.project / "ran").exists()

@@ -34,7 +34,7 @@ def test_a_long_record_is_shortened_without_losing_an_author(project, monkeypatc
     for _ in range(50):
         with authorship.writing(project):
             pass
-    authorship.settle(project)
+    authorship.Timesheet(project).settle()
     assert authorship.written(project, [agents, users]) == [agents]
     assert next(paths.home().glob("authorship/*")).stat().st_size < 1000
 
@@ -48,7 +48,7 @@ def test_the_call_of_a_killed_omp_ends_when_the_next_one_finds_it(project):
         "with authorship.writing(Project(root, root)): (root / 'agents').touch(); os._exit(0)"
     )
     subprocess.run([sys.executable, "-c", killed, project.root], check=True)
-    authorship.settle(project)
+    authorship.Timesheet(project).settle()
     files = [project.root / "agents", save(project.root / "users")]
     assert authorship.written(project, files) == files[:1]
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from omp.agent.extension import Extension
 from omp.agent.host import Host
 from omp.agent.permissions import Concern, Grant
 from omp.agent.tool import ToolUse
@@ -26,34 +25,27 @@ if TYPE_CHECKING:
 _NEVER_GRANTED = {".git", ".omp", ".claude"}
 
 
-class ClaudeRules(Extension):
+class ClaudeRules:
     """`deny` and `ask`, which hold without trust and in every approval mode."""
 
-    def __init__(self, host: Host, parent: "ClaudeRules | None" = None) -> None:
-        super().__init__(host)
-        self._is_helper = parent is not None
+    def __init__(self, host: Host, parent: "ClaudeRules | None") -> None:
+        self._host = host
         self._rules: dict[tuple[str, Path, str], Rule] = parent._rules if parent else {}
         """All that the session has seen, so that a command cannot lift one by changing the file."""
 
-    def for_helper(self, host: Host) -> Extension:
-        return ClaudeRules(host, self)
-
-    async def start(self) -> None:
+    def report_faults(self) -> None:
         for file in self._take_in():
-            if self._is_helper or not file.warning:
+            if not file.warning:
                 continue
-            if file.lacks_guards or notices.is_news(f"{file.warning} {self.host.settings.trusted}"):
-                self.host.warn(file.warning)
-        if not self._is_helper:
-            for path in claude.settings_below_root(self.host.project, self.host.cwd):
-                self.host.warn(f"{path}: not in force, since only those in the project's root are read.")
+            if file.lacks_guards or notices.is_news(f"{file.warning} {self._host.settings.trusted}"):
+                self._host.warn(file.warning)
 
     async def concerns(self, use: ToolUse) -> Iterable[Concern]:
         self._take_in()
         if not self._rules:
             return ()
-        folders = _folders(self.host)
-        calls = _calls(self.host, use)
+        folders = _folders(self._host)
+        calls = _calls(self._host, use)
         read, changed = self._files_of(use, calls)
         swept = await self._files_swept(use)
         concerns = []
@@ -68,12 +60,12 @@ class ClaudeRules(Extension):
                 advice = ""
             elif rule.about_paths and rule.about_reading and (found := rule.first_covered(swept, folders)):
                 subject = (
-                    f"reading {clean(paths.display(found, self.host.cwd))}, which this command would show"
+                    f"reading {clean(paths.display(found, self._host.cwd))}, which this command would show"
                 )
                 advice = " Use the grep tool, which leaves such files out, or name narrower folders."
             else:
                 continue
-            place = paths.display(rule.origin, self.host.settings.project.root)
+            place = paths.display(rule.origin, self._host.settings.project.root)
             if behaviour == "deny":
                 raise OmpError(f"Denied: `{rule.text}` in {place} forbids {subject}.{advice}")
             reason = f"the rule `{rule.text}` in {place} names {subject if advice else 'it'}"
@@ -86,14 +78,14 @@ class ClaudeRules(Extension):
             return []
         from omp.workspace.running.shell.sweeps import files_swept
 
-        found = await files_swept(access.command, access.cwd or self.host.cwd)
+        found = await files_swept(access.command, access.cwd or self._host.cwd)
         if access.confinement is not Confinement.SANDBOX:
             return found
         # The sandbox hides secret files by itself.
         return [n for n in found if not (paths.has_secret_name(os.path.basename(n)) and paths.is_secret(n))]
 
     def _take_in(self) -> "list[SettingsFile]":
-        files = _files(self.host)
+        files = _files(self._host)
         for file in files:
             for behaviour in ("deny", "ask"):
                 self._rules |= {(behaviour, file.path, rule.text): rule for rule in file.rules[behaviour]}
@@ -105,7 +97,7 @@ class ClaudeRules(Extension):
         if access.command is not None and any(rule.about_paths for rule in self._rules.values()):
             from omp.workspace.running.shell.mentions import files_named
 
-            return files_named(access.command, access.cwd or self.host.cwd)
+            return files_named(access.command, access.cwd or self._host.cwd)
         changed = list(access.writes)
         if changed:
             changed += (Path(call.input["file_path"]) for call in calls if "file_path" in call.input)

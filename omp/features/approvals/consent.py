@@ -4,11 +4,9 @@ import asyncio
 from typing import NoReturn
 
 from omp.agent import grants
-from omp.agent.extension import Extension
 from omp.agent.frontend import Answer
 from omp.agent.host import Host
 from omp.agent.permissions import Concern
-from omp.agent.settings import APPROVAL_MODE
 from omp.agent.tool import ToolUse
 from omp.base.errors import OmpError
 from omp.base.text import one_line
@@ -16,60 +14,46 @@ from omp.features.approvals import question
 from omp.features.approvals.policy import Policy
 
 
-class _Desk:
-    """What a session and all its helpers share, so that the user is not asked the same thing twice."""
-
-    def __init__(self) -> None:
-        self.asking = asyncio.Lock()
-        self.sites: dict[str, Answer] = {}
+class Consent:
+    def __init__(self, host: Host, parent: "Consent | None") -> None:
+        """A session and its helpers share their state, so that the user is not asked the same thing twice."""
+        self._host = host
+        self._asking: asyncio.Lock = parent._asking if parent else asyncio.Lock()
+        self._sites: dict[str, Answer] = parent._sites if parent else {}
         """The latest answer about each. A yes holds for the session, a no for the calls that waited."""
 
-
-class Consent(Extension):
-    def __init__(self, host: Host, desk: _Desk | None = None) -> None:
-        super().__init__(host)
-        self._desk = desk or _Desk()
-
-    def for_helper(self, host: Host) -> Extension:
-        return Consent(host, self._desk)
-
-    def status(self) -> str:
-        mode = self.host.settings[APPROVAL_MODE]
-        return "" if mode == APPROVAL_MODE.default else mode
-
-    async def before_tool(self, use: ToolUse) -> ToolUse:
-        raised = await self.host.concerns(use)
-        concerns = Policy(self.host, use).judge(raised)
+    async def obtain(self, use: ToolUse) -> None:
+        raised = await self._host.concerns(use)
+        concerns = Policy(self._host, use).judge(raised)
         if not concerns:
-            return use
-        if not self.host.frontend.interactive:
+            return
+        if not self._host.frontend.interactive:
             self._deny(use, concerns)
         site = _site_of(use, concerns)
-        earlier = self._desk.sites.get(site)
-        async with self._desk.asking:
-            answer = self._desk.sites.get(site)
+        earlier = self._sites.get(site)
+        async with self._asking:
+            answer = self._sites.get(site)
             if answer is None or (answer is earlier and not _is_yes(answer)):
                 answer = await self._ask(use, raised)
             if site:
-                self._desk.sites[site] = answer
+                self._sites[site] = answer
         if not _is_yes(answer):
             reason = f": {answer.text}" if answer.text else "."
             raise OmpError(f"The user refused this call{reason}")
-        return use
 
     def _deny(self, use: ToolUse, concerns: list[Concern]) -> NoReturn:
         reason = "; ".join(question.reasons(concerns))
         remedy = f"run omp in a terminal to approve it, or {question.remedy(concerns)}"
-        self.host.warn(f"Denied `{one_line(use.title, 80)}`: {reason}. To allow it, {remedy}.")
+        self._host.warn(f"Denied `{one_line(use.title, 80)}`: {reason}. To allow it, {remedy}.")
         raise OmpError(f"Denied: {reason}, and nobody is here to approve it. The user can {remedy}.")
 
     async def _ask(self, use: ToolUse, raised: list[Concern]) -> Answer:
-        concerns = Policy(self.host, use).judge(raised)
+        concerns = Policy(self._host, use).judge(raised)
         if not concerns:  # an answer to an earlier question covers this call by now
             return Answer("once")
-        answer = await self.host.ask(question.question_about(use, concerns)) or Answer()
+        answer = await self._host.ask(question.question_about(use, concerns)) or Answer()
         if answer.key == "always":
-            grants.add(self.host.project, question.grants_for(concerns))
+            grants.add(self._host.project, question.grants_for(concerns))
         return answer
 
 

@@ -1,1 +1,4 @@
 """Plan mode."""
+
+STATE = "plan_mode"
+"""The type of the log's entries that hold its state."""

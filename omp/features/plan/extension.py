@@ -13,7 +13,7 @@ from omp.agent.host import Host
 from omp.agent.options import Options
 from omp.agent.permissions import Mode
 from omp.agent.tool import Tool
-from omp.features.plan.state import STATE
+from omp.features.plan import STATE
 from omp.llm.messages import AssistantMessage
 
 if TYPE_CHECKING:
@@ -45,8 +45,9 @@ class PlanMode(Extension):
 
     def for_next_session(self, options: Options) -> Options:
         """The `plan` role's model only stood in."""
-        working_model = self._used and self._planner.working_model
-        return replace(options, model=working_model) if working_model else options
+        if self._used and self._planner.working_model:
+            return replace(options, model=self._planner.working_model)
+        return options
 
     def mode(self) -> Mode:
         return "plan" if self._used and self._planner.planning else "default"

@@ -11,13 +11,21 @@ from omp.agent.log.entries import CustomEntry, message_in
 from omp.agent.tool import Tool
 from omp.base.errors import OmpError
 from omp.base.text import prompt_beside
+from omp.features.plan import STATE
 from omp.features.plan.proposal import PLAN, ProposePlan
-from omp.features.plan.state import STATE, State
 from omp.llm.messages import AssistantMessage, latest_note, note, text_of
 
 BRIEFING = "plan-mode"
 OVER = "Plan mode is over: you may change things again."
 CARRY_OUT = f"{OVER} The user approved the plan. Carry it out, and check the result."
+
+
+class State(msgspec.Struct, frozen=True, rename="camel"):
+    planning: bool = False
+    working_model: str = ""
+    """The one to go back to, if the `plan` role took its place."""
+    plan_model: str = ""
+    approved: str = ""
 
 
 class Planner:
@@ -88,7 +96,9 @@ class Planner:
     def reminder(self) -> str:
         if self._state.planning:
             return "Plan mode is on: change nothing until the user approves a plan."
-        return self._state.approved and f"The last plan that the user approved:\n{self._state.approved}"
+        if self._state.approved:
+            return f"The last plan that the user approved:\n{self._state.approved}"
+        return ""
 
     async def act_on_approval(self) -> None:
         """Only once the turn is over, so that the calls sent along with a proposal are still read-only."""
@@ -103,7 +113,7 @@ class Planner:
         """Approve the plan that was last put forward."""
         if self._host.running:
             raise OmpError("That has to wait until the current work ends. Esc stops it.")
-        plan = self._state.planning and self._latest_plan()
+        plan = self._latest_plan() if self._state.planning else ""
         if not plan:
             raise OmpError("There is no plan to run. Ask for one with `/plan REQUEST`.")
         await self._begin(plan, fresh=fresh)

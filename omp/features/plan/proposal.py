@@ -64,7 +64,8 @@ class ProposePlan(Tool[ProposalArguments]):
         shown = ""
         while True:
             if plan != shown:
-                host.record(CustomEntry(PLAN, plan, View("Plan", shown := plan, "markdown")))
+                host.record(CustomEntry(PLAN, plan, View("Plan", plan, "markdown")))
+                shown = plan
             question = Question("Run this plan?", OPTIONS, free_text="what to change", tool_call_id=call_id)
             answer = await host.ask(question) or Answer()
             if answer.key != "edit":

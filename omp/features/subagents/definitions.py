@@ -1,7 +1,7 @@
-"""The kinds of subagent: three bundled ones, and those in `agents/*.md`."""
+"""The kinds of subagent that `agents/*.md` define, and the tools that each gets."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,12 @@ from omp.agent.tool import Tool
 from omp.base import paths
 from omp.base.errors import OmpError
 from omp.base.project import Project
+from omp.features.subagents.task import OTHER_TOOLS, Kind
 from omp.workspace.sources import frontmatter
 from omp.workspace.sources.claude import agents, tools
 from omp.workspace.sources.frontmatter import Folder, as_list
 from omp.workspace.sources.inventory import Inventory, Unused
 
-DEFAULT = "worker"
-OTHER_TOOLS = (".agents", ".claude", ".cursor")
 _ALWAYS_THERE = ("ask", "message")
 
 
@@ -35,60 +34,26 @@ class Header(Struct, frozen=True):
     mcp_servers: Any = None
 
 
-class Kind(Struct, frozen=True):
-    name: str
-    description: str
-    instructions: str = ""
-    """Empty for a bundled kind, whose prompt is `NAME.md` in this folder."""
-    tools: frozenset[str] | None = None
-    """By omp's names or Claude Code's."""
-    model: str = ""
-    read_only: bool = False
-    from_project: bool = False
-    disallowed_tools: frozenset[str] = frozenset()
-    caveat: str = ""
-
-    @property
-    def inherits_model(self) -> bool:
-        return self.model == agents.INHERIT
-
-    @property
-    def is_restricted(self) -> bool:
-        return self.tools is not None or self.read_only or bool(self.disallowed_tools)
-
-    def allows(self, tool: Tool[Any]) -> bool:
-        edits_files = tool.tier == "write" and tool.name != "write"
-        if _names(self.disallowed_tools, tool) or (edits_files and "edit" in self.disallowed_tools):
-            return False
-        if self.tools is None:
-            return not (self.read_only and tool.tier == "write")
-        if tool.name == "ast_grep":  # a guard for `grep` covers it, but who lists `grep` has not asked for it
-            return any(tools.is_named(pattern, (tool.name,)) for pattern in self.tools)
-        return _names(self.tools, tool)
-
-    def missing(self, available: Iterable[Tool[Any]]) -> list[str]:
-        """The tools that it asks for and cannot have."""
-        there = [tools.names_of(tool.name, tool.remote) for tool in available]
-        there += (tools.names_of(name, None) for name in _ALWAYS_THERE)
-        return sorted(
-            name for name in self.tools or () if not any(tools.is_named(name, each) for each in there)
-        )
-
-
-BUNDLED = (
-    Kind(DEFAULT, "the default; does any work"),
-    Kind("scout", "read-only; finds and explains code", read_only=True),
-    Kind("reviewer", "read-only; finds faults in a change", read_only=True),
-)
-
-
-def load(project: Project, warn: Callable[[str], None]) -> dict[str, Kind]:
-    """The project's kinds hide the user's of the same name, and those hide the bundled ones."""
-    return {kind.name: kind for kind in BUNDLED} | from_files(project, Inventory(warn))
-
-
 def from_files(project: Project, inventory: Inventory) -> dict[str, Kind]:
     return inventory.collect(frontmatter.folders(project, "agents", *OTHER_TOOLS), _read)
+
+
+def allows(kind: Kind, tool: Tool[Any]) -> bool:
+    edits_files = tool.tier == "write" and tool.name != "write"
+    if _names(kind.disallowed_tools, tool) or (edits_files and "edit" in kind.disallowed_tools):
+        return False
+    if kind.tools is None:
+        return not (kind.read_only and tool.tier == "write")
+    if tool.name == "ast_grep":  # a guard for `grep` covers it, but who lists `grep` has not asked for it
+        return any(tools.is_named(pattern, (tool.name,)) for pattern in kind.tools)
+    return _names(kind.tools, tool)
+
+
+def missing_tools(kind: Kind, available: Iterable[Tool[Any]]) -> list[str]:
+    """Those that it asks for and cannot have."""
+    there = [tools.names_of(tool.name, tool.remote) for tool in available]
+    there += (tools.names_of(name, None) for name in _ALWAYS_THERE)
+    return sorted(name for name in kind.tools or () if not any(tools.is_named(name, each) for each in there))
 
 
 def _names(patterns: Iterable[str], tool: Tool[Any]) -> bool:

@@ -9,10 +9,11 @@ from omp.agent.extension import Extension
 from omp.agent.host import Host
 from omp.agent.tool import Output, Tool, ToolContext
 from omp.base.text import columns, one_line
-from omp.features.subagents import definitions
 from omp.features.subagents.settings import MAX_DEPTH
-from omp.features.subagents.task import Assignment, Task
+from omp.features.subagents.task import BUNDLED, OTHER_TOOLS, Assignment, Kind, Task
 from omp.llm.messages import UserMessage, View
+from omp.workspace.sources import frontmatter
+from omp.workspace.sources.inventory import Inventory
 
 if TYPE_CHECKING:
     from omp.features.subagents.team import Team
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 class Subagents(Extension):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        self._kinds = definitions.load(host.settings.project, host.warn)
+        self._kinds = _kinds(host)
         self._task = Task(host, self._kinds, self._delegate)
         self._unmerged: list[Path] = []
         self._team: Team | None = None
@@ -59,3 +60,13 @@ class Subagents(Extension):
         self.host.show(View("Kinds of subagent", columns(kinds)))
         if history := self._find_team().history():
             self.host.show(View("In this session", history))
+
+
+def _kinds(host: Host) -> dict[str, Kind]:
+    """The project's kinds hide the user's of the same name, and those hide the bundled ones."""
+    kinds = {kind.name: kind for kind in BUNDLED}
+    if frontmatter.folders(host.settings.project, "agents", *OTHER_TOOLS):
+        from omp.features.subagents import definitions
+
+        kinds |= definitions.from_files(host.settings.project, Inventory(host.warn))
+    return kinds

@@ -18,16 +18,17 @@ from omp.base.reporting import explain
 from omp.base.tasks import uninterrupted
 from omp.base.text import clean, one_line, prompt_beside
 from omp.base.wording import listed
-from omp.features.subagents.definitions import Kind
+from omp.features.subagents import definitions
 from omp.features.subagents.member import Member
 from omp.features.subagents.message import SendMessage
 from omp.features.subagents.relay import Relay
 from omp.features.subagents.settings import MAX_DEPTH
-from omp.features.subagents.task import Assignment, Task
+from omp.features.subagents.task import Assignment, Kind, Task
 from omp.features.subagents.worktree import Worktree
 from omp.llm.messages import CustomMessage, View
 from omp.llm.settings import ROLES
 from omp.workspace import authorship
+from omp.workspace.sources.claude.agents import INHERIT
 
 ENTRY_TYPE = "subagent"
 LISTED_PEERS = 20
@@ -208,7 +209,7 @@ class Subagent:
 
     async def _model_selector(self) -> str:
         """Empty for the parent's model."""
-        if self._kind.inherits_model:
+        if self._kind.model == INHERIT:
             return ""
         parent = self.parent
         wanted = self._kind.model.strip()
@@ -224,14 +225,15 @@ class Subagent:
 
     def _tools(self) -> frozenset[str] | None:
         """Never more than the parent has."""
-        if not self._kind.is_restricted:
+        kind = self._kind
+        if kind.tools is None and not kind.read_only and not kind.disallowed_tools:
             return self.parent.options.tools
         available = self.parent.tools()
-        if missing := self._kind.missing(available.values()):
+        if missing := definitions.missing_tools(kind, available.values()):
             self.parent.warn(
                 f"{self.name} goes without these tools, which are not here: {', '.join(missing)}."
             )
-        given = {name for name, tool in available.items() if self._kind.allows(tool)}
+        given = {name for name, tool in available.items() if definitions.allows(kind, tool)}
         if any(available[name].deferred for name in given):
             given.add("find_tools")
         return frozenset(given | {"message"})

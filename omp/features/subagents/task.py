@@ -1,19 +1,43 @@
-"""The `task` tool."""
+"""The `task` tool, and the kinds of subagent that it offers."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import cached_property
 from typing import Annotated, Any
+
+from msgspec import Struct
 
 from omp.agent.host import Host
 from omp.agent.tool import Arguments, Output, Tool, ToolContext, doc
 from omp.base import secrets
 from omp.base.errors import OmpError, did_you_mean
 from omp.base.text import count, one_line
-from omp.features.subagents.definitions import DEFAULT, Kind
-from omp.workspace.sources.claude.tools import AGENT_TYPES
 
 MAX_TASKS = 100
 MAX_INDEX_CHARS = 1500
+DEFAULT = "worker"
+OTHER_TOOLS = (".agents", ".claude", ".cursor")
+"""Other agents' folders, in which kinds are sought too."""
+
+
+class Kind(Struct, frozen=True):
+    name: str
+    description: str
+    instructions: str = ""
+    """Empty for a bundled kind, whose prompt is `NAME.md` in this folder."""
+    tools: frozenset[str] | None = None
+    """By omp's names or Claude Code's."""
+    model: str = ""
+    read_only: bool = False
+    from_project: bool = False
+    disallowed_tools: frozenset[str] = frozenset()
+    caveat: str = ""
+
+
+BUNDLED = (
+    Kind(DEFAULT, "the default; does any work"),
+    Kind("scout", "read-only; finds and explains code", read_only=True),
+    Kind("reviewer", "read-only; finds faults in a change", read_only=True),
+)
 
 
 class Assignment(Arguments, frozen=True):
@@ -63,6 +87,8 @@ class Task(Tool[TaskArguments]):
         return arguments
 
     def _in_own_words(self, assignment: Any) -> Any:
+        from omp.workspace.sources.claude.tools import AGENT_TYPES  # only a call needs it
+
         if not isinstance(assignment, dict):
             return assignment
         if assignment.get("isolation") == "worktree":

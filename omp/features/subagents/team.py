@@ -13,10 +13,9 @@ from omp.agent.log.entries import records
 from omp.agent.tool import Output, ToolContext
 from omp.base.errors import OmpError
 from omp.base.text import one_line
-from omp.features.subagents.definitions import Kind
 from omp.features.subagents.settings import MAX_CONCURRENCY, MAX_TOTAL
 from omp.features.subagents.subagent import ENTRY_TYPE, Subagent
-from omp.features.subagents.task import Assignment
+from omp.features.subagents.task import Assignment, Kind
 
 
 class Team:

@@ -4,32 +4,12 @@ import os
 import time
 from enum import Enum, auto
 
-from msgspec import Struct, field
-
 from omp.features.undo.changes import Change
+from omp.features.undo.reach import BRIEF_SECONDS, CLOCK_SLACK, Call
 
-CLOCK_SLACK = 0.02  # file times come from a coarser clock
-BRIEF_SECONDS = 1.0
 LONG_AGO = 1.0
 MENTIONED = 1
 NAMED = 2
-
-
-class Call(Struct):
-    writes: frozenset[bytes] = frozenset()
-    """The files that it names, and the folders that it has to make for them."""
-    opaque: bool = False
-    """It may change others too."""
-    command: bytes = b""
-    started: float = field(default_factory=time.time)
-    ended: float = 0
-
-    def is_at_edge(self, moment: float) -> bool:
-        """In its first or last second. In the middle of a long call, the user may be at work."""
-        end = self.ended or time.time()
-        if not self.started - CLOCK_SLACK <= moment <= end:
-            return False
-        return moment - self.started <= BRIEF_SECONDS or end - moment <= BRIEF_SECONDS
 
 
 class Author(Enum):

@@ -12,17 +12,14 @@ from omp.agent.events import Event, MessageAdded, Outcome, RunStarted
 from omp.agent.extension import Extension
 from omp.agent.host import Host
 from omp.agent.permissions import Concern
-from omp.agent.tool import Output, Tool, ToolUse
-from omp.base import paths
+from omp.agent.tool import Output, ToolUse
 from omp.base.errors import OmpError
 from omp.base.reporting import explain
-from omp.features.undo.activity import Call
 from omp.features.undo.settings import UNDO
 from omp.llm.messages import AssistantMessage, ToolResult, UserMessage
-from omp.workspace.running.sandbox import temporary
-from omp.workspace.running.sandbox.confinement import Confinement
 
 if TYPE_CHECKING:
+    from omp.features.undo.reach import Call
     from omp.features.undo.recorder import Recorder
 
 COMMANDS = (
@@ -31,7 +28,6 @@ COMMANDS = (
     ("rewind", "[N [files|conversation]]", "Go back to before an earlier prompt"),
     ("diff", "[last] [PATH]", "Show what the agent has changed"),
 )
-UNCONFINED = "anything that commands did outside the project"
 
 
 class Undo(Extension):
@@ -45,8 +41,8 @@ class Undo(Extension):
         self._may_merge = False
         self._keys: list[object] = []
         """Of this turn's calls."""
-        self._judged: dict[str, bool] = {}
-        """For each call that awaits approval, whether all that it may change is covered."""
+        self._judged: dict[str, tuple[Call | None, bool]] = {}
+        """For each call that awaits approval: what it may change, and whether all that is covered."""
         self._warnings: set[str] = set()
 
     def for_helper(self, host: Host) -> Extension:
@@ -81,33 +77,29 @@ class Undo(Extension):
     async def concerns(self, use: ToolUse) -> Iterable[Concern]:
         """Coverage and permission are one decision: a call asks for whatever cannot be secured."""
         call = self._call_of(use)
-        if call is None or use.access.tier == "read":
-            return ()
-        concerns = await self._root._opened().cover(call)
-        self._judged[use.call.id] = not concerns
+        concerns = []
+        if call and use.access.tier != "read":
+            concerns = await self._root._opened().cover(call)
+        self._judged[use.call.id] = (call, not concerns)
         return concerns
 
     async def before_tool(self, use: ToolUse) -> ToolUse:
-        was_covered = self._judged.pop(use.call.id, False)
-        call = self._call_of(use)
+        if use.call.id not in self._judged:
+            await self.concerns(use)
+        call, was_covered = self._judged.pop(use.call.id)
         if call is None:
             return use
         recorder = self._root._opened()
         concerns = await recorder.cover(call)  # the user may have saved a file while they were asked
-        if concerns and was_covered:
+        if concerns and was_covered and use.access.tier != "read":
             raise OmpError(f"Not run, because {concerns[0].reason}. Send the call again.")
-        lost = (
-            UNCONFINED
-            if use.access.tier == "exec" and use.access.confinement is not Confinement.SANDBOX
-            else ""
-        )
-        if let_into := self._let_into(use):
-            concerns = await recorder.cover_once(let_into, call)
+        if call.let_into:
+            concerns = await recorder.cover_granted(call)
         if concerns and use.access.tier != "read":
             self._warn_once(f"Going ahead, though {concerns[0].reason}.")
         self._may_merge = True
         if not (self._is_apart and call.opaque and len(recorder.places()) == 1):
-            await self._begin(use.call.id, call, lost)
+            await self._begin(use.call.id, call)
         return use
 
     async def after_tool(self, use: ToolUse, output: Output) -> Output:
@@ -136,10 +128,7 @@ class Undo(Extension):
         if self._root is self:
             await self._finish()
         elif self._parent and self._may_merge and self.host.project.root != self._parent.host.project.root:
-            # Its copy is merged next, which may change any file.
-            merge = Call(opaque=True)
-            await self._root._opened().cover(merge)
-            await self._parent._begin(self, merge)
+            await self._parent._begin(self, await self._root._opened().cover_merge())
             self._parent._may_merge = True
         elif self._parent:
             self._parent._may_merge |= self._may_merge
@@ -156,40 +145,23 @@ class Undo(Extension):
             self._recorder = Recorder(self.host)
         return self._recorder
 
-    def _call_of(self, use: ToolUse) -> Call | None:
+    def _call_of(self, use: ToolUse) -> "Call | None":
         """What a call may change; `None` for nothing."""
-        host = self.host
-        access = use.access
-        if not host.settings[UNDO] or host.read_only:
+        if not self.host.settings[UNDO] or self.host.read_only:
             return None
         recorder = self._root._recorder
         # Once all files are secured, counting a command as a change is cheaper than parsing it.
-        is_secured = access.command is not None and recorder is not None and recorder.covers_everything
+        is_secured = use.access.command is not None and recorder is not None and recorder.covers_everything
         if not is_secured and use.tool.concurrent(use.arguments):
             return None
-        opaque = _may_change_anything(use)
-        waits_for_job = access.tier == "read" and host.writes_in_background()
-        writes = [path for path in access.writes if not path.is_relative_to(temporary.folder(host.project))]
-        if not (writes or opaque or waits_for_job):
-            return None
-        # A merge, or a formatter that the user has hooked in, names no files beforehand.
-        opaque = opaque or waits_for_job or self._is_apart or host.changes_unnamed_files()
-        writes = [path for path in writes if not (self._is_apart and host.project.contains(path))]
-        return Call(_with_new_folders(writes), opaque, (access.command or "").encode(errors="replace"))
+        from omp.features.undo import reach
 
-    def _let_into(self, use: ToolUse) -> list[Path]:
-        """The places that a command has asked the sandbox for."""
-        needs = getattr(use.arguments, "needs", ()) if use.access.confinement is Confinement.SANDBOX else ()
-        cwd = use.access.cwd or self.host.cwd
-        names = [need.removeprefix("write:").strip() for need in needs if need.startswith("write:")]
-        scratch = temporary.folder(self.host.project)
-        places = (paths.resolve(name, cwd) for name in names)
-        return [place for place in places if not place.is_relative_to(scratch)]
+        return reach.of(self.host, use, is_apart=self._is_apart)
 
-    async def _begin(self, key: object, call: Call, lost: str = "") -> None:
+    async def _begin(self, key: object, call: "Call") -> None:
         self._keys.append(key)
         async with self._warning_of_failure():
-            await self._root._opened().begin((self, key), call, lost)
+            await self._root._opened().begin((self, key), call)
 
     async def _settle(self, keys: list[object]) -> None:
         recorder = self._root._recorder
@@ -240,25 +212,6 @@ class Undo(Extension):
             await getattr(Commands(self.host, self._opened()), name)(arguments)
         finally:
             await self._follow_jobs()
-
-
-def _may_change_anything(use: ToolUse) -> bool:
-    access = use.access
-    if access.tier == "write":
-        # A tool with the default `access` does not say which files it writes.
-        return not access.writes and getattr(use.tool.access, "__func__", None) is Tool.access
-    return access.tier == "exec" and not access.harmless
-
-
-def _with_new_folders(files: Iterable[Path]) -> frozenset[bytes]:
-    names = set()
-    for path in files:
-        names.add(os.fsencode(path))
-        for folder in path.parents:
-            if os.path.lexists(folder):
-                break
-            names.add(os.fsencode(folder))
-    return frozenset(names)
 
 
 def _next_words(command: str, before: str) -> Iterable[str]:

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from omp.base import locks, paths
 from omp.features.undo import format1
-from omp.features.undo.activity import BRIEF_SECONDS, CLOCK_SLACK, NAMED, changed_at
+from omp.features.undo.activity import NAMED, changed_at
 from omp.features.undo.changes import Change, combined, same
 from omp.features.undo.copier import Copier
+from omp.features.undo.reach import BRIEF_SECONDS, CLOCK_SLACK
 from omp.features.undo.steps import Entry, Journal, Step, baseline_of, concede, read_step
 from omp.features.undo.store import Store
 from omp.features.undo.tree import Tree
@@ -43,16 +44,6 @@ def net_changes(steps: Iterable[Step]) -> list[Change]:
     disturbed = {_repository_of(change) for change in in_git if not _is_gits_bookkeeping(change)}
     staying = {change.name for change in in_git if _repository_of(change) not in disturbed}
     return [change for change in changes if change.name not in staying]
-
-
-def brings_agents_work(store: Store, changes: Iterable[Change]) -> bool:
-    """Whether taking these changes back puts a content in place that the agent once wrote."""
-    coming = {(change.name, change.before.blob) for change in changes if change.before and change.before.blob}
-    steps = (step for step in map(read_step, store.journals()) if step and not step.entries[0].reversal)
-    written = (change for step in steps for change in step.changes)
-    return bool(coming) and any(
-        change.after and (change.name, change.after.blob) in coming for change in written
-    )
 
 
 def latest_unsaved(store: Store) -> str:
@@ -88,6 +79,7 @@ def _load(store: Store, step_id: str) -> Step:
     if step and not step.finished and not locks.is_held(path):
         Journal(store.steps, step.id).finish(_what_followed(store, step, path))
         step = read_step(path)
+        store.credit_agent(step.changes if step and not step.entries[0].reversal else ())
     return step or Step("", [Entry(lost=[GONE])])
 
 

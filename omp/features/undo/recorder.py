@@ -18,8 +18,8 @@ from omp.base import paths
 from omp.base.errors import OmpError
 from omp.base.text import clean
 from omp.features.undo import coverage
-from omp.features.undo.activity import Call
 from omp.features.undo.copier import Gap
+from omp.features.undo.reach import Call
 from omp.features.undo.recording import Recording
 from omp.features.undo.settings import UNDO_STORE_MB
 from omp.features.undo.steps import Entry
@@ -63,22 +63,28 @@ class Recorder:
         allowed = [path for kind, path in grants.load(self._host.project) if kind == coverage.GRANT]
         return coverage.concerns_about(gaps, self.label, allowed)
 
-    async def begin(self, key: object, call: Call, lost: str = "") -> None:
+    async def begin(self, key: object, call: Call) -> None:
         async with self._turn:
             recording = self._logged()
             call.started = time.time()
             recording.activity.calls[key] = call
             recording.journal.append(Entry(busy_since=recording.activity.busy_since))
-            if lost:
-                recording.note(lost)
+            if call.is_unconfined:
+                recording.note("anything that commands did outside the project")
             recording.note_mentioned(call.command)
             if call.opaque and recording.tree is None:
                 recording.note("what commands changed while omp could not record it")
 
-    async def cover_once(self, places: Iterable[Path], call: Call) -> list[Concern]:
-        """The user has let a command into these places. They are covered until the prompt ends."""
-        self._let_into.update(places)
+    async def cover_granted(self, call: Call) -> list[Concern]:
+        """The user has let a command into the places that it asked for. They count until the prompt ends."""
+        self._let_into.update(call.let_into)
         return await self.cover(call)
+
+    async def cover_merge(self) -> Call:
+        """The work of an isolated subagent is merged next, which may change any file."""
+        merge = Call(opaque=True)
+        await self.cover(merge)
+        return merge
 
     def end(self, key: object) -> None:
         if self.recording:

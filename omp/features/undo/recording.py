@@ -37,6 +37,7 @@ class Recording:
         self._singles: dict[bytes, bytes] = {}
         """The stamps of the files that calls have named, which may lie outside the tree."""
         self._latest: dict[bytes, Version | None] = {}
+        self._changes: list[Change] = []
         self._noted: set[str] = set()
         self._staged = b""
         self._refs: refs.State = {}
@@ -121,6 +122,7 @@ class Recording:
                 else:
                     entry.changes.append(change)
             self._note_owners(entry)
+            self._changes += entry.changes
             if whole:
                 self.looked = began
             entry.until = time.time()
@@ -161,6 +163,7 @@ class Recording:
         else:
             self.journal.finish()
         finally:
+            self._store.credit_agent(self._changes)
             if self.tree:
                 self.tree.scanner.close()
         self._tidy()

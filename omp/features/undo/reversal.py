@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import partial
 
 from omp.agent.frontend import Option, Question
@@ -14,13 +14,12 @@ from omp.base.errors import OmpError
 from omp.base.text import count
 from omp.features.undo import refs
 from omp.features.undo.changes import Change, combined_in_git
-from omp.features.undo.history import brings_agents_work, net_changes
+from omp.features.undo.history import net_changes
 from omp.features.undo.recorder import Recorder, outlast_interrupts
 from omp.features.undo.restore import Restoration
 from omp.features.undo.steps import Entry, Journal, Step
 from omp.features.undo.store import KEPT_DAYS
 from omp.llm.messages import View
-from omp.workspace import authorship
 
 NAMES_SHOWN = 12
 CHOICES = ("keep", "overwrite")
@@ -101,12 +100,7 @@ class Reversal:
         first = self._recorder.first_entry()
         first.unsaved = False
         first.reversal = True
-        with ExitStack() as held:
-            held.enter_context(store.in_use())
-            if brings_agents_work(
-                store, self._work.changes
-            ):  # or it would pass for the user's, and run unasked
-                held.enter_context(authorship.writing(self._host.settings.project))
+        with store.in_use():
             journal = Journal(store.steps)
             entry = self._entry
             try:

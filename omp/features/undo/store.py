@@ -4,19 +4,20 @@ import fcntl
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from omp.base import locks, paths, storage
 from omp.base.project import Project
 from omp.features.undo.blobs import Blobs
-from omp.features.undo.changes import stored_versions
+from omp.features.undo.changes import Change, combined, stored_versions
 from omp.features.undo.lender import Lender
 from omp.features.undo.manifest import FORMAT, read_manifest
 from omp.features.undo.refs import Refs
 from omp.features.undo.repository import Repository
 from omp.features.undo.steps import Step, baseline_of, read_step
+from omp.workspace import authorship
 
 KEPT_DAYS = 30
 DAY_SECONDS = 24 * 3600
@@ -25,6 +26,7 @@ DAY_SECONDS = 24 * 3600
 class Store:
     def __init__(self, project: Project, limit_bytes: int) -> None:
         self.root = project.root
+        self._project = project
         self.limit_bytes = limit_bytes
         self.folder = paths.home() / "undo" / f"{Project(project.root, project.root).key}.v{FORMAT}"
         self.steps = self.folder / "steps"
@@ -73,6 +75,13 @@ class Store:
     def share_manifest(self, path: Path) -> None:
         path.unlink(missing_ok=True)
         storage.link_or_copy(self.manifest, path)
+
+    def credit_agent(self, changes: Iterable[Change]) -> None:
+        """So that its code is still known for its own after a checkout or a /redo."""
+        written = [(change.name, change.after) for change in combined(changes) if change.alters_a_file]
+        authorship.credit(
+            self._project, ((name, new.blob) for name, new in written if new and new.has_content)
+        )
 
     def tidy(self, *, has_grown: bool) -> None:
         """Once a day, and when the store may be over its limit. Not while another omp is at work."""

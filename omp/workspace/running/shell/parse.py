@@ -2,7 +2,7 @@
 
 import re
 import sys
-from functools import cache
+from functools import cache, lru_cache
 
 import tree_sitter_bash
 from msgspec import Struct
@@ -65,7 +65,9 @@ def _tree(source: bytes) -> Node:
     return _parser().parse(re.sub(rb"[\x80-\xff]", b".", source)).root_node
 
 
+@lru_cache(maxsize=16)
 def parse(command: str) -> Script:
+    """Several features look at each command and share the result, so none may change it."""
     if len(command) > MAX_COMMAND_CHARS:
         return Script(understood=False, is_broken=True)
     source = command.encode(errors="replace")
