@@ -242,3 +242,12 @@ def test_a_failure_in_the_middle_of_a_huge_log_is_kept():
     ):
         kept.add(chunk)
     assert "test_dates ... FAILED\n" in kept.text() and len(kept.text()) < 5 << 20
+
+
+def test_a_shell_that_was_started_ahead_behaves_like_a_fresh_one(user):
+    folder = user.write("work/a", "").parent
+    probe = "echo $0 $# $SECONDS $LINENO; cat; ls\nnowhere"
+    replace = "cd .. && mv work old && mkdir work && touch work/b"
+    calls = (call("bash", command=each) for each in (probe, probe, replace, "ls"))
+    first, second, _, replaced = user.use_tools(*calls, cwd=folder)
+    assert first == second and "line 2: nowhere: command not found" in first and replaced == "b"

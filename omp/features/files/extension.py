@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import structs
 
-from omp.agent.events import Event, Rewound
+from omp.agent.events import Event, Outcome, Rewound
 from omp.agent.extension import Extension
 from omp.agent.host import Host
 from omp.agent.permissions import Access
@@ -67,6 +67,8 @@ class FileTools(Extension):
             self._files.seen.reload()
 
     async def after_tool(self, use: ToolUse, output: Output) -> Output:
+        if use.access.tier != "read" or use.tool.delegates or self.host.writes_in_background():
+            self._files.forget_tree()
         if use.access.command:
             from omp.features.files.in_passing import note_files_shown
 
@@ -74,6 +76,9 @@ class FileTools(Extension):
                 self._files.seen, use.access.command, use.access.cwd or self.host.cwd, output.text
             )
         return output
+
+    async def after_run(self, outcome: Outcome) -> None:
+        self._files.forget_tree()
 
     def _editor(self) -> Tool[Any]:
         if self._files.hashline:

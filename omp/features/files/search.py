@@ -1,5 +1,6 @@
 """The `glob` tool, and what all searches share."""
 
+from heapq import nsmallest
 from typing import TypeVar
 
 from omp.agent.permissions import Access, Tier
@@ -51,15 +52,11 @@ class Glob(Search[SearchArguments]):
     aliases = FOLDER_ALIASES | dict.fromkeys(("glob", "glob_pattern"), "pattern")
 
     async def run(self, arguments: SearchArguments, context: ToolContext) -> Output:
-        from heapq import nsmallest
-
-        from omp.workspace.search import links
-
         folder = self._files.searchable(arguments.path)
         if not folder.is_dir():
             raise OmpError(f"{arguments.path} is a file. Give the folder to search as path.")
         glob = self._files.glob_in(folder, arguments.pattern)
-        found = await links.list_files(folder, glob, self._files.host.project.root)
+        found = await self._files.tree().list_files(folder, glob)
         rows = [self._files.name(folder / name) for name in nsmallest(MAX_RESULTS, found)]
         if len(found) > MAX_RESULTS:
             rows.append(NARROW)

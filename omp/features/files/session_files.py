@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from omp.agent.host import Host
 from omp.base import paths
@@ -10,6 +11,9 @@ from omp.base.text import clean
 from omp.features.files.seen import MAX_EDIT_BYTES, Seen, stamp_of
 from omp.features.files.settings import EDIT_MODE
 from omp.workspace.sources import claude
+
+if TYPE_CHECKING:
+    from omp.workspace.search.links import Tree
 
 PATH_ALIASES = dict.fromkeys(
     ("file_path", "filePath", "file", "filename", "target_file", "absolute_path"), "path"
@@ -21,6 +25,7 @@ class SessionFiles:
         self.host = host
         self.seen = Seen(host)
         self._replaced: dict[Path, set[str]] = {}
+        self._tree: Tree | None = None
 
     @property
     def hashline(self) -> bool:
@@ -40,6 +45,16 @@ class SessionFiles:
     def shown(self, path: str) -> str:
         """A path as the model wrote it, made short for a call's line."""
         return self.name(Path(path))
+
+    def tree(self) -> "Tree":
+        from omp.workspace.search.links import Tree
+
+        self._tree = self._tree or Tree(self.host.project.root)
+        return self._tree
+
+    def forget_tree(self) -> None:
+        """Files may have come or gone."""
+        self._tree = None
 
     def searchable(self, path: str) -> Path:
         target = self.resolve(path)

@@ -1,8 +1,10 @@
 """The sandbox as an extension: which commands go there. A session that runs none loads no more than this."""
 
 import asyncio
+import os
+import stat
 from collections.abc import Iterable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,15 +16,15 @@ from omp.agent.host import Host
 from omp.agent.permissions import Concern
 from omp.agent.settings import APPROVAL_MODE
 from omp.agent.tool import Output, ToolUse
-from omp.base import process
 from omp.base.text import prompt_beside
 from omp.features.shell.launch import Launch
 from omp.llm.messages import AssistantMessage, text_of
-from omp.workspace.running.sandbox import choice, placeholders, temporary
+from omp.workspace.running.sandbox import choice
 from omp.workspace.running.sandbox.confinement import Confinement
 from omp.workspace.running.sandbox.settings import SANDBOX_ENABLED
 
 if TYPE_CHECKING:
+    from omp.base.process import Sink
     from omp.features.shell.sandboxing.supervisor import Supervisor
     from omp.workspace.running.sandbox.policy import Wrapped
 
@@ -39,9 +41,14 @@ class Confined(Extension):
         return Confined(host, self._parent or self)
 
     async def start(self) -> None:
+        """Remove the placeholders that a killed omp has left. They have the sticky bit."""
         for folder in (self.host.project.root, *self.host.options.added_folders):
-            placeholders.clear_away(f"{folder}/.omp")
-            placeholders.clear_away(f"{folder}/.git")
+            for path in (f"{folder}/.omp", f"{folder}/.git"):
+                with suppress(OSError):
+                    if os.lstat(path).st_mode & stat.S_ISVTX:
+                        from omp.workspace.running.sandbox import placeholders
+
+                        placeholders.clear_away(path)
 
     def prompt(self) -> str:
         return self._rules
@@ -53,35 +60,18 @@ class Confined(Extension):
     def readable(self) -> Iterable[Path]:
         return [self._tmp]
 
-    def confinement(self, command: str, *, unconfined: bool) -> Confinement:
+    def confinement(self, *, unconfined: bool) -> Confinement:
         if not self._is_in_use():
             return Confinement.NONE
         return Confinement.LEFT if unconfined and not self.host.read_only else Confinement.SANDBOX
 
     async def before_tool(self, use: ToolUse) -> ToolUse:
         """Have each name in /tmp mean to this call what it means to sandboxed commands."""
-        if use.access.confinement is Confinement.SANDBOX or not self._has_own_tmp:
+        if use.access.confinement is Confinement.SANDBOX or "/tmp" not in str(use.call.arguments):
             return use
-        arguments = use.call.arguments
-        if use.access.tier == "read" and arguments.get("path") in ("/tmp", "/tmp/") and self._is_in_use():
-            return use.amended(arguments | {"path": str(self._opened().shared.storage.tmp)})
-        links = temporary.Links(self._tmp)
-        names = [
-            name
-            for name in temporary.names_in(str(arguments))
-            if links.has(name) or not temporary.is_foreign(name)
-        ]
-        if not names or not self._is_in_use():
+        if choice.srt_in_use(self.host.settings) or not self._is_in_use():  # with srt, they use $TMPDIR
             return use
-        links = self._opened().shared.links
-        for name in names:
-            if temporary.is_foreign(name):  # the user has a namesake, so no link can be made
-                arguments = links.redirected(arguments, name)
-            elif links.has(name) or (
-                use.access.tier == "write" and f"/tmp/{name}" in str(arguments.get("path"))
-            ):
-                links.share(name)
-        return use.amended(arguments)  # its paths now lead elsewhere
+        return self._opened().with_shared_tmp(use)
 
     async def concerns(self, use: ToolUse) -> Iterable[Concern]:
         access = use.access
@@ -100,7 +90,7 @@ class Confined(Extension):
         if self._supervisor:
             self._supervisor.shared.links.share_mentioned(text_of(reply.content))
 
-    async def run(self, launch: Launch, sink: process.Sink) -> int:
+    async def run(self, launch: Launch, sink: "Sink") -> int:
         """Run a command without input. It may go on for as long as it likes, while others start."""
         return await self._opened().run(launch, sink)
 
@@ -151,12 +141,9 @@ class Confined(Extension):
 
     @cached_property
     def _tmp(self) -> Path:
-        return temporary.folder(self.host.project)
+        from omp.workspace.running.sandbox import temporary
 
-    @cached_property
-    def _has_own_tmp(self) -> bool:
-        """With srt, commands write to $TMPDIR, whose path is the same for everybody."""
-        return not choice.srt_in_use(self.host.settings)
+        return temporary.folder(self.host.project)
 
     def _is_in_use(self) -> bool:
         wanted = self.host.read_only or self.host.settings[APPROVAL_MODE] == "write"

@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from omp.agent.command import Command
-from omp.agent.events import ChipsChanged, Event, Progress
+from omp.agent.events import ChipsChanged, Event, Outcome, Progress
 from omp.agent.extension import Extension
 from omp.agent.group import Group
 from omp.agent.host import Host
@@ -15,13 +15,14 @@ from omp.agent.session import SHELL_ESCAPE
 from omp.agent.tool import Tool
 from omp.base.errors import OmpError
 from omp.base.text import count
-from omp.features.shell.bash import Bash
 from omp.features.shell.confined import Confined
-from omp.features.shell.job_tool import JobTool
-from omp.features.shell.jobs import LAST_JOB, Jobs
-from omp.features.shell.launch import Launch
-from omp.features.shell.runner import Runner
+from omp.features.shell.launch import LAST_JOB, Launch
+from omp.features.shell.tools import Bash, JobTool
 from omp.llm.messages import AssistantMessage, View, note
+
+if TYPE_CHECKING:
+    from omp.features.shell.job import Job
+    from omp.features.shell.jobs import Jobs
 
 
 class Shell(Group):
@@ -38,12 +39,13 @@ class Shell(Group):
 
 
 class Commands(Extension):
-    def __init__(self, host: Host, confined: Confined, family: list[Jobs]) -> None:
+    def __init__(self, host: Host, confined: Confined, family: "list[Jobs]") -> None:
         super().__init__(host)
-        self._jobs = Jobs(host, Runner(confined))
-        self._tools = (Bash(host, confined, self._jobs), JobTool(host, self._jobs))
+        self._confined = confined
         self._family = family
-        family.append(self._jobs)
+        self._jobs: Jobs | None = None
+        """`None` until the first command."""
+        self._tools = (Bash(host, confined, self._opened), JobTool(host, self._opened))
 
     def tools(self) -> Iterable[Tool[Any]]:
         return self._tools
@@ -65,17 +67,17 @@ class Commands(Extension):
         return any(not job.launch.read_only for jobs in self._family for job in jobs.running)
 
     def status(self) -> str:
-        return count(len(self._jobs.running), "job") if self._jobs.running else ""
+        return count(len(self._running), "job") if self._running else ""
 
     def on_event(self, event: Event) -> None:
-        if isinstance(event, ChipsChanged):
+        if self._jobs and isinstance(event, ChipsChanged):
             self._jobs.wake()
 
     async def before_rewind(self, entries: Sequence[Entry]) -> None:
         for record in records(entries, LAST_JOB):
-            job = self._jobs.get(record.data)
+            job = self._opened().get(record.data)
             if job and not job.by_user:
-                await self._jobs.take_back(job)
+                await self._opened().take_back(job)
 
     async def set_mode(self, mode: Mode) -> None:
         if mode == "plan":
@@ -83,23 +85,42 @@ class Commands(Extension):
                 jobs.stop_writers()
 
     async def after_turn(self, reply: AssistantMessage) -> None:
-        self._jobs.end_turn()
+        if self._jobs:
+            self._jobs.end_turn()
+
+    async def after_run(self, outcome: Outcome) -> None:
+        if self._jobs:
+            await self._jobs.end_run()
 
     async def before_cut(self) -> str:
-        return "\n".join(job.headline for job in self._jobs.running)
+        return "\n".join(job.headline for job in self._running)
 
     async def close(self) -> None:
-        self._family.remove(self._jobs)
-        await self._jobs.close()
+        if self._jobs:
+            self._family.remove(self._jobs)
+            await self._jobs.close()
+
+    @property
+    def _running(self) -> "list[Job]":
+        return self._jobs.running if self._jobs else []
+
+    def _opened(self) -> "Jobs":
+        if self._jobs is None:
+            from omp.features.shell.jobs import Jobs
+
+            self._jobs = Jobs(self.host, self._confined)
+            self._family.append(self._jobs)
+        return self._jobs
 
     async def _manage(self, line: str) -> None:
+        jobs = self._opened()
         match line.split():
             case []:
-                self.host.show(View(body=self._jobs.listing()))
-            case ["stop", *numbers] if len(numbers) == 1:
-                await self._jobs.stop(self._jobs.find(numbers[0]), "stopped by the user")
+                self.host.show(View(body=jobs.listing()))
+            case ["stop", number]:
+                await jobs.stop(jobs.find(number), "stopped by the user")
             case [number] if number.isdigit():
-                self.host.show(self._jobs.find(number).view())
+                self.host.show(jobs.find(number).view())
             case _:
                 raise OmpError("Use /jobs, /jobs N or /jobs stop N.")
 
@@ -108,7 +129,7 @@ class Commands(Extension):
             raise OmpError("No command is running.")
 
     def _words(self, before: str) -> list[str]:
-        numbers = [str(job.number) for job in self._jobs.running]
+        numbers = [str(job.number) for job in self._running]
         return {"": ["stop", *numbers], "stop": numbers}.get(before, [])
 
     async def _run(self, command: str) -> None:
@@ -123,7 +144,7 @@ class Commands(Extension):
             host.emit(Progress(SHELL_ESCAPE, output))
 
         try:
-            output = (await self._jobs.watch(Launch(command, host.cwd), show, by_user=True)).text
+            output = (await self._opened().watch(Launch(command, host.cwd), show, by_user=True)).text
         except asyncio.CancelledError:
             output = f"{output.rstrip()}\n[interrupted]".lstrip()
             raise

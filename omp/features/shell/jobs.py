@@ -15,25 +15,27 @@ from omp.base.errors import OmpError
 from omp.base.reporting import explain
 from omp.base.text import columns, count, one_line
 from omp.features.shell.capture import Capture, Live
+from omp.features.shell.confined import Confined
 from omp.features.shell.job import Job
-from omp.features.shell.launch import Launch
+from omp.features.shell.launch import LAST_JOB, Launch
 from omp.features.shell.output.digest import digest
 from omp.features.shell.output.redraws import final_text
 from omp.features.shell.runner import Runner
 from omp.llm.messages import note, text_of
+from omp.workspace import authorship
 
 MAX_RUNNING = 32
 PREVIEW_CHARS = 600
 ANSWER_SECONDS = 10
 POLL_SECONDS = 0.05
 COMPLETION = "async-result"
-LAST_JOB = "job"
 
 
 class Jobs:
-    def __init__(self, host: Host, runner: Runner) -> None:
+    def __init__(self, host: Host, confined: Confined) -> None:
         self._host = host
-        self._runner = runner
+        self._confined = confined
+        self._runner = Runner(confined)
         self._jobs: dict[int, Job] = {}
         self._waits: set[asyncio.Future[None]] = set()
         """One for each command that a call waits for. When it is done, the command becomes a job."""
@@ -99,7 +101,7 @@ class Jobs:
         job.task = self._host.background(self._run(job))
         text = f"Started job {job.number}. {self._advice}"
         if launch.terminal:
-            await self.await_answer(job, ANSWER_SECONDS)
+            await self.await_answer(job)
             text += f"\n{await self.read(job)}"
         else:
             self._starting.append(job)
@@ -107,6 +109,9 @@ class Jobs:
 
     def end_turn(self) -> None:
         self._starting.clear()
+
+    async def end_run(self) -> None:
+        await self._runner.rest()
 
     def get(self, number: int | str | None) -> Job | None:
         return next((job for job in self._jobs.values() if str(job.number) == str(number)), None)
@@ -137,9 +142,9 @@ class Jobs:
         """Until the job ends, the time is up or the user steers. One with a terminal may prompt instead."""
         await self._until(job, seconds, job.prompts if job.launch.terminal else None)
 
-    async def await_answer(self, job: Job, seconds: float) -> None:
+    async def await_answer(self, job: Job, seconds: float = 0) -> None:
         """Like `wait`, but also until the job falls silent."""
-        await self._until(job, seconds, partial(job.has_answered, time.monotonic()))
+        await self._until(job, seconds or ANSWER_SECONDS, partial(job.has_answered, time.monotonic()))
 
     def wake(self) -> None:
         self._news.set()
@@ -164,6 +169,7 @@ class Jobs:
 
     async def close(self) -> None:
         """Stop everything, and log what the model has not heard, for the session's next run."""
+        await self._runner.rest()
         if running := self.running:
             await asyncio.gather(*(self.stop(job, "stopped because the session ended") for job in running))
         for job in self._jobs.values():
@@ -180,8 +186,9 @@ class Jobs:
 
     async def _let_start(self) -> None:
         """Models send a server's start and a request to it in one reply."""
-        await asyncio.gather(*(self.await_answer(job, ANSWER_SECONDS) for job in self._starting))
-        self._starting.clear()
+        if self._starting:
+            await asyncio.gather(*map(self.await_answer, self._starting))
+            self._starting.clear()
 
     def _enrol(self, job: Job) -> None:
         self._last_number += 1
@@ -193,8 +200,6 @@ class Jobs:
         if self._host.read_only:  # plan mode came on while it ran
             self.stop_writers()
         if not job.launch.read_only:  # what it writes after its call has ended is still the model's work
-            from omp.workspace import authorship
-
             job.held.enter_context(authorship.writing(self._host.settings.project))
 
     async def _run(self, job: Job) -> None:
@@ -217,7 +222,7 @@ class Jobs:
         if failed:
             outcome = job.ending or "stopped"
             text = f"{text}\n[{outcome}]".lstrip("\n")
-        text += self._runner.confined.remarks(job.launch, text, failed=failed)
+        text += self._confined.remarks(job.launch, text, failed=failed)
         return Output(text, outcome, failed, preview=_preview(whole))
 
     async def _unread(self, job: Job) -> str:
@@ -225,14 +230,14 @@ class Jobs:
             output = await digest(job.take_output().rstrip("\n"), job.launch, self._host)
             if job.ending:  # its completion has the remarks
                 return output
-            return output + self._runner.confined.remarks(job.launch, output, failed=False)
+            return output + self._confined.remarks(job.launch, output, failed=False)
 
     async def _announce(self, job: Job, ending: str, timing: Timing) -> None:
         async with job.reporting:
             if job.ending:
                 return
             output = await digest(job.unread.text().rstrip(), job.launch, self._host)
-            output += self._runner.confined.remarks(job.launch, output, failed=job.failed)
+            output += self._confined.remarks(job.launch, output, failed=job.failed)
             job.unread = Capture()
             job.ending = ending
             self._host.inform(job.headline)

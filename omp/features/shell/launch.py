@@ -4,6 +4,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+LAST_JOB = "job"
+"""The type of the log's entry for each job's number."""
 UNATTENDED = {
     "CI": "true",  # test runners then run once, and do not watch
     "PAGER": "cat",

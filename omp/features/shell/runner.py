@@ -12,6 +12,7 @@ from omp.features.shell.confined import Confined
 from omp.features.shell.launch import UNATTENDED, Launch
 from omp.workspace import dependencies
 from omp.workspace.running.child import Child
+from omp.workspace.running.standby import Standby
 
 MAX_COMMAND_BYTES = 128_000  # Linux takes no longer argument
 TICK_SECONDS = 0.5
@@ -26,6 +27,7 @@ OnStart = Callable[[Child], object]
 class Runner:
     def __init__(self, confined: Confined) -> None:
         self.confined = confined
+        self._standby: Standby | None = None
 
     async def run(self, launch: Launch, sink: process.Sink, on_start: OnStart) -> str:
         """Say how the command failed, or nothing if it did not. One that takes input goes to `on_start`."""
@@ -33,18 +35,17 @@ class Runner:
             raise OmpError(
                 f"A command can have {MAX_COMMAND_BYTES:,} bytes at most. Put long text in a file."
             )
+        clock = None
         try:
             async with asyncio.timeout(None) as deadline:
-                clock = (
-                    asyncio.create_task(self._expire(deadline, launch.timeout)) if launch.timeout else None
-                )
-                try:
-                    code = await self._execute(launch, sink, on_start)
-                finally:
-                    if clock:
-                        clock.cancel()
+                if launch.timeout:
+                    clock = asyncio.create_task(self._expire(deadline, launch.timeout))
+                code = await self._execute(launch, sink, on_start)
         except TimeoutError:
             return f"timed out after {launch.timeout or 0:g} s"
+        finally:
+            if clock:
+                clock.cancel()
         if code < 0:
             return f"killed by signal {-code}"
         if name := CRASHES.get(code - 128):  # how a shell reports a signal
@@ -60,6 +61,12 @@ class Runner:
         for _ in range(3):
             await asyncio.sleep(LAST_TICK_SECONDS)
 
+    async def rest(self) -> None:
+        """No command is expected soon."""
+        if standby := self._standby:
+            self._standby = None
+            await standby.close()
+
     async def _expire(self, deadline: asyncio.Timeout, seconds: float) -> None:
         await self.elapse(seconds)
         deadline.reschedule(0)
@@ -70,11 +77,25 @@ class Runner:
             argv = [self._bash, "-c", launch.command]
             if launch.background:
                 return await _converse(launch, argv, self._environment, (), sink, on_start)
+            if standby := await self._take_standby(launch):
+                return await standby.run(launch.command, sink)
             return await process.stream(argv, launch.cwd, sink, env=self._environment)
         if not launch.background:
             return await self.confined.run(launch, sink)
         async with self.confined.wrapped(launch) as wrapped:
             return await _converse(launch, wrapped.argv, wrapped.env, wrapped.pass_fds, sink, on_start)
+
+    async def _take_standby(self, launch: Launch) -> Standby | None:
+        """A new one takes its place. With BASH_ENV, bash would run that file before anybody asked it to."""
+        host = self.confined.host
+        if not host.running or "BASH_ENV" in self._environment:
+            return None
+        standby = self._standby
+        self._standby = Standby(self._bash, launch.cwd, self._environment)
+        if standby and not standby.suits(launch.command, launch.cwd):
+            await standby.close()
+            return None
+        return standby
 
     @cached_property
     def _bash(self) -> str:

@@ -163,6 +163,13 @@ def test_glob_follows_links_that_stay_in_the_project(searcher):
     assert found.split("\n") == ["src/app.py", "src/deep/test_app.py", "src/lib/util.py"]
 
 
+def test_glob_follows_a_link_that_a_command_has_just_made(user):
+    user.write("lib/util.py", "")
+    glob = call("glob", pattern="*.py")
+    before, _, after = user.use_tools(glob, call("bash", command="ln -s lib alias"), glob)
+    assert (before, after) == ("lib/util.py", "alias/util.py\nlib/util.py")
+
+
 def test_a_miss_says_that_legacy_encodings_match_only_ascii(user):
     user.write("a.txt", "Größe der Übersicht\n".encode("cp1252"))
     missed, plain = user.use_tools(call("grep", pattern="Größe"), call("grep", pattern="absent"))

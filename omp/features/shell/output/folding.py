@@ -2,10 +2,12 @@
 
 import re
 from collections import Counter
-from itertools import groupby, takewhile
+from collections.abc import Collection, Iterator
+from functools import cache, cached_property
+from itertools import compress, count, groupby, takewhile
 
 from omp.features.shell.output import likeness
-from omp.features.shell.output.alarms import is_alarm, is_finding
+from omp.features.shell.output.alarms import is_alarm, is_finding, suspects
 
 MIN_RUN = 10
 FIRST_LINES = 2
@@ -22,17 +24,21 @@ class Excerpt:
 
     def __init__(self, text: str) -> None:
         self._lines = text.split("\n")
+        self._exemplars = self._lines
         self._kept = [True] * len(self._lines)
         self._families: list[str | None] = [None] * len(self._lines)
 
     def fold(self, *, only_successes: bool = False) -> None:
         """Leave out long runs of lines that are like many others, but for each run's ends."""
-        self._families = likeness.families(self._lines)
-        needed = self._needed()
+        self._exemplars = likeness.exemplars(self._lines)
+        family_of = likeness.families(Counter(self._exemplars))
+        self._families = list(map(family_of.__getitem__, self._exemplars))
+        spare = [family is not None for family in self._families]
+        for index in self._needed(family_of):
+            if 0 <= index < len(spare):
+                spare[index] = False
         start = 0
-        for foldable, run in groupby(
-            family is not None and index not in needed for index, family in enumerate(self._families)
-        ):
+        for foldable, run in groupby(spare):
             size = len(list(run))
             if foldable and size >= MIN_RUN and (not only_successes or self._are_successes(start, size)):
                 self._kept[start : start + size] = [False] * size
@@ -45,11 +51,12 @@ class Excerpt:
         """
         if len(self.text()) <= budget:
             return 0
-        self._lines = [_shortened(line, min(LONGEST_LINE, budget // 16)) for line in self._lines]
+        width = min(LONGEST_LINE, budget // 16)
+        self._lines = [_shortened(line, width) if len(line) > width else line for line in self._lines]
         if len(self.text()) <= budget:
             return 0
-        candidates = [index for index, kept in enumerate(self._kept) if kept]
-        alarms = self._alarms_by_rarity(candidates)
+        candidates = list(compress(count(), self._kept))
+        alarms = self._alarms_by_rarity()
         self._kept = [False] * len(self._lines)
         self._families = [None] * len(self._lines)
         room = budget - GAP_CHARS
@@ -69,26 +76,31 @@ class Excerpt:
 
     def _are_successes(self, start: int, size: int) -> bool:
         """A passing test may take a line or two besides the one with its mark."""
-        return (
-            3 * sum(family in likeness.SUCCESS_MARKS for family in self._families[start : start + size])
-            >= size
-        )
+        successes = sum(map(likeness.SUCCESS_MARKS.__contains__, self._families[start : start + size]))
+        return 3 * successes >= size
 
-    def _needed(self) -> set[int]:
+    def _needed(self, family_of: dict[str, str | None]) -> set[int]:
         total = len(self._lines)
         needed = {*range(FIRST_LINES), *range(total - LAST_LINES, total)}
         heard: Counter[str] = Counter()
-        for index, (line, family) in enumerate(zip(self._lines, self._families, strict=True)):
-            if is_alarm(line, family):
-                heard[line] += 1
-                if heard[line] <= REPEATS:
-                    needed.update(range(index - CONTEXT_LINES, index + CONTEXT_LINES + 1))
-                    needed.update(self._details(index))
-            elif family is None:
-                needed.update((index - 1, index + 1))
-            elif is_finding(line):
-                needed.add(index)
+        for index in self._alarms:
+            heard[self._lines[index]] += 1
+            if heard[self._lines[index]] <= REPEATS:
+                needed.update(range(index - CONTEXT_LINES, index + CONTEXT_LINES + 1))
+                needed.update(self._details(index))
+        others = family_of.keys() - {self._exemplars[index] for index in self._alarms}
+        for index in self._places_of({line for line in others if family_of[line] is None}):
+            needed.update((index - 1, index + 1))
+        needed.update(self._places_of(set(filter(is_finding, others))))
         return needed
+
+    @cached_property
+    def _alarms(self) -> list[int]:
+        judge = cache(is_alarm)
+        return [at for at in suspects(self._lines) if judge(self._exemplars[at], self._families[at])]
+
+    def _places_of(self, exemplars: Collection[str]) -> Iterator[int]:
+        return compress(count(), map(exemplars.__contains__, self._exemplars))
 
     def _details(self, alarm: int) -> list[int]:
         depth = _indentation(self._lines[alarm])
@@ -96,12 +108,10 @@ class Excerpt:
         indented = takewhile(lambda index: _indentation(self._lines[index]) > depth, below)
         return [index for index in indented if self._families[index] not in likeness.SUCCESS_MARKS]
 
-    def _alarms_by_rarity(self, candidates: list[int]) -> list[int]:
-        kinds = {
-            index: re.sub(r"\d+", "", likeness.outline(self._lines[index]))
-            for index in candidates
-            if is_alarm(self._lines[index], self._families[index])
-        }
+    def _alarms_by_rarity(self) -> list[int]:
+        """Of those that are kept so far."""
+        kind_of = cache(lambda line: re.sub(r"\d+", "", likeness.outline(line)))
+        kinds = {index: kind_of(self._exemplars[index]) for index in self._alarms if self._kept[index]}
         frequency = Counter(kinds.values())
         return sorted(kinds, key=lambda index: frequency[kinds[index]])
 
@@ -133,7 +143,5 @@ def _indentation(line: str) -> int:
 
 
 def _shortened(line: str, width: int) -> str:
-    if len(line) <= width:
-        return line
     half = width // 2
     return f"{line[:half]}[{len(line) - 2 * half:,} characters left out]{line[-half:]}"

@@ -7,8 +7,10 @@ all of a family agree is part of its form, and a line that departs from the form
 import re
 import sys
 from collections import Counter
+from collections.abc import Callable
 from functools import cache
 from itertools import chain
+from operator import itemgetter
 
 MIN_FAMILY = 20
 MAX_FAMILIES = 24
@@ -25,16 +27,42 @@ NO_WORD = ""
 # Names, paths, times and measures. Words and small whole numbers, such as a status, stay as they are.
 _VARIABLE_PART = re.compile(r"(?<!\w)(?!(?:[^\W\d_]++|\d{1,3}+)(?![\w%]|[./:\\-]++\w))\w[\w./:\\%-]*")
 _TOKEN = re.compile(r"\w+|\*|[^\w\s*]+")
+_ZEROES = bytes.maketrans(b"123456789", b"0" * 9)
+_SMALL_NUMBER = re.compile(r"0(?<!\w0)0{0,2}(?!\w)")
 
 Shape = tuple[str, ...]
 
 
-def families(lines: list[str]) -> list[str | None]:
+def exemplars(lines: list[str]) -> list[str]:
+    """For each line, the first that differs from it only in counters, times and the digits of names.
+
+    What holds for the one holds for the other, and the longest logs have few such lines to examine.
+    """
+    small_numbers = cache(_small_numbers)
+    first: dict[tuple[str, object], str] = {}
+    forms = "\n".join(lines).encode(errors="replace").translate(_ZEROES).decode().split("\n")
+    pairs = zip(forms, lines, strict=True)
+    return [first.setdefault((form, small_numbers(form)(line)), line) for form, line in pairs]
+
+
+def _small_numbers(form: str) -> Callable[[str], object]:
+    """What picks them out of a line of this form."""
+    return itemgetter(slice(0), *(slice(*match.span()) for match in _SMALL_NUMBER.finditer(form)))
+
+
+def families(lines: Counter[str]) -> dict[str, str | None]:
     """For each line, the word that its family shares; `None` if it has no family."""
-    outlines = list(map(cache(outline), lines))
-    shapes = {text: tuple(map(sys.intern, _TOKEN.findall(text))) for text in dict.fromkeys(outlines)}
-    names = _named_shapes(Counter(map(shapes.__getitem__, outlines)))
-    return [names.get(shapes[text]) for text in outlines]
+    shape_of = cache(_shape)
+    shapes = {line: shape_of(outline(line)) for line in lines}
+    sizes: Counter[Shape] = Counter()
+    for line, times in lines.items():
+        sizes[shapes[line]] += times
+    names = _named_shapes(sizes)
+    return {line: names.get(shape) for line, shape in shapes.items()}
+
+
+def _shape(text: str) -> Shape:
+    return tuple(map(sys.intern, _TOKEN.findall(text)))
 
 
 def outline(line: str) -> str:

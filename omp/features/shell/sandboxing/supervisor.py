@@ -10,6 +10,7 @@ from pathlib import Path
 from omp.agent import grants
 from omp.agent.host import Host
 from omp.agent.permissions import Concern, Grant
+from omp.agent.tool import ToolUse
 from omp.base import process, secrets
 from omp.base.errors import OmpError
 from omp.base.text import one_line
@@ -95,6 +96,21 @@ class Supervisor:
         yield from needs.concerns(self._asked[cwd, asked_for], host)
         if not host.read_only:
             yield from needs.git_concerns(command, cwd, host.project.root)
+
+    def with_shared_tmp(self, use: ToolUse) -> ToolUse:
+        """For a call outside the sandbox. Its paths in /tmp then lead where they do for commands inside."""
+        arguments = use.call.arguments
+        path = str(arguments.get("path"))
+        if use.access.tier == "read" and path in ("/tmp", "/tmp/"):
+            return use.amended(arguments | {"path": str(self.shared.storage.tmp)})
+        links = self.shared.links
+        for name in temporary.names_in(str(arguments)):
+            if not temporary.is_foreign(name):
+                if links.has(name) or (use.access.tier == "write" and f"/tmp/{name}" in path):
+                    links.share(name)
+            elif links.has(name):  # the user has a namesake, so no link can be made
+                arguments = links.redirected(arguments, name)
+        return use.amended(arguments)
 
     async def run(self, launch: Launch, sink: process.Sink) -> int:
         with self._watching(launch) as running:

@@ -11,13 +11,14 @@ from pathlib import Path
 
 from omp.base import process
 from omp.workspace.running.sandbox.policy import Wrapped
+from omp.workspace.running.standby import AWAIT_COMMAND
 
 # It is process 1 there, so `kill -1` reaches all that a command has left behind, and nothing else.
-# It forks before the next command comes, while the model is thinking.
+# The next command's bash starts ahead, while the model is thinking.
 LOOP = r"""
 exec 2> /dev/null
 while :; do
-    (IFS= read -r -d '' command && exec bash -c "$command" < /dev/null 2>&1)
+    (exec bash --norc -c "$3" 2>&1)
     code=$?
     kill -0 -1 && sleep "$2"
     while kill -KILL -1; do sleep 0.01; done
@@ -39,6 +40,7 @@ class Resident:
         self._orders, theirs = map(held.enter_context, socket.socketpair())
         self._orders.setblocking(False)
         argv = [*launcher.argv, "bash", "--norc", "-c", LOOP, "bash", token, str(process.DRAIN_SECONDS)]
+        argv.append(AWAIT_COMMAND)
         self._life = asyncio.create_task(
             process.stream(
                 argv,
