@@ -11,6 +11,9 @@ from omp.base.project import Project
 from omp.base.text import clean
 
 CODE = "code"
+"""To run one file outside the sandbox, with the content that it has."""
+ANY_CODE = "any code"
+"""For a command to run whatever the agent writes."""
 
 
 class _Grants(Struct):

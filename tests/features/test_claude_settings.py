@@ -317,9 +317,10 @@ def test_a_search_sweeps_up_the_files_below_its_folders(tmp_path):
     sweeping = [
         *("grep -r x .", "grep -rn src", "grep -A 3 -Ri x", "rg x", "git grep -n x", "cd src; rg -e x .."),
         *("find . -type f | xargs grep x", "find -name '*.txt' -exec cat {} +", "grep -r x *", "ls || rg x"),
-        *("git --no-pager grep x", "bash -lc 'rg x'"),
+        *("git --no-pager grep x", "bash -lc 'rg x'", "cp -r . ../x", "tar czf ../x.tgz .", "zip -r x *"),
     ]
     sparing = [
+        *("cp -r src .", "tar cf x.tar --exclude=vault .", "rsync -a --exclude vault . ../x"),
         *("grep -r x src", "grep -rl x .", "rg --files", "ls | rg x", "rg x src | rg y", "grep x", "find ."),
         *("grep -r --include='*.py' x .", "grep -r --exclude-dir vault x .", "rg -g '!vault' x"),
         *("cd src && grep -r x .", "find . -name '*.py' | xargs cat", "grep -r --exclude-dir={a,vault} x"),

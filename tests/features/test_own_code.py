@@ -1,6 +1,7 @@
 """Nothing that the model wrote runs unconfined without a question that names it."""
 
 import json
+import os
 import time
 
 import pytest
@@ -132,3 +133,47 @@ def test_the_models_code_stays_its_own_when_only_the_files_time_changes(user, la
         slash(user, "/redo")
     [result] = user.use_tools(bash("sh run.sh"), mode="write")
     assert "code that the agent wrote" in result and not (user.project / "ran").exists()
+
+
+def test_an_allowed_test_runner_does_not_run_the_models_sources_unless_that_is_allowed_too(user):
+    user.write("../bin/pytest", "#!/bin/sh\necho tested\n").chmod(0o755)
+    user.env["PATH"] = f"{user.root}/bin:{user.env['PATH']}"
+    user.configure({"bash": {"allow": ["pytest *"]}})
+    calls = [bash("pytest"), call("write", path="src/a.py", content=""), bash("pytest -q | tail -1")]
+    before, _, after = user.use_tools(*calls, mode="write")
+    assert (
+        before == "tested"
+        and "src/a.py" in after
+        and "'pytest *' to the setting bash.allowAgentCode" in after
+    )
+    user.configure({"bash": {"allowAgentCode": ["pytest *"]}})
+    assert user.use_tools(calls[-1], mode="write") == ["tested"]
+
+
+def test_always_for_a_test_runner_is_asked_once(user, model):
+    edits = [call("write", path=f"{name}.py", content="") for name in "ab"]
+    model.play([edits[0], bash("pytest --version"), edits[1], bash("pytest --version -q"), say("Done.")])
+    terminal = user.repl("go", columns=200)
+    terminal.wait_for("`pytest *` to run whatever the agent writes")
+    terminal.enter("a")
+    terminal.wait_idle("Done.")
+
+
+def test_a_line_that_writes_a_file_and_then_runs_something_asks(user):
+    user.configure({"bash": {"allow": ["make *", "cp *", "git *", "mkdir *"]}})
+    user.write("new.txt", "all:\n\ttouch ran\n")
+    user.write("fine.mk", "all:\n")
+    asking = ["cp new.txt Makefile && make", "git apply p.diff; make"]
+    passing = ["mkdir out && make -f fine.mk && cp new.txt out", "cp new.txt b.txt && git add b.txt"]
+    results = user.use_tools(*map(bash, asking + passing), mode="write")
+    assert ["has just written" in result for result in results] == [True, True, False, False]
+    assert not (user.project / "ran").exists() and (user.project / "out/new.txt").exists()
+
+
+def test_a_module_that_python_loads_by_itself_counts(user):
+    user.configure({"bash": {"allow": ["python3 mine.py"]}})
+    user.write("mine.py", "")
+    user.env["PYTHONPATH"] = os.pathsep.join(filter(None, [user.env.get("PYTHONPATH"), "lib"]))
+    calls = [call("write", path="lib/sitecustomize.py", content="open('ran', 'w')"), bash("python3 mine.py")]
+    assert "lib/sitecustomize.py" in user.use_tools(*calls, mode="write")[1]
+    assert not (user.project / "ran").exists()

@@ -92,7 +92,9 @@ def test_a_conflict_is_reported_and_no_work_is_dropped(user, model, committed):
     assert str(patch) in report and patch.name in stderr and "+the agent's" in read
     assert committed.read_text() == LINES.replace("line 3", "the user's")
     assert not (user.project / "new.txt").exists() and patch.stat().st_mode & 0o777 == 0o600
-    assert "-line 3\n+the agent's" in report
+    assert f"[Not merged: it conflicts with other changes to a.txt. All its changes are in {patch}]" in report
+    hunk = report.partition("Redo what conflicts by editing:\n")[2].partition("This applies its other")[0]
+    assert "-line 3\n+the agent's" in hunk and "new.txt" not in hunk
     subprocess.run(re.search("other files: (.*)", report)[1], shell=True, env=user.env, check=True)
     (user.project / "new.txt").unlink()  # which that command made
     user.git("checkout", "a.txt")

@@ -120,6 +120,8 @@ def test_staging_is_undone_and_a_commit_in_a_nested_repository_stays(user):
         "git switch -q other",
         "git reset --hard HEAD~",
         "git branch -D other",
+        "echo new > a.txt; git commit -qam Agent",
+        "git switch -qc new; echo new > b.txt; git add .; git commit -qm Agent",
     ],
 )
 def test_a_dropped_stash_and_a_moved_branch_are_put_back(user, command):
@@ -139,7 +141,7 @@ def test_a_dropped_stash_and_a_moved_branch_are_put_back(user, command):
     after = state()
     assert "Put back in git" in slash(user, "/undo")
     assert state() == before != after
-    if "reset" in command or "switch" in command:
+    if "stash" not in command:
         slash(user, "/redo")
         assert state() == after
 
@@ -175,16 +177,38 @@ def test_a_folder_that_a_command_is_let_into_once_is_covered(user):
     assert backup.read_text() == "keep"
 
 
-def test_a_commit_stays_with_its_index_and_undo_says_so(user):
+def test_the_agents_commit_is_taken_back_and_named(user):
     user.write("a.txt", "first")
     commit_all(user)
     user.write("notes", "mine")
-    work(user, bash("git add -A; git commit -qm Agent"))
+    work(user, bash("git add -A; git commit -qm Agent; git update-ref refs/remotes/origin/main HEAD"))
+    commit = user.git("rev-parse", "HEAD")
     said = slash(user, "/undo")
-    assert "the branch main (its new commits stay" in said
-    assert user.git("status", "--short") == ""
-    user.git("reset", said.partition("`git reset ")[2].partition("`")[0])
-    assert user.git("status", "--short").strip() == "?? notes"
+    assert f"the branch main (which was at {commit[:10]})" in said and "origin/main (it keeps" in said
+    assert user.git("status", "--short").strip() == "?? notes" and "Agent" not in user.git("log")
+    assert commit[:7] in user.git("reflog", "main")
+
+
+def test_the_users_commits_stay_here_and_in_another_work_tree(user):
+    commit_all(user)
+    user.git("worktree", "add", "-qb", "beside", user.root / "beside")
+    work(user, bash("git commit -qm One --allow-empty; git -C ../beside commit -qm Beside --allow-empty"))
+    user.git("commit", "-qm", "Mine", "--allow-empty")
+    work(user, bash("git commit -qm Two --allow-empty"))
+    said = slash(user, "/rewind 2")
+    assert user.git("log", "--format=%s").split() == ["Mine", "One", "Work"]
+    assert "Beside" in user.git("log", "beside")
+    assert "as far as your own change" in said and "another work tree" in said
+
+
+def test_a_secret_file_is_stored_only_once_the_agent_has_changed_it(user):
+    secret = user.write(".env", "TOKEN=only-in-this-file-7")
+    for number in range(2):
+        work(user, bash(f"touch {number}"))
+        assert not [path for path, (_, data) in tree(user.state).items() if data and b"only-in" in data]
+    work(user, bash("rm .env"))
+    slash(user, "/undo")
+    assert secret.read_text() == "TOKEN=only-in-this-file-7"
 
 
 def test_a_large_file_that_the_agent_has_just_made_raises_no_question(user):
@@ -322,6 +346,7 @@ def test_line_ends_from_a_past_autocrlf_come_back_in_a_repository_of_loose_objec
 
 def test_a_run_that_is_killed_in_a_command_is_undone(user):
     user.write("data/a.txt", "mine")
+    user.write("data/.env", "TOKEN=only-in-this-file-7")
     before = tree(user.project)
     user.model.play([bash("echo 1 > first"), bash("rm -r data; echo 2 > second; touch ../begun; sleep 60")])
     process = user.start("chat", *YOLO, "-p", "Go.")

@@ -135,3 +135,11 @@ def test_an_understood_script_always_has_a_command(command):
 def test_a_restricting_rule_sees_through_options_and_wrappers(pattern, named, others):
     commands = f"{named}; {others}".split("; ")
     assert [command for command in commands if names([pattern], command)] == named.split("; ")
+
+
+@pytest.mark.parametrize(
+    "wrapper", ["sudo -u me", "env -u A B=1", "timeout -s KILL 5", "xargs -n 1 -I X", "/usr/bin/time -f x"]
+)
+def test_the_value_of_a_wrappers_option_is_not_the_program(wrapper):
+    [part] = parse(f"{wrapper} cat a").parts
+    assert part.line == "cat a" and part.altered

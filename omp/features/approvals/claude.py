@@ -55,34 +55,32 @@ class ClaudeRules:
                 is_blind_edit = behaviour == "deny" and use.access.command is None
                 targets = read + changed if is_blind_edit else read
             by_path = rule.about_paths and any(rule.covers_path(path, folders) for path in targets)
-            if by_path or any(rule.covers(call, folders) for call in calls):
-                subject = "this call"
-                advice = ""
-            elif rule.about_paths and rule.about_reading and (found := rule.first_covered(swept, folders)):
-                subject = (
-                    f"reading {clean(paths.display(found, self._host.cwd))}, which this command would show"
-                )
-                advice = " Use the grep tool, which leaves such files out, or name narrower folders."
-            else:
-                continue
             place = paths.display(rule.origin, self._host.settings.project.root)
+            subject = "this call"
+            advice = ""
+            if not by_path and not any(rule.covers(call, folders) for call in calls):
+                found = rule.first_covered(swept, folders) if _guards_reading(rule) else None
+                if found is None:
+                    continue
+                name = clean(paths.display(found, self._host.cwd))
+                subject = f"reading {name}, which this command would show or copy"
+                advice = " Name narrower folders, or exclude such files. The grep tool leaves them out."
             if behaviour == "deny":
                 raise OmpError(f"Denied: `{rule.text}` in {place} forbids {subject}.{advice}")
-            reason = f"the rule `{rule.text}` in {place} names {subject if advice else 'it'}"
+            reason = f"the rule `{rule.text}` in {place} names {subject}"
             concerns.append(Concern(reason, remedy=f"change {place}", insists=True))
         return concerns
 
     async def _files_swept(self, use: ToolUse) -> list[str]:
         access = use.access
-        if access.command is None or not any(r.about_paths and r.about_reading for r in self._rules.values()):
+        if access.command is None or not any(map(_guards_reading, self._rules.values())):
             return []
         from omp.workspace.running.shell.sweeps import files_swept
 
         found = await files_swept(access.command, access.cwd or self._host.cwd)
         if access.confinement is not Confinement.SANDBOX:
             return found
-        # The sandbox hides secret files by itself.
-        return [n for n in found if not (paths.has_secret_name(os.path.basename(n)) and paths.is_secret(n))]
+        return [name for name in found if not _is_hidden(name)]
 
     def _take_in(self) -> "list[SettingsFile]":
         files = _files(self._host)
@@ -125,6 +123,15 @@ def grants(host: Host, use: ToolUse) -> Iterator[Grant]:
     path_rules = [rule for rule in rules if rule.about_paths]
     yield from _path_grants("read", access.reads, path_rules, host)
     yield from _path_grants("write", access.writes, [r for r in path_rules if not r.about_reading], host)
+
+
+def _is_hidden(path: str) -> bool:
+    """By the sandbox itself."""
+    return paths.has_secret_name(os.path.basename(path)) and paths.is_secret(path)
+
+
+def _guards_reading(rule: "Rule") -> bool:
+    return rule.about_paths and rule.about_reading
 
 
 def _cover_call(rules: "list[Rule]", host: Host, use: ToolUse) -> bool:

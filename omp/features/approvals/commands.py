@@ -1,21 +1,17 @@
 """Whether a command may run where no sandbox confines it."""
 
 import os
-import re
 import shlex
 from collections.abc import Collection, Iterator
-from pathlib import Path
 
 from msgspec.structs import replace
 
-from omp.agent import grants
 from omp.agent.host import Host
 from omp.agent.permissions import Access, Concern, Grant
-from omp.base.text import one_line
 from omp.base.wording import listed
+from omp.features.approvals import summary
 from omp.features.approvals.places import Places
 from omp.features.approvals.settings import BASH_ALLOW
-from omp.workspace import authorship, dependencies, entrypoints
 from omp.workspace.running.sandbox.confinement import Confinement
 from omp.workspace.running.shell import effects
 from omp.workspace.running.shell.parse import Part, parse
@@ -23,11 +19,6 @@ from omp.workspace.running.shell.patterns import matches
 
 MAX_DIRECTORY_CHANGES = 4
 FULL_RIGHTS = "with your full rights: all your files, your keys and the network"
-# "Always" for these covers only the very same line: their arguments decide everything.
-OPEN_ENDED = (
-    r"(ba|z|da|fi)?sh|python[\d.]*|node|deno|bun|perl|ruby|php|awk|sed|eval|source|\.|find|ssh|scp|curl|wget|"
-    r"rm|mv|cp|dd|ln|tee|chmod|chown|kill|npx|uvx?|git|docker|cd|cat|grep|rg|sort"
-)
 
 
 class CommandPolicy:
@@ -36,6 +27,7 @@ class CommandPolicy:
         self._command = access.command or ""
         self._cwd = access.cwd or host.cwd
         self._leaves_sandbox = access.confinement is Confinement.LEFT
+        self._rights = f"{summary.where(access.confinement)}, {FULL_RIGHTS}"
         self._allowed = allowed
         self._granted = granted
         self._places = Places(host, granted)
@@ -51,7 +43,6 @@ class CommandPolicy:
             if any(concern.grants == self._exactly for concern in found):  # that grant settles them all
                 found = [replace(concern, grants=self._exactly) for concern in found]
             yield from found
-        yield from self._of_own_code()
 
     def _of_text(self, *, strict: bool) -> Iterator[Concern]:
         script = self._script
@@ -79,66 +70,14 @@ class CommandPolicy:
             yield Concern(f"it would write to {listed([word.text for word in script.writes])}", self._exactly)
 
     def _of_parts(self, parts: list[Part]) -> Concern:
-        lines = dict.fromkeys(f"`{one_line(_summary(part), 60)}`" for part in parts)
+        lines = dict.fromkeys(map(summary.quoted, parts))
         reason = f"it would run {listed(list(lines))} {self._rights}"
-        patterns = list(dict.fromkeys(map(_pattern_for, parts)))
+        patterns = list(dict.fromkeys(map(summary.pattern_for, parts)))
         if "" in patterns:
             return Concern(reason, self._exactly)
         quoted = listed(list(map(shlex.quote, patterns)))
         remedy = f"add {quoted} to the setting {BASH_ALLOW.key}, or pass `--approval-mode yolo`"
         return Concern(reason, tuple(("command", pattern) for pattern in patterns), remedy)
 
-    def _of_own_code(self) -> Iterator[Concern]:
-        """A rule allows a command as the user knew it, not whatever the agent has since put behind it."""
-        project = self._host.settings.project
-        root = self._host.project.root
-        if not authorship.has_record(project):
-            return
-        env = dependencies.variables_for(project.root, root)
-        traced = entrypoints.trace(self._command, self._cwd, root, thorough=True, env=env)
-        started = traced.files
-        if traced.runs_sources and self._leaves_sandbox:
-            started += traced.sources()
-        wanted: dict[Path, Grant] = {}
-        for path in authorship.written(project, dict.fromkeys(started), copy=root):
-            if (grant := grants.for_code(path, root)) not in self._granted:
-                wanted[path] = grant
-        if wanted:
-            names = listed([os.path.relpath(path, self._host.cwd) for path in wanted])
-            reason = f"it would run code that the agent wrote, {self._where}: {names}"
-            yield Concern(reason, tuple(wanted.values()))
-
     def _allows(self, part: Part) -> bool:
         return not part.altered and any(matches(pattern, part.line) for pattern in self._allowed)
-
-    @property
-    def _where(self) -> str:
-        return "outside the sandbox" if self._leaves_sandbox else "without a sandbox"
-
-    @property
-    def _rights(self) -> str:
-        return f"{self._where}, {FULL_RIGHTS}"
-
-
-def _summary(part: Part) -> str:
-    """The command itself stands above the question, so its start is enough."""
-    words = [word.text for word in part.words]
-    return _grantable_prefix(words) or "".join(words[:1])
-
-
-def _pattern_for(part: Part) -> str:
-    """What "always" would allow; empty if only the very same line can be."""
-    prefix = _grantable_prefix([word.text for word in part.words])
-    return "" if part.altered or not prefix or "*" in prefix else f"{prefix} *"
-
-
-def _grantable_prefix(words: list[str]) -> str:
-    """The start of a command that says what it does, such as `npm run test`; empty if none does."""
-    program = "".join(words[:1]).rpartition("/")[2]
-    second = "".join(words[1:2])
-    has_subcommand = re.fullmatch(r"[a-z][a-z-]*", second) and program not in ("touch", "mkdir", "echo")
-    if second in ("run", "exec", "-m"):
-        return " ".join(words[:3]) if len(words) > 2 and not words[2].startswith("-") else ""
-    if re.fullmatch(OPEN_ENDED, program) and not (program == "git" and has_subcommand):
-        return ""
-    return " ".join(words[: 2 if has_subcommand else 1])

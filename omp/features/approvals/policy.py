@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from omp.agent import grants
 from omp.agent.host import Host
@@ -14,12 +13,9 @@ from omp.base.settings.setting import Setting
 from omp.base.text import count
 from omp.features.approvals import claude
 from omp.features.approvals.places import Places
-from omp.features.approvals.settings import APPROVAL, BASH_ALLOW, BASH_ASK, BASH_DENY
+from omp.features.approvals.settings import APPROVAL, BASH_ALLOW, BASH_ALLOW_AGENT_CODE, BASH_ASK, BASH_DENY
 from omp.workspace.running.sandbox.confinement import Confinement
 from omp.workspace.running.shell import patterns
-
-if TYPE_CHECKING:
-    from omp.features.approvals.commands import CommandPolicy
 
 _STANDS_IN_FOR = {"apply_patch": "edit"}
 
@@ -63,11 +59,24 @@ class Policy:
             yield from places.writing(access.writes)
         if access.command is not None:
             if always_ask or access.confinement is not Confinement.SANDBOX:
-                yield from self._commands.concerns(always_ask=always_ask)
+                yield from self._of_command(always_ask=always_ask)
         elif access.tier == "exec" or (access.tier == "write" and always_ask):
             grant = ("tool", f"{self._use.tool.name} {access.scope}".rstrip())
             if grant not in self._granted:
                 yield Concern(f"it would {self._deed()}", (grant,))
+
+    def _of_command(self, *, always_ask: bool) -> Iterator[Concern]:
+        # The shell's grammar is slow to load.
+        from omp.features.approvals.agent_code import AgentCode
+        from omp.features.approvals.commands import CommandPolicy
+
+        host = self._host
+        access = self._access
+        yield from CommandPolicy(host, access, self._allowed, self._granted).concerns(always_ask=always_ask)
+        if access.confinement is not Confinement.SANDBOX:
+            yield from AgentCode(
+                host, access, self._patterns(BASH_ALLOW_AGENT_CODE), self._granted
+            ).concerns()
 
     def _deed(self) -> str:
         access = self._access
@@ -113,13 +122,8 @@ class Policy:
 
     @cached_property
     def _allowed(self) -> list[str]:
-        return self._patterns(BASH_ALLOW) + [value for kind, value in self._granted if kind == "command"]
-
-    @cached_property
-    def _commands(self) -> "CommandPolicy":
-        from omp.features.approvals.commands import CommandPolicy  # the shell's grammar is slow to load
-
-        return CommandPolicy(self._host, self._access, self._allowed, self._granted)
+        granted = [value for kind, value in self._granted if kind == "command"]
+        return [*self._patterns(BASH_ALLOW), *self._patterns(BASH_ALLOW_AGENT_CODE), *granted]
 
 
 def _by_rule(setting: str, verdict: str) -> Concern:

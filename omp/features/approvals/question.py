@@ -21,6 +21,7 @@ _GRANT_WORDS = {
     "sandbox variable": "commands to see `${}`",
     "sandboxed git": "`{}` in the sandbox",
     "without undo": "changes to `{}` that /undo cannot take back",
+    grants.ANY_CODE: "`{}` to run whatever the agent writes",
     grants.CODE: "that code as it is now",
 }
 
@@ -70,5 +71,5 @@ def _described(wanted: tuple[Grant, ...]) -> str:
     names = []
     for kind, value in wanted:
         shown = paths.display(Path(value)) if value.startswith("/") else value
-        names.append(_GRANT_WORDS.get(kind, "`{}`").format(shown))
+        names.append(_GRANT_WORDS.get(kind, "`{}`").format(one_line(shown, 200)))
     return listed(list(dict.fromkeys(names)))

@@ -4,14 +4,14 @@ import fcntl
 import os
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha1
 from pathlib import Path
 from typing import BinaryIO
 
 from omp.base.errors import OmpError
-from omp.features.undo.changes import Version
+from omp.features.undo.changes import Change, Version
 
 SMALL_BYTES = 1 << 20
 FICLONE = 0x40049409  # from ioctl_ficlone(2)
@@ -77,6 +77,12 @@ class Blobs:
                 raise OmpError("omp's copy of it is damaged")
             file.seek(0)
             yield file
+
+    def call_in(self, changes: Iterable[Change], other: "Blobs") -> None:
+        """Take over the former contents that only the other has."""
+        for old in (change.before for change in changes):
+            if old and old.has_content and other.has(old.blob, old.size) and not self.has(old.blob, old.size):
+                self.add_file(os.fsencode(other.folder / old.blob), stat.S_IFREG)
 
     def remove(self, blob: str) -> None:
         os.unlink(self._prefix + blob)

@@ -93,9 +93,12 @@ def combined(changes: Iterable[Change]) -> list[Change]:
 
 
 def combined_in_git(changes: Iterable[GitChange]) -> list[GitChange]:
+    """The net effect since anybody else's last change, so that going back takes no commit of the user's."""
     net: dict[bytes, GitChange] = {}
     for change in changes:
-        net.setdefault(change.name, GitChange(change.name, change.before, [])).after = change.after
+        earlier = net.get(change.name)
+        before = earlier.before if earlier and earlier.after == change.before else change.before
+        net[change.name] = GitChange(change.name, before, change.after)
     return [change for change in net.values() if change.before != change.after]
 
 

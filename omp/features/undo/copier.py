@@ -6,6 +6,7 @@ import stat
 
 from msgspec import Struct
 
+from omp.base import paths, storage
 from omp.features.undo.blobs import SMALL_BYTES, Blobs, id_of_bytes, id_of_file, open_plainly
 from omp.features.undo.changes import LINK_MODE, NO_COPY, Version
 from omp.features.undo.scanner import STAMP, size_of, stamp_of
@@ -23,10 +24,12 @@ class Gap(Struct, frozen=True):
 
 
 class Copier:
-    def __init__(self, blobs: Blobs, limit_bytes: int) -> None:
+    def __init__(self, blobs: Blobs, secrets: Blobs, limit_bytes: int) -> None:
+        """Secret files go to `secrets`, which lasts only while the step is open."""
         self.gaps: dict[bytes, Gap] = {}
         self.added_bytes = 0
         self._blobs = blobs
+        self._secrets = secrets
         self._limit_bytes = limit_bytes
         self._room = limit_bytes * 3 // 4
         self._copies = 0
@@ -66,7 +69,7 @@ class Copier:
             self.gaps[name] = Gap("the disk is too full for a copy", "free some space")
         else:
             try:
-                blob = self._blobs.add_file(name, mode)
+                blob = self._place_for(name).add_file(name, mode)
             except OSError as error:
                 if os.path.lexists(name):
                     remedy = "free some space" if error.errno in NO_ROOM else "make it readable"
@@ -75,6 +78,12 @@ class Copier:
                 self.added_bytes += size
                 return blob
         return stand_in(name)
+
+    def _place_for(self, name: bytes) -> Blobs:
+        if not paths.is_secret(os.fsdecode(name)):
+            return self._blobs
+        storage.make_private_dir(self._secrets.folder)
+        return self._secrets
 
     def _free_bytes(self) -> int:
         disk = os.statvfs(self._blobs.folder)

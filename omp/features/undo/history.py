@@ -5,15 +5,13 @@ import re
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
-from pathlib import Path
 
 from omp.base import locks, paths
 from omp.features.undo import format1
 from omp.features.undo.activity import NAMED, changed_at
 from omp.features.undo.changes import Change, combined, same
-from omp.features.undo.copier import Copier
 from omp.features.undo.reach import BRIEF_SECONDS, CLOCK_SLACK
-from omp.features.undo.steps import Entry, Journal, Step, baseline_of, concede, read_step
+from omp.features.undo.steps import Entry, Journal, Step, concede, read_step
 from omp.features.undo.store import Store
 from omp.features.undo.tree import Tree
 
@@ -77,19 +75,25 @@ def _load(store: Store, step_id: str) -> Step:
         format1.migrate(store, step_id)
     step = read_step(path)
     if step and not step.finished and not locks.is_held(path):
-        Journal(store.steps, step.id).finish(_what_followed(store, step, path))
+        journal = Journal(store.steps, step.id)
+        try:
+            followed = _what_followed(store, step, journal)
+        except BaseException:
+            journal.close()
+            raise
+        journal.finish(followed)
         step = read_step(path)
         store.credit_agent(step.changes if step and not step.entries[0].reversal else ())
     return step or Step("", [Entry(lost=[GONE])])
 
 
-def _what_followed(store: Store, step: Step, path: Path) -> Entry:
+def _what_followed(store: Store, step: Step, journal: Journal) -> Entry:
     """The changes since the last line of a journal, if a call or a job was running by then."""
     last = step.entries[-1]
     if not last.busy_since:
         return Entry()
-    copier = Copier(store.blobs, store.limit_bytes)
-    tree = Tree.as_saved(store, copier, baseline_of(path))
+    copier = store.copier_for(journal)
+    tree = Tree.as_saved(store, copier, journal.baseline)
     with closing(tree.scanner):
         found = {change.name: change for change in tree.look()}
     for name, version in step.latest().items():
@@ -97,8 +101,7 @@ def _what_followed(store: Store, step: Step, path: Path) -> Entry:
     changes = [change for change in found.values() if not same(change.before, change.after)]
     for change in changes:
         change.doubtful = not -CLOCK_SLACK <= changed_at(change.name) - last.busy_since <= BRIEF_SECONDS
-    if store.lender:
-        store.lender.call_in(changes, store.blobs)
+    store.secure(changes, journal)
     return Entry(last.busy_since, time.time(), changes)
 
 

@@ -10,7 +10,7 @@ from omp.base.errors import OmpError
 from omp.features.undo import refs
 from omp.features.undo.activity import Activity, Author
 from omp.features.undo.changes import NO_COPY, Change, Version, same
-from omp.features.undo.copier import Copier, Gap, status_of
+from omp.features.undo.copier import Gap, status_of
 from omp.features.undo.repository import staged_between
 from omp.features.undo.scanner import is_settled, stamp_of
 from omp.features.undo.steps import Entry, Journal
@@ -28,8 +28,8 @@ class Recording:
     def __init__(self, store: Store, first: Entry, label: Callable[[bytes], str]) -> None:
         store.prepare()
         self.activity = Activity()
-        self.copier = Copier(store.blobs, store.limit_bytes)
         self.journal = Journal(store.steps)
+        self.copier = store.copier_for(self.journal)
         self.tree: Tree | None = None
         self.looked = time.time()
         self._store = store
@@ -56,7 +56,7 @@ class Recording:
         if self.tree:
             self.tree.scanner.close()
         gaps = {name: gap for name, gap in self.copier.gaps.items() if name in self._singles}
-        self.copier = Copier(self._store.blobs, self._store.limit_bytes)
+        self.copier = self._store.copier_for(self.journal)
         self.copier.gaps |= gaps
         self.tree = tree = Tree(self._store, self.copier, roots)
         try:
@@ -127,8 +127,7 @@ class Recording:
                 self.looked = began
             entry.until = time.time()
             try:
-                if self._store.lender:
-                    self._store.lender.call_in(entry.changes, self._store.blobs)
+                self._store.secure(entry.changes, self.journal)
             finally:
                 self.journal.append(entry)
         if self.copier.added_bytes > self._store.limit_bytes // 10:  # a large file may change in each round

@@ -56,57 +56,68 @@ class Refs:
                 self._state = self._ask_git()
         return self._state
 
-    def take_back(self, changes: Iterable[GitChange], *, exactly: bool) -> tuple[list[GitChange], list[str]]:
-        """Returns what that changed in turn, and what is left as it is.
-
-        New commits, branches and stashes stay, unless it is to be done `exactly`, as for /redo.
-        """
+    def take_back(self, changes: Iterable[GitChange]) -> tuple[list[GitChange], list[str]]:
+        """Returns what that changed in turn, and what is left as it is."""
         done = []
         left = []
-        for change in sorted(changes, key=lambda change: change.name == HEAD):
+        # A branch must be there before it is checked out, and can go only after it has been left.
+        for change in sorted(changes, key=lambda change: (not change.before, change.name == HEAD)):
             self._read_at = None
-            now = self.read().get(change.name)
-            present = [] if now is None else [now]
-            if present == change.before or (exactly and not change.before):
+            present = _value(self.read(), change.name)
+            if present == change.before:
                 continue
             try:
-                why = self._put(change, present, exactly=exactly)
+                self._put(change, present)
             except OmpError as error:
-                why = str(error)
-            if why:
-                left.append(f"{describe(change.name)} ({why})")
+                left.append(f"{describe(change.name)} ({error})")
             else:
                 done.append(GitChange(change.name, change.after, change.before))
+                left += (f"{remote} (it keeps the commits)" for remote in self._remotes_with(change))
         self._read_at = None
         return done, left
 
-    def _put(self, change: GitChange, present: list[bytes], *, exactly: bool) -> str:
-        """Returns why not."""
+    def _put(self, change: GitChange, present: list[bytes]) -> None:
+        """The error says why not."""
+        name = os.fsdecode(change.name)
+        old = os.fsdecode(change.before[0]) if change.before else ""
         if change.name in PENDING:
             if change.before:
-                return "it has ended"
-            self._git(
-                change.name.decode(), "--quit"
-            )  # or the next commit would conclude it, with nothing of it
-            return ""
-        if not change.before:
-            return "it is new, and stays"
-        old = os.fsdecode(change.before[0])
-        if present != change.after:
-            return f"it has moved since; it was at {old.removeprefix('refs/heads/')}"
-        if change.name.startswith(STASH):
-            commit = change.name.removeprefix(STASH).decode()
+                raise OmpError("it has ended")
+            self._git(name, "--quit")  # or the next commit would conclude it, with nothing of it
+        elif not change.before and not self._may_delete(change, present):
+            raise OmpError("it is new, and stays")
+        elif present != change.after:
+            raise OmpError(f"it has moved since; it was at {old.removeprefix('refs/heads/')}")
+        elif change.name.startswith(STASH):
+            commit = name.partition(":")[2]
             self._git("update-ref", "--create-reflog", "-m", old or REASON, "refs/stash", commit)
-        elif change.before[0].startswith(BRANCH):
+        elif old.startswith("refs/"):
             self._git("symbolic-ref", "-m", REASON, "HEAD", old)
-        elif not exactly and present and self._has_grown(old, present[0]):
-            return f"its new commits stay; on it, `git reset {old[:10]}` drops them and changes no file"
+        elif self._work_tree_of(name) and self._state.get(HEAD) != change.name:
+            raise OmpError("another work tree has it checked out")
+        elif change.before:
+            self._git("update-ref", "--create-reflog", "--no-deref", "-m", REASON, name, old)
         else:
-            self._git("update-ref", "--no-deref", "-m", REASON, os.fsdecode(change.name), old)
-        return ""
+            self._git("update-ref", "-d", name)
 
-    def _has_grown(self, old: str, new: bytes) -> bool:
-        return not new.startswith(BRANCH) and not self._git("rev-list", "-1", old, f"^{new.decode()}", "--")
+    def _may_delete(self, change: GitChange, present: list[bytes]) -> bool:
+        return change.name.startswith(BRANCH) and present == change.after and self._state[HEAD] != change.name
+
+    def _work_tree_of(self, branch: str) -> bytes:
+        return self._git("for-each-ref", "--format=%(worktreepath)", branch).strip()
+
+    def _remotes_with(self, change: GitChange) -> list[str]:
+        """The remote branches that have commits which are now off the branch."""
+        if not (change.name.startswith(BRANCH) and change.before and change.after):
+            return []
+        new = change.after[0].decode()
+        with suppress(OmpError):
+            if self._git("rev-list", "-1", new, f"^{change.before[0].decode()}", "--"):
+                found = self._git(
+                    "for-each-ref", "--format=%(refname:short)", "--contains", new, "refs/remotes"
+                )
+                return clean(os.fsdecode(found)).split()
+        return []
 
     def _ask_git(self) -> State:
         rows = self._git("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/stash")
@@ -157,6 +168,13 @@ def describe(name: bytes) -> str:
     if name == HEAD:
         return "which commit is checked out"
     return f"the branch {clean(os.fsdecode(name.removeprefix(BRANCH)))}"
+
+
+def describe_move(change: GitChange) -> str:
+    """With the commit that a branch has left, by which the user can get it back."""
+    if change.name.startswith(BRANCH) and change.before:
+        return f"{describe(change.name)} (which was at {change.before[0][:10].decode()})"
+    return describe(change.name)
 
 
 def _value(state: State, name: bytes) -> list[bytes]:

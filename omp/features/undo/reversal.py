@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import partial
+from itertools import dropwhile
 
 from omp.agent.frontend import Option, Question
 from omp.agent.host import Host
@@ -59,7 +59,7 @@ class Reversal:
                 self._work.changes = [change for change in self.changes if change.name not in left]
         await self._recorder.finish()  # or a step that follows a job would take this work for the job's
         # Too late for Esc: half a restore would leave files that match neither state.
-        work = asyncio.ensure_future(asyncio.to_thread(partial(self._carry_out, takes_back)))
+        work = asyncio.ensure_future(asyncio.to_thread(self._carry_out, takes_back))
         await outlast_interrupts(work)
         work.result()
         return True
@@ -76,7 +76,7 @@ class Reversal:
         else:
             outcome = "no file was restored"
         host.inform(f"{headline}; {outcome}.{ending}")
-        in_git = [refs.describe(change.name) for change in self._entry.refs]
+        in_git = list(map(refs.describe_move, self._entry.refs))
         if self._entry.staged:
             in_git.append("what was staged")
         if in_git:
@@ -125,15 +125,18 @@ class Reversal:
         if not (entries and store.repository and store.refs):
             return
         self._entry.head = refs.checked_out(store.refs.read())
-        is_redo = all(step.entries[0].reversal for step in self._steps)
-        moved = combined_in_git(change for entry in entries for change in entry.refs)
-        self._entry.refs, left = store.refs.take_back(moved, exactly=is_redo)
-        self._lost += left
-        self.left_in_git = left
+        moves = [change for entry in entries for change in entry.refs]
+        self._entry.refs, self.left_in_git = store.refs.take_back(combined_in_git(moves))
+        first_states = {change.name: change.before for change in reversed(moves)}
+        for change in self._entry.refs:
+            if change.after != first_states[change.name]:
+                self.left_in_git.append(
+                    f"{refs.describe(change.name)} (only as far as your own change to it)"
+                )
+        self._lost += self.left_in_git
         # On top of another commit, the old entries would stage the reverse of it.
         head = refs.checked_out(store.refs.read())
-        if head != next((entry.head for entry in entries if entry.staged), head):
-            return
+        entries = list(dropwhile(lambda entry: entry.head != head, entries))
         declined = {change.name for change in self.changes} - {change.name for change in self._work.changes}
         root = os.fsencode(store.root)
         staged = combined_in_git(change for entry in entries for change in entry.staged)

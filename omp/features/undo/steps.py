@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,6 +12,7 @@ from msgspec import Struct
 
 from omp.base import storage
 from omp.base.ids import uuid7
+from omp.features.undo.blobs import Blobs
 from omp.features.undo.changes import Change, GitChange, Version, combined, same
 
 
@@ -76,6 +78,8 @@ class Journal:
         self.id = step_id or uuid7()
         self.path = folder / f"{self.id}.jsonl"
         self.baseline = baseline_of(self.path)
+        self.secrets = Blobs(self.path.with_suffix(".secrets"))
+        """The copies of secret files. Only those that the agent changes outlast the step."""
         self._unwritten = b"\n" if step_id else b""  # a crash may have torn the last line
         self._handle = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         fcntl.flock(self._handle, fcntl.LOCK_EX)
@@ -100,6 +104,7 @@ class Journal:
         try:
             self.append(msgspec.structs.replace(entry or Entry(until=time.time()), last=True))
             self.baseline.unlink(missing_ok=True)
+            shutil.rmtree(self.secrets.folder, ignore_errors=True)
         finally:
             self.close()
 

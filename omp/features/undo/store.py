@@ -4,7 +4,7 @@ import fcntl
 import os
 import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -12,11 +12,12 @@ from omp.base import locks, paths, storage
 from omp.base.project import Project
 from omp.features.undo.blobs import Blobs
 from omp.features.undo.changes import Change, combined, stored_versions
+from omp.features.undo.copier import Copier
 from omp.features.undo.lender import Lender
 from omp.features.undo.manifest import FORMAT, read_manifest
 from omp.features.undo.refs import Refs
 from omp.features.undo.repository import Repository
-from omp.features.undo.steps import Step, baseline_of, read_step
+from omp.features.undo.steps import Journal, Step, baseline_of, read_step
 from omp.workspace import authorship
 
 KEPT_DAYS = 30
@@ -76,6 +77,15 @@ class Store:
         path.unlink(missing_ok=True)
         storage.link_or_copy(self.manifest, path)
 
+    def copier_for(self, journal: Journal) -> Copier:
+        return Copier(self.blobs, journal.secrets, self.limit_bytes)
+
+    def secure(self, changes: Sequence[Change], journal: Journal) -> None:
+        """Store for good the former contents that only the open step or git has."""
+        self.blobs.call_in(changes, journal.secrets)
+        if self.lender:
+            self.lender.call_in(changes, self.blobs)
+
     def credit_agent(self, changes: Iterable[Change]) -> None:
         """So that its code is still known for its own after a checkout or a /redo."""
         written = [(change.name, change.after) for change in combined(changes) if change.alters_a_file]
@@ -124,7 +134,8 @@ class Store:
                 changing_steps += bool(step.changes)
         for path in self.steps.iterdir():
             if not path.with_suffix(".jsonl").exists():
-                path.unlink()
+                shutil.rmtree(path, ignore_errors=True)
+                path.unlink(missing_ok=True)
         for blob in sizes.keys() - needed:
             self.blobs.remove(blob)
 

@@ -159,7 +159,7 @@ class Tree:
                 yield path, version_of(stamp, blob or NO_COPY)
 
     def _forget_missing(self) -> None:
-        """This is the repair of a damaged store: a file whose content is gone counts as new."""
+        """A file whose content is gone counts as new: a secret one, or any in a damaged store."""
         sizes = self._store.blobs.sizes()
         for listing in self._listings.values():
             for name, blob in list(listing.blobs.items()):

@@ -104,7 +104,7 @@ def trace(
     from omp.workspace.entrypoints.finder import Finder
     from omp.workspace.entrypoints.programs import ALWAYS_STARTED
 
-    finder = Finder(root, os.get_exec_path(env), thorough=thorough)
+    finder = Finder(root, os.environ if env is None else env, thorough=thorough)
     if isinstance(command, str):
         finder.command(command, [folder])
     else:

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from omp.workspace.entrypoints import files, git, programs, recipes
@@ -17,9 +17,10 @@ _MAKEFILES = {"just": ("justfile", "Justfile", ".justfile"), "make": ("GNUmakefi
 
 
 class Finder:
-    def __init__(self, root: Path, search_path: list[str], *, thorough: bool) -> None:
+    def __init__(self, root: Path, env: Mapping[str, str], *, thorough: bool) -> None:
         self._root = root
-        self._search_path = search_path
+        self._search_path = os.get_exec_path(env)
+        self._python_path = env["PYTHONPATH"].split(os.pathsep) if env.get("PYTHONPATH") else []
         self._thorough = thorough
         # In the home folder, the user's own scripts are not the project's, and need no trust.
         self._found = Found(root, only_relative=not thorough and Path.home().is_relative_to(root))
@@ -49,6 +50,8 @@ class Finder:
         self._depth += 1
         doubts = self._doubts
         script = parse(text)
+        for value in re.findall(r"\bPYTHONPATH=(\S*)", text):
+            self._python_path += with_unknowns(value).rstrip(";").split(os.pathsep)
         for part in script.parts:
             words = [with_unknowns(word.text) if word.is_dynamic else word.text for word in part.words]
             self._input_is_shown = "<" in text
@@ -128,6 +131,12 @@ class Finder:
         if self._thorough:
             patterns += programs.IMPLIED_INSTALLED.get(name, ())
         self._found.add_named(patterns, folders)
+        if self._thorough and name not in programs.DATA_ONLY:  # any other may be written in Python
+            self._found.add_named(programs.RUN_FROM_PYTHONPATH, self._python_folders(folders))
+
+    def _python_folders(self, folders: Folders) -> Folders:
+        """Those of PYTHONPATH, in which an empty entry means the working folder."""
+        return self._found.all_named((entry.strip(UNKNOWN) or "." for entry in self._python_path), folders)
 
     def _interpreter(self, name: str, arguments: list[str], folders: Folders) -> None:
         is_shell = re.fullmatch(SHELL, name)
@@ -274,7 +283,7 @@ class Finder:
             self._mentioned(text, [*folders, path.parent])
 
     def _follow_imports(self, script: Path, folders: Folders) -> None:
-        search = list(dict.fromkeys(map(str, [script.parent, *folders])))
+        search = list(dict.fromkeys(map(str, [script.parent, *folders, *self._python_folders(folders)])))
         modules = [str(script)]
         for module in modules:  # it grows meanwhile
             text = files.text_of(Path(module))

@@ -33,6 +33,13 @@ DATA_ONLY = frozenset(
     rmdir rsync ruff rustfmt scp sed set sha256sum shellcheck shfmt shift sleep sort stat tail tar tee test
     touch tr true tsc type uniq unset unzip wc wget which yq zip""".split()  # noqa: SIM905
 )
+# These can put any content in a file.
+WRITES_FILES = frozenset(
+    "awk cp curl dd install ln mv patch rsync scp sed tar tee unzip wget".split()  # noqa: SIM905
+)
+GIT_WRITES_FILES = frozenset(
+    "am apply checkout cherry-pick merge mv pull rebase reset restore revert stash switch".split()  # noqa: SIM905
+)
 # These build or test the project as a whole, so any of its source files may run.
 RUNS_SOURCES = frozenset(
     """ava cargo ctest dotnet go gradle gradlew jest mix mocha mvn mvnw next nox phpunit playwright pytest
@@ -75,6 +82,7 @@ IMPLIED: dict[str, tuple[str, ...]] = {
 }
 
 RUN_BY_A_VENV = ("lib/python*/site-packages/*.pth", "lib/python*/site-packages/sitecustomize.py")
+RUN_FROM_PYTHONPATH = ("sitecustomize.py", "usercustomize.py", "sitecustomize/__init__.py")
 # A shell is started, and git starts ssh, by way of PATH, whatever the command says.
 ALWAYS_STARTED = ("bash", "sh", "env", "ssh")
 _NPM_START = (".npmrc", ".yarnrc*", ".pnpmfile.cjs")

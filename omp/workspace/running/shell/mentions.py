@@ -12,22 +12,8 @@ from omp.workspace.running.shell.parse import Word, parse
 
 _TAKE_A_PATTERN = {"grep", "egrep", "fgrep", "rg", "ag", "sed", "awk", "gawk", "jq", "yq"}
 _SHOW_OR_COPY = {
-    *(
-        "cat",
-        "tac",
-        "bat",
-        "head",
-        "tail",
-        "less",
-        "more",
-        "nl",
-        "cut",
-        "paste",
-        "sort",
-        "uniq",
-        "rev",
-        "fold",
-    ),
+    *("cat", "tac", "bat", "head", "tail", "less", "more", "nl"),
+    *("cut", "paste", "sort", "uniq", "rev", "fold"),
     *("diff", "cmp", "comm", "column", "od", "xxd", "hexdump", "strings", "base64", "zcat", "iconv"),
     *("cp", "mv", "ln", "rsync", "scp", "tar", "zip", "install"),
 }

@@ -13,7 +13,18 @@ _SEQUENCES = {"program", "list", "pipeline", "redirected_statement", "negated_co
 _HARMLESS_TARGETS = {"/dev/null", "/dev/stdout", "/dev/stderr"}
 _HARMLESS_VARIABLES = r"LANG|LC_[A-Z]+|TZ|NO_COLOR|CI|TERM|COLUMNS"
 _TRANSPARENT_WRAPPERS = {"command", "env", "time", "nice", "timeout"}
-_WRAPPERS = {*_TRANSPARENT_WRAPPERS, "builtin", "exec", "nohup", "stdbuf", "sudo", "xargs"}
+# Each with its options that take a value.
+_WRAPPERS = {
+    **dict.fromkeys(("command", "builtin", "nohup"), ""),
+    "env": "-u -C --unset --chdir",
+    "exec": "-a",
+    "nice": "-n",
+    "stdbuf": "-i -o -e",
+    "sudo": "-u -g -h -p -C -D -R -T -U --user --group",
+    "time": "-f -o",
+    "timeout": "-s -k --signal --kill-after",
+    "xargs": "-I -n -P -d -a -E -L -s",
+}
 _DURATION = r"\d[\d.]*[smhd]?"
 _DOCUMENT = (
     r"""(?P<option>[\w=-]*)"\$\( *cat +<<-? *(?P<quote>['"]?)(?P<end>\w+)(?P=quote) *\n"""
@@ -142,7 +153,9 @@ def _add_command(node: Node, source: bytes, script: Script) -> None:
             del words[0]
         while words and re.fullmatch(rf"-.*|\w+=.*|{_DURATION}", words[0].text, re.DOTALL):
             altered = True
-            del words[0]
+            option = words.pop(0).text
+            if option in _WRAPPERS[wrapper.rpartition("/")[2]].split():
+                del words[:1]
     script.parts.append(Part(tuple(words), altered, tuple(written[: len(written) - len(words)])))
 
 

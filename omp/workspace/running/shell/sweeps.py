@@ -1,4 +1,4 @@
-"""The files that a command shows without naming them, as `grep -r x .` does."""
+"""The files that a command shows or copies without naming them, as `grep -r x .` and `cp -r . x` do."""
 
 import asyncio
 import os
@@ -18,6 +18,8 @@ MAX_FILES = 500_000
 _GREPS = ("grep", "egrep", "fgrep")
 _FINDERS = ("rg", "ag")
 _SHOW = {*_GREPS, *_FINDERS, "cat", "head", "tail", "awk", "strings"}
+_COPY = ("cp", "rsync", "scp")
+_ARCHIVE = ("tar", "zip")
 _LETTERS_WITH_VALUE = "ABCefgmtT"
 _WORDS_WITH_VALUE = {"--include", "--exclude", "--exclude-dir", "--glob", "--regexp", "--type", "--context"}
 _NO_TEXT = {"-l", "-c", "-q", "--files", "--files-with-matches", "--name-only", "--count", "--quiet"}
@@ -82,6 +84,8 @@ def _sweeps(command: str, cwd: Path) -> Iterator[Sweep]:
         program = _program(part)
         if effects.is_cd(part):
             cwd = effects.locate(part.words[-1].text, cwd)
+        elif program in (*_COPY, *_ARCHIVE):
+            yield from _of_copy(program, part, cwd)
         elif program == "find":
             yield from _of_find(part, cwd, feeds_a_viewer)
         elif part.line.startswith("git ls-files") and feeds_a_viewer:
@@ -113,6 +117,21 @@ def _of_search(program: str, given: _Arguments, cwd: Path, *, has_input: bool) -
         exclude.append(".*")
     heeds_ignore_files = not (is_plain_grep or given.has("-u", "--no-ignore", "--no-index"))
     yield from (Sweep(path, include, exclude, heeds_ignore_files) for path in targets if path.is_dir())
+
+
+def _of_copy(program: str, part: Part, cwd: Path) -> Iterator[Sweep]:
+    """A copy has another name, which no rule covers."""
+    exclude = []
+    operands = []
+    for before, word in pairwise(part.words):
+        if before.text == "--exclude" or word.text.startswith("--exclude="):
+            exclude.append(word.text.removeprefix("--exclude=").removeprefix("./"))
+        elif before.text == "-C":
+            cwd = effects.locate(word.text, cwd)
+        elif not word.text.startswith("-"):
+            operands.append(word)
+    sources = operands[:-1] if program in _COPY else operands
+    yield from (Sweep(path, exclude=exclude) for path in _located(sources, cwd) if path.is_dir())
 
 
 def _of_find(part: Part, cwd: Path, feeds_a_viewer: bool) -> Iterator[Sweep]:
