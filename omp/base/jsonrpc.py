@@ -32,7 +32,7 @@ class Caller:
         """Why no more responses will come."""
         self._send = send
         self._withdraw = withdraw
-        self._waiting: dict[int, asyncio.Future[Json]] = {}
+        self._waiting: dict[str, asyncio.Future[Json]] = {}
         self._ids = count(1)
 
     async def ask(self, method: str, params: Any = None) -> Json:
@@ -41,21 +41,30 @@ class Caller:
             raise OmpError(self.ended)
         number = next(self._ids)
         response: asyncio.Future[Json] = asyncio.Future()
-        self._waiting[number] = response
-        self._send({"id": number, **message(method, params)})
+        self._waiting[str(number)] = response
         try:
+            self._send({"id": number, **message(method, params)})
             return await response
         finally:
-            del self._waiting[number]
+            del self._waiting[str(number)]
             if response.cancelled():
                 self._withdraw(number)
 
     def receive(self, response: Json) -> None:
-        if (waiting := self._waiting.get(response.get("id", 0))) and not waiting.done():
+        if waiting := self._unanswered(response.get("id")):
             waiting.set_result(response)
+
+    def fail(self, number: int, error: OmpError) -> None:
+        if waiting := self._unanswered(number):
+            waiting.set_exception(error)
 
     def end(self, reason: str) -> None:
         self.ended = self.ended or reason
         for waiting in self._waiting.values():
             if not waiting.done():
                 waiting.set_exception(OmpError(self.ended))
+
+    def _unanswered(self, number: object) -> asyncio.Future[Json] | None:
+        """Some peers give a request's number back as text."""
+        waiting = self._waiting.get(str(number))
+        return None if waiting is None or waiting.done() else waiting

@@ -108,10 +108,15 @@ def test_any_answer_of_a_language_server_is_used_or_refused(user, use, case):
 
 @fuzz(mutated({"jsonrpc": "2.0", "id": 1, "result": {}}, {"jsonrpc": "2.0", "id": 1, "error": {"code": 1}}))
 def test_a_garbled_mcp_answer_still_ends_its_request(message):
-    from omp.features.mcp.transports import _parse
+    from omp.features.mcp.connection import Connection
+    from omp.features.mcp.link import decode
 
-    parsed = _parse(json.dumps(message).encode())
-    assert "jsonrpc" not in message or json.dumps(message.get("id")) != "1" or parsed.id == 1
+    connection = Connection("kit", None, None, None, seconds=None)
+    ended = []
+    connection._caller.receive = ended.append
+    if decoded := decode(json.dumps(message)):
+        connection.receive(decoded)
+    assert ended or not (isinstance(message, dict) and {"jsonrpc", "id"} <= message.keys() - {"method"})
 
 
 @pytest.fixture

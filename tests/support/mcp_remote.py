@@ -24,6 +24,7 @@ class Remote(ThreadingHTTPServer):
         self.messages, self.requests, self.grants = [], [], []
         self.session, self.token, self.forgotten_status = "first", None, 404
         self.metadata = {}
+        self.moved_to = "/mcp"
         self.events = queue.Queue()
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
@@ -80,6 +81,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._json({"access_token": server.token, "token_type": "Bearer", "refresh_token": "refresh-1"})
         elif server.oauth and self.headers["Authorization"] != f"Bearer {server.token}":
             self._head(401, "text/plain", **{"WWW-Authenticate": "Bearer"})
+        elif path == "/moved":
+            self._head(307, "text/plain", Location=server.moved_to)
         elif path not in ("/mcp", "/json", "/inbox"):
             self._head(404, "text/plain")
         elif self.headers.get("Mcp-Session-Id", server.session) != server.session:

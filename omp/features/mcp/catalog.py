@@ -4,16 +4,14 @@ import os
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from omp.base import jsonio, paths, secrets
 from omp.base.errors import OmpError
+from omp.base.jsonrpc import Json
 from omp.features.mcp.config import Definition
-
-Json = dict[str, Any]
 
 
 class ToolInfo(Struct, frozen=True):
@@ -47,10 +45,10 @@ class CatalogCache:
     """One file for a server in a folder. It is void once the definition or the program's file changes."""
 
     def __init__(self, name: str, definition: Definition, root: Path) -> None:
-        self._path = paths.cache_dir() / "mcp" / f"{_digest([name, os.fsencode(root)])}.json"
+        self._path = paths.cache_dir() / "mcp" / f"{digest([name, os.fsencode(root)])}.json"
         programs = (root / definition.cwd / str(word) for word in (definition.command, *definition.args))
         changed = [os.path.getmtime(path) for path in programs if os.path.isfile(path)]
-        self._fingerprint = _digest([definition, changed])
+        self._fingerprint = digest([definition, changed])
 
     def read(self) -> Catalog | None:
         try:
@@ -62,7 +60,7 @@ class CatalogCache:
     def write(self, catalog: Catalog | None) -> None:
         if catalog != self.read():
             with suppress(OmpError, OSError):  # without a cache, omp only starts more slowly
-                jsonio.write_state(self._path, _Stored(self._fingerprint, catalog))
+                jsonio.write_state(self._path, _Stored(self._fingerprint, catalog), durable=False)
 
 
 def masked(catalog: Catalog) -> Catalog:
@@ -70,5 +68,5 @@ def masked(catalog: Catalog) -> Catalog:
     return msgspec.json.decode(secrets.mask(msgspec.json.encode(catalog).decode()), type=Catalog)
 
 
-def _digest(value: object) -> str:
+def digest(value: object) -> str:
     return sha256(msgspec.json.encode(value, enc_hook=ascii)).hexdigest()[:32]

@@ -52,6 +52,12 @@ class Definition(Struct, frozen=True, rename="camel"):
     def transport(self) -> Transport:
         return TRANSPORTS.get(_type_key(self.type)) or ("stdio" if self.command else "http")
 
+    @property
+    def has_credentials(self) -> bool:
+        """Of its own, in a header or in the URL, so that OAuth has nothing to add."""
+        authority = self.url.partition("://")[2].partition("/")[0].partition("?")[0]
+        return "@" in authority or "authorization" in map(str.lower, self.headers)
+
 
 class Declared(Struct, frozen=True):
     """A server as it is written, with its variables not yet expanded."""

@@ -1,196 +1,252 @@
-"""One live connection. Importing this module loads the SDK, so `sdk.load` does it in a thread."""
+"""One live connection, whatever carries it.
+
+omp speaks the protocol itself, since the protocol's SDK takes most of a second to import.
+"""
 
 import asyncio
-import logging
-import warnings
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import httpx2
-from mcp import Client, types
-from mcp.client.oauth import AuthorizationRequiredError, Challenge
-from mcp.client.subscriptions import SubscriptionLost
-from mcp.shared.exceptions import (
-    ConnectionClosedError,
-    MCPDeprecationWarning,
-    MCPError,
-    SessionNotFoundError,
-)
-from mcp_types.version import MODERN_PROTOCOL_VERSIONS
-from msgspec.structs import replace
+import msgspec
 
+from omp.base import jsonrpc
 from omp.base.errors import OmpError
+from omp.base.jsonrpc import Json
 from omp.base.version import VERSION
-from omp.features.mcp import failures, oauth, transports
-from omp.features.mcp.catalog import Catalog, Json, PromptInfo, ToolInfo, masked
-from omp.features.mcp.config import Definition
-from omp.features.mcp.errors import NotDelivered, ServerError
-from omp.features.mcp.forms import Form
-from omp.features.mcp.listings import Sieve
-from omp.features.mcp.stdio import StdioServer
+from omp.features.mcp import stateless
+from omp.features.mcp.answers import Answers
+from omp.features.mcp.catalog import Catalog
+from omp.features.mcp.config import Definition, Transport
+from omp.features.mcp.errors import Refused, ServerError
+from omp.features.mcp.link import Link
+from omp.features.mcp.listings import Greeting, catalog_of
+from omp.features.mcp.stdio import StdioLink
 
+T = TypeVar("T")
+CLIENT = {"name": "omp", "version": VERSION}
+HANDSHAKE_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+LIST_CHANGES = (
+    "notifications/tools/list_changed",
+    "notifications/prompts/list_changed",
+    "notifications/subscriptions/acknowledged",  # a list may have changed just before
+)
 MAX_PAGES = 1000
-LIST_CHANGES = (types.ToolListChangedNotification, types.PromptListChangedNotification)
-
-# What matters reaches the user as an error; the SDK's own reports would spoil the screen.
-for _name in ("mcp", "client"):
-    logging.getLogger(_name).addHandler(logging.NullHandler())
-warnings.simplefilter("ignore", MCPDeprecationWarning)
+MAX_INPUT_ROUNDS = 10
+NOT_READY_SECONDS = 0.2
 
 
 class Connection:
     """Requests take and give plain JSON, and raise `ServerError`."""
 
     def __init__(
-        self,
-        name: str,
-        definition: Definition,
-        roots: Sequence[Path],
-        child: StdioServer | None,
-        form: Form | None,
-        seconds: float | None,
+        self, name: str, definition: Definition, root: Path, answers: Answers, seconds: float | None
     ) -> None:
         self._name = name
         self._definition = definition
-        self._roots = roots
-        self._child = child
-        self._form = form
-        self._router = transports.Router()
-        self._sieve = Sieve()
-        self._client: Client
-        self._deadlines: set[asyncio.Timeout] = set()
+        self._root = root
+        self._answers = answers
         self._seconds = seconds
         """How long a request may go without a sign of life."""
+        self._link = Link(name, self)
+        self._caller = jsonrpc.Caller(lambda message: self._link.send(message), self._withdraw)
+        self._greeting: Greeting | None = None
+        self._deadlines: set[asyncio.Timeout] = set()
+        self._progress_tokens = count(1)
+        self._on_progress: dict[int, Callable[[str], None]] = {}
+        self._answering: dict[str | int, asyncio.Task[None]] = {}
         self.changed = asyncio.Event()
         """Set when a list has changed, or the connection is lost."""
-        self.lost = ""
+
+    @property
+    def lost(self) -> str:
+        return self._caller.ended
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
+        subscription = None
         try:
-            async with AsyncExitStack() as stack:
-                self._client = await self._negotiate(stack)
-                if self._client.protocol_version in MODERN_PROTOCOL_VERSIONS:
-                    stack.callback(asyncio.create_task(self._listen()).cancel)
-                yield
-        except ServerError:
-            raise
-        except Exception as error:
-            raise self._worded(error) from error
+            self._greeting = await self._negotiate()
+            if self._link.version == stateless.VERSION:
+                subscription = asyncio.create_task(self._subscribe(self._greeting))
+            yield
+        finally:
+            if subscription:
+                subscription.cancel()
+            self.lose("the connection closed.")
+            await self._link.close()
+
+    # What omp asks
 
     async def catalog(self) -> Catalog:
-        client = self._client
-        offers = self._client.server_capabilities
-        self._sieve.left_out.clear()
-        tools = await _pages(client.list_tools, "tools") if offers.tools else []
+        assert self._greeting
+        tools = await self._pages("tools/list", "tools") if self._greeting.offers("tools") else []
         prompts = []
-        with suppress(MCPError):  # some servers claim prompts and have none
-            prompts = await _pages(client.list_prompts, "prompts") if offers.prompts else []
-        catalog = Catalog(
-            tuple(
-                ToolInfo(tool.name, tool.description or tool.title or "", tool.input_schema) for tool in tools
-            ),
-            tuple(
-                PromptInfo(p.name, p.description or "", {a.name: bool(a.required) for a in p.arguments or ()})
-                for p in prompts
-            ),
-            offers.resources is not None,
-            client.instructions or "",
-            tuple(self._sieve.left_out),
-        )
-        return masked(catalog)
+        if self._greeting.offers("prompts"):
+            with suppress(Refused):  # some servers claim prompts and have none
+                prompts = await self._pages("prompts/list", "prompts")
+        catalog = catalog_of(self._greeting, tools, prompts)
+        self._link.schemas = {tool.name: tool.schema for tool in catalog.tools}
+        return catalog
 
     async def refreshed(self) -> Catalog:
-        async with self._request():
+        async with self._timed():
             return await self.catalog()
 
     async def call_tool(self, name: str, arguments: Json, report: Callable[[str], None]) -> Json:
-        async def on_progress(progress: float, total: float | None, message: str | None) -> None:
+        def on_progress(line: str) -> None:
             self._extend([deadline], self._seconds)
-            amount = f"{progress:g}/{total:g}" if total else f"{progress:g}"
-            report(f"{amount} {message or ''}".rstrip() + "\n")
+            report(line)
 
-        async with self._request() as deadline:
-            return _plain(await self._client.call_tool(name, arguments, progress_callback=on_progress))
+        token = next(self._progress_tokens)
+        params = {"name": name, "arguments": arguments, "_meta": {"progressToken": token}}
+        async with self._timed() as deadline:
+            self._on_progress[token] = on_progress
+            try:
+                return await self._converse("tools/call", params)
+            except Refused as refusal:
+                if refusal.code != stateless.HEADER_MISMATCH or self._link.version != stateless.VERSION:
+                    raise
+                await self.catalog()  # the tool did not run, since its schema has changed
+                return await self._converse("tools/call", params)
+            finally:
+                del self._on_progress[token]
 
     async def list_resources(self) -> list[Json]:
-        async with self._request():
-            found = await _pages(self._client.list_resources, "resources")
-            with suppress(MCPError):  # templates are optional
-                found += await _pages(self._client.list_resource_templates, "resource_templates")
-            return [_plain(resource) for resource in found]
+        async with self._timed():
+            found = await self._pages("resources/list", "resources")
+            with suppress(Refused):  # templates are optional
+                found += await self._pages("resources/templates/list", "resourceTemplates")
+            return found
 
-    async def read_resource(self, uri: str) -> Json:
-        async with self._request():
-            return _plain(await self._client.read_resource(uri))
+    async def read_resource(self, uri: str) -> list[Json]:
+        async with self._timed():
+            result = await self._converse("resources/read", {"uri": uri})
+        return self._checked(result.get("contents"), list[Json])
 
-    async def get_prompt(self, name: str, arguments: dict[str, str]) -> Json:
-        async with self._request():
-            return _plain(await self._client.get_prompt(name, arguments))
+    async def get_prompt(self, name: str, arguments: dict[str, str]) -> list[Json]:
+        async with self._timed():
+            result = await self._converse("prompts/get", {"name": name, "arguments": arguments})
+        return self._checked(result.get("messages"), list[Json])
 
-    async def challenge(self) -> Challenge | None:
-        """Try to connect: a refusal says where to log in, and for which scopes."""
-        try:
-            async with self.opened():
-                await self.catalog()
-        except ServerError as error:
-            refusal = failures.innermost(error.__cause__ or error)
-            if isinstance(refusal, AuthorizationRequiredError):
-                return refusal.challenge
-            raise
-        return None
-
-    async def log_in(
-        self, challenge: Challenge | None, scopes: Sequence[str], tell: Callable[[str], None]
-    ) -> None:
-        try:
-            await oauth.log_in(self._definition, challenge, scopes, tell)
-        except Exception as error:
-            raise self._worded(error) from error
-
-    async def _negotiate(self, stack: AsyncExitStack) -> Client:
+    async def _negotiate(self) -> Greeting:
         """Nearly every server takes the handshake; a probe for the newer protocol upsets some old ones."""
-        definition = self._definition
+        await self._open_link(self._definition.transport)
         try:
-            return await stack.enter_async_context(self._new_client(definition, "legacy"))
-        except Exception as error:
-            refusal = failures.innermost(error)
-            status = self._router.refusal
-            if type(refusal) is not MCPError:
-                raise
-            alternatives = [(definition, "auto")]
-            if status and not definition.type:  # a bare url may be that of an SSE server
-                alternatives.append((replace(definition, type="sse"), "legacy"))
-            for alternative in alternatives:
-                with suppress(MCPError, httpx2.HTTPError, ExceptionGroup):
-                    return await stack.enter_async_context(self._new_client(*alternative))
-            self._router.refusal = status
+            return await self._shake_hands()
+        except Refused as refusal:
+            with suppress(ServerError):
+                self._link.version = stateless.VERSION
+                greeting = self._checked(await self._ask("server/discover", {}), Greeting)
+                if stateless.VERSION in greeting.supported_versions:
+                    return greeting
+            if refusal.status and not self._definition.type:  # a bare url may be that of an SSE server
+                with suppress(ServerError):
+                    await self._open_link("sse")
+                    return await self._shake_hands()
             raise
 
-    def _new_client(self, definition: Definition, mode: str) -> Client:
-        if self._child:
-            transport = transports.stdio(self._child, self._lose)
+    async def _open_link(self, transport: Transport) -> None:
+        await self._link.close()
+        if transport == "stdio":
+            self._link = StdioLink(self._name, self, self._definition, self._root)
         else:
-            transport = transports.remote(
-                definition, self._router, oauth.authorisation(definition), self._lose
+            from omp.features.mcp.remote import SseLink, StreamableLink
+
+            kind = SseLink if transport == "sse" else StreamableLink
+            self._link = kind(self._name, self, self._definition)
+        await self._link.open()
+
+    async def _shake_hands(self) -> Greeting:
+        offer = {
+            "protocolVersion": HANDSHAKE_VERSIONS[-1],
+            "capabilities": self._answers.capabilities,
+            "clientInfo": CLIENT,
+        }
+        greeting = self._checked(await self._ask("initialize", offer), Greeting)
+        if greeting.protocol_version not in HANDSHAKE_VERSIONS:
+            raise ServerError(
+                self._name, f"omp does not know its protocol, {greeting.protocol_version!r:.40}."
             )
-        return Client(
-            transport,
-            mode=mode,
-            client_info=types.Implementation(name="omp", version=VERSION),
-            message_handler=self._on_message,
-            list_roots_callback=self._on_roots if self._roots else None,
-            elicitation_callback=self._on_form if self._form else None,
-            elicitation_capabilities=types.ElicitationCapability(form=types.FormElicitationCapability()),
-            validate_tool_results=False,  # a call that ran has a result, whether or not it fits its schema
-            middleware=[self._sieve.sift],
-            cache=None,
-        )
+        self._link.version = greeting.protocol_version
+        self._link.send(jsonrpc.message("notifications/initialized"))
+        return greeting
+
+    async def _subscribe(self, greeting: Greeting) -> None:
+        """The 2026 protocol sends changes only to a client that subscribes."""
+        kinds = filter(greeting.announces_changes, ("tools", "prompts"))
+        if wanted := {f"{kind}ListChanged": True for kind in kinds}:
+            try:
+                await self._ask("subscriptions/listen", {"notifications": wanted})
+            except Refused:
+                pass
+            except ServerError as error:
+                self.lose(error.reason)
+
+    async def _pages(self, method: str, field: str) -> list[Json]:
+        found: list[Json] = []
+        place: Json = {}
+        for _ in range(MAX_PAGES):
+            page = await self._ask(method, place)
+            found += [
+                entry for entry in self._checked(page.get(field) or [], list) if isinstance(entry, dict)
+            ]
+            if not page.get("nextCursor"):
+                return found
+            if page["nextCursor"] == place.get("cursor"):
+                break
+            place = {"cursor": page["nextCursor"]}
+        raise ServerError(self._name, f"its list of {field} does not end.")
+
+    async def _converse(self, method: str, params: Json) -> Json:
+        """A server of the 2026 protocol asks its questions in a result, and the next try has the answers."""
+        sequel: Json = {}
+        for _ in range(MAX_INPUT_ROUNDS):
+            result = await self._ask(method, params | sequel)
+            if result.get("resultType") != "input_required":
+                return result
+            questions = self._checked(result.get("inputRequests") or {}, dict[str, Json])
+            answers = {key: await self._answer(question) for key, question in questions.items()}
+            if None in answers.values():
+                raise ServerError(self._name, "it asks for input that omp cannot give here.")
+            if not questions:
+                await asyncio.sleep(NOT_READY_SECONDS)
+            sequel = {"inputResponses": answers} if answers else {}
+            if result.get("requestState") is not None:
+                sequel["requestState"] = result["requestState"]
+        raise ServerError(self._name, f"it still asks for input after {MAX_INPUT_ROUNDS} rounds.")
+
+    async def _ask(self, method: str, params: Json) -> Json:
+        if self.lost:
+            raise ServerError(self._name, self.lost)
+        if self._link.version == stateless.VERSION:
+            params = stateless.stamped(params, CLIENT, self._answers.capabilities)
+        try:
+            response = await self._caller.ask(method, params)
+        except ServerError:
+            raise
+        except OmpError as error:
+            raise ServerError(self._name, str(error), may_have_run=True) from None
+        if response.get("error") is not None:
+            raise Refused(self._name, response["error"])
+        if not isinstance(result := response.get("result"), dict):
+            raise ServerError(self._name, "its answer is not valid JSON-RPC.", may_have_run=True)
+        return result
+
+    def _withdraw(self, number: int) -> None:
+        if self._greeting and not self.lost:  # the protocol forbids cancelling the handshake
+            self._link.withdraw(number)
+
+    def _checked(self, value: Any, kind: type[T]) -> T:
+        try:
+            return msgspec.convert(value, kind)
+        except msgspec.ValidationError as error:
+            raise ServerError(self._name, f"its answer is not valid MCP ({error}).") from None
 
     @asynccontextmanager
-    async def _request(self) -> AsyncIterator[asyncio.Timeout]:
+    async def _timed(self) -> AsyncIterator[asyncio.Timeout]:
         deadline = asyncio.timeout(self._seconds)
         self._deadlines.add(deadline)
         try:
@@ -199,14 +255,6 @@ class Connection:
         except TimeoutError:
             text = f"no answer came within {self._seconds:g} s (its timeout, or mcp.timeoutMs)."
             raise ServerError(self._name, text, may_have_run=True) from None
-        except SessionNotFoundError:
-            self._lose("it has forgotten the session.")
-            raise NotDelivered(self._name, self.lost) from None
-        except Exception as error:
-            worded = self._worded(error)
-            if isinstance(error, ConnectionClosedError) or self._ending:
-                self._lose(worded.reason)
-            raise worded from error
         finally:
             self._deadlines.discard(deadline)
 
@@ -215,77 +263,51 @@ class Connection:
             if not deadline.expired():
                 deadline.reschedule(seconds and asyncio.get_running_loop().time() + seconds)
 
-    def _worded(self, error: Exception) -> ServerError:
-        cause = failures.innermost(error)
-        if isinstance(cause, ServerError):
-            return cause
-        status = self._router.refusal
-        return ServerError(
-            self._name,
-            self._ending or failures.describe(cause, self._name, status),
-            may_have_run=not failures.is_refusal(cause, status),
-            lasting=failures.needs_the_user(cause),
-        )
+    # What the link reports
 
-    @property
-    def _ending(self) -> str:
-        """What the transport knows about its end, which the SDK sees only as a closed stream."""
-        return self._child.ending if self._child else self._router.ending
+    def receive(self, message: Json) -> None:
+        match message:
+            case {"method": str(), "id": str(number) | int(number)}:
+                self._answering[number] = asyncio.create_task(self._respond(number, message))
+            case {"method": "notifications/progress", "params": {"progressToken": int(token)} as params}:
+                if token in self._on_progress:
+                    self._on_progress[token](_progress_line(params))
+            case {"method": "notifications/cancelled", "params": {"requestId": str(number) | int(number)}}:
+                if task := self._answering.pop(number, None):
+                    task.cancel()
+            case {"method": method} if method in LIST_CHANGES:
+                self.changed.set()
+            case {"id": _} if "method" not in message:
+                self._caller.receive(message)
 
-    def _lose(self, reason: str = "the connection closed.") -> None:
-        self.lost = self.lost or self._ending or reason
+    def fail(self, number: int, error: ServerError) -> None:
+        self._caller.fail(number, error)
+
+    def lose(self, reason: str) -> None:
+        self._caller.end(reason)
         self.changed.set()
+        for task in self._answering.values():
+            task.cancel()
 
-    async def _listen(self) -> None:
-        """The 2026 protocol sends changes only to a client that subscribes."""
-        offers = self._client.server_capabilities
-        tools = bool(offers.tools and offers.tools.list_changed)
-        prompts = bool(offers.prompts and offers.prompts.list_changed)
-        if tools or prompts:
-            with suppress(MCPError):  # the server declines
-                try:
-                    async with self._client.listen(
-                        tools_list_changed=tools, prompts_list_changed=prompts
-                    ) as events:
-                        self.changed.set()
-                        async for _ in events:
-                            self.changed.set()
-                except SubscriptionLost:
-                    self._lose()
+    async def _respond(self, number: str | int, request: Json) -> None:
+        result = await self._answer(request)
+        self._answering.pop(number, None)
+        if result is None:
+            self._link.send(jsonrpc.failure(number, jsonrpc.METHOD_NOT_FOUND, "omp does not support this."))
+        else:
+            self._link.send({"id": number, "result": result})
 
-    async def _on_message(self, message: object) -> None:
-        if isinstance(message, LIST_CHANGES):
-            self.changed.set()
-
-    async def _on_roots(self, context: object) -> types.ListRootsResult:
-        roots = [{"uri": root.as_uri(), "name": root.name} for root in self._roots]
-        return types.ListRootsResult.model_validate({"roots": roots})
-
-    async def _on_form(self, context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
-        assert self._form and isinstance(params, types.ElicitRequestFormParams)
+    async def _answer(self, request: Json) -> Json | None:
+        if request.get("method") != "elicitation/create":
+            return await self._answers.to(request)
         self._extend(self._deadlines, None)  # the user may take their time
         try:
-            return types.ElicitResult(
-                **await self._form.fill(self._name, params.message, params.requested_schema)
-            )
+            return await self._answers.to(request)
         finally:
             self._extend(self._deadlines, self._seconds)
 
 
-async def _pages(fetch: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
-    found = []
-    cursor = None
-    for _ in range(MAX_PAGES):
-        page = await fetch(cursor=cursor)
-        found += getattr(page, field)
-        if not page.next_cursor:
-            return found
-        if page.next_cursor == cursor:
-            break
-        cursor = page.next_cursor
-    raise OmpError(f"its list of {field} does not end.")
-
-
-def _plain(result: Any) -> Json:
-    plain: Json = result.model_dump(mode="json", by_alias=True, exclude_none=True)
-    return plain
+def _progress_line(params: Json) -> str:
+    numbers = (params.get("progress"), params.get("total") or None)
+    amount = "/".join(f"{number:g}" for number in numbers if isinstance(number, int | float))
+    return f"{amount} {params.get('message') or ''}".strip() + "\n"

@@ -11,22 +11,23 @@ from omp.agent.host import Host
 from omp.base import jsonio, storage
 from omp.base.errors import OmpError
 from omp.base.ids import short_id
+from omp.base.jsonrpc import Json
 from omp.base.reporting import explain
-from omp.base.text import count
-from omp.features.mcp.catalog import Json
+from omp.base.text import count, one_line
 from omp.llm.messages import Image
 
 
 def of_result(result: Json, host: Host) -> tuple[str, tuple[Image, ...]]:
     """A tool's result. Of its structured part, only what the blocks do not say is added."""
-    blocks = list(result.get("content", ()))
+    given = result.get("content") or []
+    blocks = list(given) if isinstance(given, list) else [given]
     structured = result.get("structuredContent")
     if structured is not None and (news := _without_repeats(structured, blocks)) is not None:
         blocks.append({"text": jsonio.dumps(news)})
     return of_blocks(blocks, host)
 
 
-def of_blocks(blocks: Iterable[Json], host: Host) -> tuple[str, tuple[Image, ...]]:
+def of_blocks(blocks: Iterable[Any], host: Host) -> tuple[str, tuple[Image, ...]]:
     parts = [_part(block, host) for block in blocks]
     text = "\n".join(part for part in parts if isinstance(part, str))
     return text, tuple(part for part in parts if isinstance(part, Image))
@@ -34,24 +35,29 @@ def of_blocks(blocks: Iterable[Json], host: Host) -> tuple[str, tuple[Image, ...
 
 def describe_resource(resource: Json) -> str:
     address = resource.get("uri") or resource.get("uriTemplate", "")
-    return " - ".join(filter(None, (address, resource.get("name"), resource.get("description"))))
+    return " - ".join(
+        str(part) for part in (address, resource.get("name"), resource.get("description")) if part
+    )
 
 
-def _part(block: Json, host: Host) -> str | Image:
-    if block.get("type") == "resource_link":
-        return f"[Resource: {describe_resource(block)}]"
-    if block.get("type") == "resource":
-        inner = _part(block["resource"], host)
-        return f"[Resource {block['resource']['uri']}]\n{inner}" if isinstance(inner, str) else inner
-    if "text" in block:
-        return str(block["text"])
-    kind = block.get("mimeType", "application/octet-stream")
-    try:
-        return _binary(base64.b64decode(block.get("data") or block.get("blob", "")), kind, host)
-    except ValueError:
-        return f"[{kind} data that is not valid base64]"
-    except (OmpError, OSError) as error:
-        return f"[{kind} data is left out: {explain(error)}]"
+def _part(block: Any, host: Host) -> str | Image:
+    match block:
+        case {"type": "resource_link"}:
+            return f"[Resource: {describe_resource(block)}]"
+        case {"type": "resource", "resource": {"uri": uri} as resource}:
+            inner = _part(resource, host)
+            return f"[Resource {uri}]\n{inner}" if isinstance(inner, str) else inner
+        case {"text": str(text)}:
+            return text
+        case {"data": str(encoded)} | {"blob": str(encoded)}:
+            kind = str(block.get("mimeType") or "application/octet-stream")
+            try:
+                return _binary(base64.b64decode(encoded), kind, host)
+            except ValueError:
+                return f"[{kind} data that is not valid base64]"
+            except (OmpError, OSError) as error:
+                return f"[{kind} data is left out: {explain(error)}]"
+    return f"[Content that is not valid MCP: {one_line(jsonio.dumps(block), 2000)}]"
 
 
 def _binary(data: bytes, kind: str, host: Host) -> str | Image:
@@ -66,11 +72,13 @@ def _binary(data: bytes, kind: str, host: Host) -> str | Image:
     return f"[{count(len(data), 'byte')} of {kind}, saved as {path}]"
 
 
-def _without_repeats(structured: Any, blocks: list[Json]) -> Any:
+def _without_repeats(structured: Any, blocks: list[Any]) -> Any:
     """SDKs and servers wrap the content under a key of their choice: as text, as values or as blocks."""
     if not blocks:
         return structured
-    texts = [block["text"] for block in blocks if isinstance(block.get("text"), str)]
+    texts = [
+        block["text"] for block in blocks if isinstance(block, dict) and isinstance(block.get("text"), str)
+    ]
     values = [_parsed(text) for text in texts]
     said = [blocks, *blocks, *texts, *values]
     if texts:

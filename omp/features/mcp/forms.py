@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from omp.agent.frontend import Answer, Option, Question
 from omp.base.errors import OmpError
+from omp.base.jsonrpc import Json
 from omp.base.settings.setting import as_text
 from omp.base.text import one_line
-from omp.features.mcp.catalog import Json
 from omp.llm.messages import View
 
 TYPES: dict[str, Any] = {"string": str, "integer": int, "number": float, "boolean": bool}
@@ -54,7 +54,7 @@ class Form:
     def __init__(self, ask: Callable[[Question], Awaitable[Answer | None]]) -> None:
         self._ask = ask
 
-    async def fill(self, server: str, message: str, schema: Json) -> Json:
+    async def fill(self, server: str, message: str, schema: Any) -> Json:
         """The reply to the server. Nothing is sent, not even a default, without the user's consent."""
         try:
             form = msgspec.convert(schema, _Schema)

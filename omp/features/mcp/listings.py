@@ -1,45 +1,86 @@
-"""Sifting a server's lists, since the SDK refuses a whole page for one bad entry."""
+"""Reading what a server says of itself, its tools and its prompts. One bad entry costs only itself."""
 
-from collections.abc import Awaitable, Callable
-from typing import Any
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, TypeVar
 
-from mcp_types.methods import validate_server_result
-from pydantic import ValidationError
+import msgspec
+from msgspec import Struct
 
+from omp.base.jsonrpc import Json
 from omp.base.text import one_line
-from omp.features.mcp.catalog import Json
+from omp.features.mcp.catalog import Catalog, PromptInfo, ToolInfo, masked
 
-FIELDS = {"tools/list": "tools", "prompts/list": "prompts"}
-RULES_OF = "2025-11-25"  # later versions differ only in what omp does not use
-USED_KEYS = ("name", "title", "description", "inputSchema", "arguments")
+T = TypeVar("T")
 
 
-class Sieve:
-    def __init__(self) -> None:
-        self.left_out: list[str] = []
+class Greeting(Struct, frozen=True, rename="camel"):
+    """The answer to `initialize`, or to `server/discover`."""
 
-    async def sift(self, message: Any, call_next: Callable[[Any], Awaitable[Json]]) -> Json:
-        """A middleware for the SDK's client."""
-        page = await call_next(message)
-        field = FIELDS.get(message.method)
-        if field and isinstance(page.get(field), list):
-            entries = (_mended(entry, field) for entry in page[field] if isinstance(entry, dict))
-            return page | {field: [entry for entry in entries if self._passes(entry, message.method)]}
-        return page
+    capabilities: dict[str, Any]
+    protocol_version: str = ""
+    supported_versions: tuple[str, ...] = ()
+    instructions: str | None = None
 
-    def _passes(self, entry: Json, method: str) -> bool:
+    def offers(self, kind: str) -> bool:
+        return self.capabilities.get(kind) is not None
+
+    def announces_changes(self, kind: str) -> bool:
+        return isinstance(offer := self.capabilities.get(kind), dict) and bool(offer.get("listChanged"))
+
+
+class _Schema(Struct, frozen=True):
+    """As much as a provider insists on. A schema that it refuses would fail each request."""
+
+    type: Literal["object"] = "object"
+    properties: dict[str, dict[str, Any] | bool] | None = None
+    required: list[str] | None = None
+
+
+class _Tool(Struct, frozen=True, rename="camel"):
+    name: str
+    title: str = ""
+    description: str = ""
+    input_schema: _Schema = _Schema()
+
+
+class _Argument(Struct, frozen=True):
+    name: str
+    required: bool | None = None
+
+
+class _Prompt(Struct, frozen=True):
+    name: str
+    description: str = ""
+    arguments: tuple[_Argument, ...] = ()
+
+
+def catalog_of(greeting: Greeting, tool_entries: list[Json], prompt_entries: list[Json]) -> Catalog:
+    left_out: list[str] = []
+    tools = []
+    for tool, entry in _valid(tool_entries, _Tool, left_out):
+        schema = {"type": "object"} | without_nulls(entry.get("inputSchema") or {})
+        tools.append(ToolInfo(tool.name, tool.description or tool.title, schema))
+    prompts = []
+    for prompt, _ in _valid(prompt_entries, _Prompt, left_out):
+        arguments = {argument.name: bool(argument.required) for argument in prompt.arguments}
+        prompts.append(PromptInfo(prompt.name, prompt.description, arguments))
+    instructions = greeting.instructions or ""
+    return masked(
+        Catalog(tuple(tools), tuple(prompts), greeting.offers("resources"), instructions, tuple(left_out))
+    )
+
+
+def without_nulls(fields: Json) -> Json:
+    """Many servers write `null` for what they mean to leave out."""
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _valid(entries: Iterable[Json], kind: type[T], left_out: list[str]) -> Iterator[tuple[T, Json]]:
+    for entry in entries:
         try:
-            validate_server_result(method, RULES_OF, {FIELDS[method]: [entry]})
-        except ValidationError as error:
-            place = ".".join(map(str, error.errors()[0]["loc"][2:]))
-            self.left_out.append(one_line(f"{entry.get('name', 'a nameless one')} (bad {place})", 100))
-            return False
-        return True
-
-
-def _mended(entry: Json, field: str) -> Json:
-    """A flaw in what omp does not use costs nothing, and arguments are always an object."""
-    used = {key: entry[key] for key in USED_KEYS if entry.get(key) is not None}
-    if field == "tools" and isinstance(schema := used.get("inputSchema", {}), dict):
-        used["inputSchema"] = {"type": "object"} | {k: v for k, v in schema.items() if v is not None}
-    return used
+            yield msgspec.convert(without_nulls(entry), kind), entry
+        except msgspec.ValidationError as error:
+            place = re.search(r"`\$\.(.*)`$", str(error))
+            name = entry.get("name") or "a nameless one"
+            left_out.append(one_line(f"{name} (bad {place[1] if place else 'name'})", 100))

@@ -1,67 +1,121 @@
-"""OAuth for remote servers. Tokens are used and renewed silently; only a login opens a browser."""
+"""OAuth, through the protocol's SDK. Tokens are renewed silently; only a login opens a browser."""
 
+import logging
 import os
+import ssl
 import sys
 import threading
 import time
 import webbrowser
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from urllib.parse import urlsplit
 
+import httpx
 import httpx2
 from mcp.client import oauth as sdk
 
-from omp.base import paths, storage
-from omp.base.errors import OmpError
+from omp.base import http, storage
+from omp.base.version import VERSION
 from omp.features.mcp.config import Definition, OAuth
-from omp.features.mcp.transports import new_client
+from omp.features.mcp.errors import UNTRUSTED, LoginNeeded, ServerError, sentence
 
 ASSERTION_SECONDS = 300
 
-
-def authorisation(definition: Definition) -> sdk.UserAuth | None:
-    """What adds tokens to a server's requests, unless its definition has credentials of its own."""
-    if "authorization" in map(str.lower, definition.headers) or httpx2.URL(definition.url).userinfo:
-        return None
-    try:
-        app = sdk.OAuthApp(
-            "omp",
-            store=sdk.FileOAuthStore(
-                storage.make_private_dir(paths.home() / "mcp-auth"), encryption_key=None
-            ),
-            client_metadata_url=definition.oauth.client_metadata_url or None,
-            server_settings={definition.url: _settings(definition.oauth)},
-            steps=_Steps(definition.oauth),
-            http_client_factory=new_client,
-        )
-    except ValueError as error:
-        raise OmpError(f"its oauth settings cannot be used: {error}.") from None
-    return app.auth(definition.url, user_id="local")
+# What matters reaches the user as an error; the SDK's own reports would spoil the screen.
+logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
-async def log_in(
-    definition: Definition,
-    challenge: sdk.Challenge | None,
-    scopes: Sequence[str],
-    tell: Callable[[str], None],
-) -> None:
-    """Send the user to the server's sign-in page, and store the tokens that come back."""
-    auth = authorisation(definition)
-    if auth is None or definition.oauth.grant == "client_credentials":
-        raise OmpError("its definition has credentials, so there is nothing to log in to.")
-    if scopes:
-        wanted = {"error": "insufficient_scope", "scope": " ".join(scopes)}
-        challenge = sdk.Challenge(
-            server_url=definition.url, params=(challenge.params if challenge else {}) | wanted
-        )
+class Account:
+    """The user's standing with one server. A challenge is the `WWW-Authenticate` of that server's refusal."""
 
-    async def open_url(url: str) -> None:
-        tell(f"Sign in at {url}")
-        threading.Thread(target=_browse, args=[url], daemon=True).start()  # some browsers block
+    def __init__(self, name: str, definition: Definition, folder: Path) -> None:
+        self._name = name
+        self._url = definition.url
+        self._options = definition.oauth
+        try:
+            app = sdk.OAuthApp(
+                "omp",
+                store=sdk.FileOAuthStore(storage.make_private_dir(folder), encryption_key=None),
+                client_metadata_url=self._options.client_metadata_url or None,
+                server_settings={self._url: _settings(self._options)},
+                steps=_Steps(self._options),
+                http_client_factory=_new_client,
+            )
+        except ValueError as error:
+            raise ServerError(name, f"its oauth settings cannot be used: {error}.") from None
+        self._auth = app.auth(self._url, user_id="local")
 
-    await sdk.authorize_in_browser(auth, challenge, open_url=open_url)
+    async def token(self, rejected: str | None, challenge: str | None) -> tuple[str, float | None]:
+        """A token and the time at which it runs out. It is empty if the user has not logged in."""
+        with self._worded(challenge):
+            if self._options.grant == "authorization_code" and not await self._auth.get_tokens():
+                return "", None
+            token = await self._auth.get_access_token(
+                rejected_token=rejected, challenge=self._read(challenge)
+            )
+            stored = await self._auth.get_tokens()
+            return token, stored.expires_at if stored else None
+
+    async def log_in(self, challenge: str | None, scopes: Sequence[str], tell: Callable[[str], None]) -> None:
+        """Send the user to the server's sign-in page, and store the tokens that come back."""
+        asked = self._read(challenge)
+        if scopes:
+            wanted = {"error": "insufficient_scope", "scope": " ".join(scopes)}
+            asked = sdk.Challenge(server_url=self._url, params=(asked.params if asked else {}) | wanted)
+
+        async def open_url(url: str) -> None:
+            tell(f"Sign in at {url}")
+            threading.Thread(target=_browse, args=[url], daemon=True).start()  # some browsers block
+
+        with self._worded(challenge):
+            await sdk.authorize_in_browser(self._auth, asked, open_url=open_url)
+
+    def _read(self, challenge: str | None) -> sdk.Challenge | None:
+        if challenge is None:
+            return None
+        refusal = httpx2.Response(401, headers={b"WWW-Authenticate": challenge.encode()})
+        return sdk.Challenge.from_response(refusal, self._url)
+
+    @contextmanager
+    def _worded(self, challenge: str | None) -> Iterator[None]:
+        try:
+            yield
+        except sdk.AuthorizationRequiredError:
+            asked = self._read(challenge)
+            scopes = asked.scopes if asked and asked.insufficient_scope else ()
+            raise LoginNeeded(self._name, challenge, scopes) from None
+        except sdk.PreRegistrationRequiredError as error:
+            advice = f"register omp with {error.issuer} and put the result in oauth.clientId."
+            raise ServerError(self._name, advice) from None
+        except (sdk.OAuthError, ValueError) as error:
+            if http.is_certificate_error(error):
+                raise ServerError(self._name, UNTRUSTED, lasting=True) from None
+            raise ServerError(self._name, f"OAuth failed: {sentence(error)}") from None
+
+
+def _new_client() -> httpx2.AsyncClient:
+    return httpx2.AsyncClient(transport=_Router(), trust_env=False, headers={"User-Agent": f"omp/{VERSION}"})
+
+
+class _Router(httpx2.AsyncBaseTransport):
+    """omp's proxy and CA choices, for the SDK's HTTP library."""
+
+    def __init__(self) -> None:
+        self._pools: list[httpx2.AsyncHTTPTransport] = []
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        url = httpx.URL(str(request.url))
+        context = http.tls_context() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self._pools.append(httpx2.AsyncHTTPTransport(verify=context, proxy=http.proxy_for(url)))
+        return await self._pools[-1].handle_async_request(request)
+
+    async def aclose(self) -> None:
+        for pool in self._pools:
+            await pool.aclose()
 
 
 def _browse(url: str) -> None:
@@ -106,12 +160,12 @@ class _Steps(sdk.OAuthSteps):
 def _settings(options: OAuth) -> sdk.ServerSettings:
     if options.grant == "client_credentials":
         if not (options.client_id and options.issuer):
-            raise OmpError("the client_credentials grant needs oauth.clientId and oauth.issuer.")
+            raise ValueError("the client_credentials grant needs clientId and issuer")
         client = _client(options, options.issuer)
         return sdk.ServerSettings(client=client, grant=sdk.client_credentials, scopes=options.scopes or ())
-    fixed = options.redirect_uri or (
-        options.callback_port and f"http://localhost:{options.callback_port}/callback"
-    )
+    fixed = options.redirect_uri
+    if options.callback_port and not fixed:
+        fixed = f"http://localhost:{options.callback_port}/callback"
     return sdk.ServerSettings(
         issuer=options.issuer or None,
         scopes=options.scopes,

@@ -6,15 +6,10 @@ from contextlib import suppress
 from omp.agent.events import Progress
 from omp.agent.host import Host
 from omp.base.errors import OmpError, did_you_mean
-from omp.features.mcp import config, sdk
+from omp.features.mcp import config
 from omp.features.mcp.forms import Form
 from omp.features.mcp.server import Server
 from omp.features.mcp.settings import STARTUP_WAIT
-
-# Programs that all start at once take every core, and typing lags. None can connect before the SDK is loaded,
-# so they are spread over about that time.
-STAGGER_SECONDS = 0.07
-LATEST_START_SECONDS = 0.6
 
 
 class Pool:
@@ -26,9 +21,9 @@ class Pool:
         self._read_files()
 
     def start(self) -> None:
-        idle = [server for server in self.servers.values() if server.state == "idle"]
-        for number, server in enumerate(idle):
-            server.start(after=number * min(STAGGER_SECONDS, LATEST_START_SECONDS / len(idle)))
+        for server in self.servers.values():
+            if server.state == "idle":
+                server.start()
         self._grace = self._grace or self._host.background(self._wait_for_unknown())
 
     async def introduced(self) -> None:
@@ -46,7 +41,6 @@ class Pool:
         """Wait briefly for some servers, or all, to connect or fail."""
         if not (servers := servers or list(self.servers.values())):
             return
-        await sdk.load()  # on omp's time, not the servers'
         with suppress(TimeoutError):
             async with asyncio.timeout(self._host.settings[STARTUP_WAIT]):
                 for server in servers:

@@ -45,12 +45,12 @@ def arguments_for(prompt: PromptInfo, line: str) -> dict[str, str]:
 
 async def _run(server: Server, prompt: PromptInfo, host: Host, line: str) -> Prompt:
     arguments = arguments_for(prompt, line)
-    result = await server.request(lambda to: to.get_prompt(prompt.name, arguments))
+    messages = await server.request(lambda to: to.get_prompt(prompt.name, arguments))
     texts: list[str] = []
     images: list[Image] = []
-    for message in result["messages"]:
-        text, shown = content.of_blocks([message["content"]], host)
-        texts.append(text if message["role"] == "user" else f"<assistant>\n{text}\n</assistant>")
+    for message in messages:
+        text, shown = content.of_blocks([message.get("content")], host)
+        texts.append(f"<assistant>\n{text}\n</assistant>" if message.get("role") == "assistant" else text)
         images += shown
     return Prompt(clean("\n\n".join(filter(None, texts))) or "(an empty prompt)", tuple(images))
 

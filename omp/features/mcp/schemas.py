@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from omp.features.mcp.catalog import Json
+from omp.base.jsonrpc import Json
 
 BRANCHING = ("anyOf", "oneOf", "allOf")
 NOT_AT_THE_ROOT = (*BRANCHING, "not", "enum", "$schema")

@@ -1,4 +1,4 @@
-"""Loading the protocol's SDK, which takes most of a second, while keys are echoed and replies stream."""
+"""Loading the protocol's SDK, for OAuth. That takes most of a second, in which keys must still be echoed."""
 
 import asyncio
 import gc
@@ -28,7 +28,7 @@ def _import() -> None:
     sys.setswitchinterval(SWITCH_SECONDS)
     gc.disable()  # a collection among so many new objects would stop every thread, and free next to nothing
     try:
-        import_module("omp.features.mcp.connection")
+        import_module("omp.features.mcp.oauth")
     finally:
         gc.freeze()
         gc.enable()

@@ -3,25 +3,24 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import Literal, TypeVar
 
 from omp.base import paths
 from omp.base.errors import OmpError
 from omp.base.reporting import explain
 from omp.base.settings.layers import Settings
 from omp.base.text import count, one_line
-from omp.features.mcp import roots, sdk, variables
+from omp.features.mcp import roots, variables
+from omp.features.mcp.answers import Answers
 from omp.features.mcp.catalog import Catalog, CatalogCache
 from omp.features.mcp.config import Declared, Definition
-from omp.features.mcp.errors import NotDelivered, ServerError
+from omp.features.mcp.connection import Connection
+from omp.features.mcp.errors import LoginNeeded, NotDelivered, ServerError
+from omp.features.mcp.forms import Form
 from omp.features.mcp.settings import TIMEOUT
-from omp.features.mcp.stdio import StdioServer
-
-if TYPE_CHECKING:
-    from omp.features.mcp.connection import Connection
-    from omp.features.mcp.forms import Form
+from omp.features.mcp.tokens import Tokens
 
 T = TypeVar("T")
 State = Literal["idle", "connecting", "connected", "failed"]
@@ -38,7 +37,7 @@ class Server:
         declared: Declared,
         settings: Settings,
         warn: Callable[[str], None],
-        form: "Form | None" = None,
+        form: Form | None = None,
         added_folders: Sequence[Path] = (),
     ) -> None:
         self.name = declared.name
@@ -79,11 +78,11 @@ class Server:
         unusable = self.catalog.unusable if self.catalog else ()
         return one_line(f"left out as not valid MCP: {', '.join(unusable)}", 300) if unusable else ""
 
-    def start(self, after: float = 0) -> None:
+    def start(self) -> None:
         """Connect in the background, unless that is under way or done."""
         if self._task is None or self._task.done():
             self._become("connecting")
-            self._task = asyncio.create_task(self._supervise(after))
+            self._task = asyncio.create_task(self._supervise())
 
     async def stop(self) -> None:
         while self._task and not self._task.done():
@@ -91,7 +90,7 @@ class Server:
             await asyncio.wait([self._task], timeout=CLOSE_SECONDS)
         self._become("failed", "it was stopped.")
 
-    async def connected(self) -> "Connection":
+    async def connected(self) -> Connection:
         """Wait for the connection. A server that has failed gets one more try."""
         self.start()
         while True:
@@ -102,7 +101,7 @@ class Server:
                 return self._connection
             self._become("connecting")  # the loss is so fresh that `_serve` has not seen it
 
-    async def request(self, send: Callable[["Connection"], Awaitable[T]]) -> T:
+    async def request(self, send: Callable[[Connection], Awaitable[T]]) -> T:
         """A request is sent again only if the server certainly did not act on it."""
         try:
             return await send(await self.connected())
@@ -116,15 +115,21 @@ class Server:
     async def log_in(self, scopes: Sequence[str], tell: Callable[[str], None]) -> None:
         if self.declared.definition.transport == "stdio":
             raise ServerError(self.name, "it is a local program, which takes its credentials from env.")
-        connection = await self._new_connection(self._definition(), None)
+        definition = self._definition()
+        if definition.has_credentials or definition.oauth.grant == "client_credentials":
+            raise ServerError(self.name, "its definition has credentials, so there is nothing to log in to.")
+        challenge = None
+        connection = self._new_connection(definition)
         try:
-            challenge = await asyncio.wait_for(connection.challenge(), self._connect_seconds)
+            async with asyncio.timeout(self._connect_seconds), connection.opened():
+                await connection.catalog()
+        except LoginNeeded as refusal:
+            challenge = refusal.challenge
         except TimeoutError:
             raise self._silence() from None
-        await connection.log_in(challenge, scopes, tell)
+        await Tokens(self.name, definition).log_in(challenge, scopes, tell)
 
-    async def _supervise(self, after: float) -> None:
-        await asyncio.sleep(after)
+    async def _supervise(self) -> None:
         delays: list[float] = []  # a server that never worked is not run over and over
         fresh = True
         while True:
@@ -148,16 +153,10 @@ class Server:
         """Connect and stay connected. Return why that ended."""
         limit = self._connect_seconds
         try:
-            async with AsyncExitStack() as stack:
-                definition = self._definition()
-                child = None
-                if self.declared.source == paths.original_home() / "mcp.json":
-                    definition = await asyncio.wait_for(variables.looked_up(definition), limit)
-                if definition.transport == "stdio":
-                    child = StdioServer(self.name)
-                    await stack.enter_async_context(child.running(definition, self._root))
-                connection = await self._new_connection(definition, child)
-                return ServerError(self.name, await self._serve(connection, limit))
+            definition = self._definition()
+            if self.declared.source == paths.original_home() / "mcp.json":
+                definition = await asyncio.wait_for(variables.looked_up(definition), limit)
+            return ServerError(self.name, await self._serve(self._new_connection(definition), limit))
         except ServerError as error:
             return error
         except TimeoutError:
@@ -165,7 +164,7 @@ class Server:
         except Exception as error:
             return ServerError(self.name, explain(error))
 
-    async def _serve(self, connection: "Connection", limit: float | None) -> str:
+    async def _serve(self, connection: Connection, limit: float | None) -> str:
         async with asyncio.timeout(limit) as deadline, connection.opened():
             try:
                 self._adopt(await connection.catalog())
@@ -183,12 +182,9 @@ class Server:
                 self._become("connecting")
         return connection.lost
 
-    async def _new_connection(self, definition: Definition, child: StdioServer | None) -> "Connection":
-        await sdk.load()
-        from omp.features.mcp.connection import Connection
-
-        folders = roots.offered(definition, self._folders)
-        return Connection(self.name, definition, folders, child, self._form, self._seconds)
+    def _new_connection(self, definition: Definition) -> Connection:
+        answers = Answers(self.name, roots.offered(definition, self._folders), self._form)
+        return Connection(self.name, definition, self._root, answers, self._seconds)
 
     def _definition(self) -> Definition:
         try:

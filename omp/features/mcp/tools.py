@@ -12,9 +12,10 @@ from omp.agent.permissions import Access
 from omp.agent.tool import Arguments, Output, Tool, ToolContext, doc
 from omp.base import jsonio
 from omp.base.errors import OmpError
+from omp.base.jsonrpc import Json
 from omp.base.text import count, one_line
 from omp.features.mcp import content, schemas
-from omp.features.mcp.catalog import Json, ToolInfo
+from omp.features.mcp.catalog import ToolInfo
 from omp.features.mcp.errors import ServerError
 from omp.features.mcp.pool import Pool
 from omp.features.mcp.server import Server
@@ -63,9 +64,6 @@ class RemoteTool(Tool[Json]):
     @cached_property
     def spec(self) -> ToolSpec:
         return ToolSpec(self.name, self.description, schemas.portable(self.info.schema))
-
-    def ignored(self, arguments: Json) -> list[str]:
-        return []  # all go to the server
 
     def parse(self, arguments: Json) -> Json:
         return arguments  # the server is the judge of its own schema
@@ -123,14 +121,14 @@ class Resources(Tool[ResourceArguments]):
         if not (server.catalog and server.catalog.has_resources):
             raise ServerError(server.name, "it has no resources.")
         if arguments.uri:
-            result = await server.request(lambda to: to.read_resource(arguments.uri))
-            return _output(*await asyncio.to_thread(content.of_blocks, result["contents"], self._host))
+            blocks = await server.request(lambda to: to.read_resource(arguments.uri))
+            return _output(*await asyncio.to_thread(content.of_blocks, blocks, self._host))
         found = await server.request(lambda to: to.list_resources())
         return Output("\n".join(map(content.describe_resource, found)), count(len(found), "resource"))
 
 
 def _output(text: str, images: tuple[Image, ...]) -> Output:
-    lines = text.strip().count("\n") + 1
     if images:
         return Output(text or "(an image)", count(len(images), "image"), images=images)
+    lines = text.strip().count("\n") + 1
     return Output(text, count(lines, "line") if lines > 1 else one_line(text, 40))

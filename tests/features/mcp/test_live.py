@@ -142,6 +142,49 @@ def test_a_server_of_the_2026_protocol_alone_and_its_changes(user):
     assert user.use_tools(call("mcp__new_grow"), call("mcp__new_sprout"), env=patient) == ["grown", "green"]
 
 
+STATELESS_OVER_HTTP = """
+import sys, uvicorn
+from typing import Annotated
+from mcp import types
+from mcp.server.mcpserver import Context, MCPServer
+from pydantic import Field
+
+server = MCPServer("new")
+
+@server.tool()
+async def where(
+    region: Annotated[str, Field(json_schema_extra={"x-mcp-header": "Region"})], ctx: Context
+) -> str | types.InputRequiredResult:
+    if not ctx.input_responses:
+        return types.InputRequiredResult(input_requests={"q": types.ListRootsRequest()}, request_state="one")
+    await ctx.report_progress(1, 2)
+    return f"{region} {ctx.request_state} {ctx.input_responses['q'].roots[0].uri}"
+
+app = server.streamable_http_app()
+
+async def without_handshake(scope, receive, send):
+    if scope["type"] != "http" or b"mcp-method" in dict(scope["headers"]):
+        return await app(scope, receive, send)
+    await send({"type": "http.response.start", "status": 400})
+    await send({"type": "http.response.body"})
+
+uvicorn.run(without_handshake, port=int(sys.argv[1]), log_level="error")
+"""
+
+
+def test_the_2026_protocol_over_http_with_routing_headers_and_a_question(user):
+    port = free_port()
+    with subprocess.Popen([sys.executable, "-c", STATELESS_OVER_HTTP, str(port)]) as server:
+        try:
+            eventually(lambda: is_listening(port))
+            declare(user, new={"url": f"http://127.0.0.1:{port}/mcp"})
+            user.run("mcp", "check")
+            results = user.use_tools(call("mcp__new_where", region="Øst"))
+        finally:
+            server.kill()
+    assert results == [f"Øst one {user.project.as_uri()}"]
+
+
 def test_no_scenario_is_left_out(program):
     listing = subprocess.check_output([*program("conformance"), "list", "--client"], text=True)
     assert re.findall(r"- (\S+) \[", listing) == SCENARIOS

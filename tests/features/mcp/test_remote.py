@@ -12,6 +12,7 @@ from tests.support.mcp_server import calls, declare
 from tests.support.scripted_model import call
 
 PATIENT = {"OMP_MCP_STARTUP_WAIT_SECONDS": "40"}
+IMPORTS = {"PYTHONPROFILEIMPORTTIME": "1"}
 
 
 def test_each_transport_carries_headers_and_line_separators(user):
@@ -30,6 +31,29 @@ def test_each_transport_carries_headers_and_line_separators(user):
         results = user.use_tools(*echoes, env=PATIENT | {"VAULT": "open-sesame-1"})
     assert results == ["a\u2028b\u0085c [masked-secret]"] * 3
     assert {sent["Authorization"] for _, sent in remote.requests} == {"Bearer open-sesame-1"}
+
+
+def sdk_was_loaded(user):
+    return " mcp.client" in user.last.stderr
+
+
+def test_a_redirect_is_followed_only_within_the_server(user):
+    with Remote() as near, Remote() as far, Remote() as other:
+        far.moved_to = f"{other.url}/mcp?key=private"
+        declare(user, near={"url": f"{near.url}/moved"}, far={"url": f"{far.url}/moved"})
+        assert user.use_tools(call("mcp__near_echo", text="hi"), env=PATIENT | IMPORTS) == ["hi"]
+    assert f"far: it redirects to {other.url}/mcp. If that" in user.last.stderr
+    assert other.requests == [] and not sdk_was_loaded(user)
+
+
+def test_the_handshake_comes_in_order_and_later_requests_name_the_session_and_version(user):
+    with Remote() as remote:
+        declare(user, kit={"url": f"{remote.url}/mcp"})
+        user.run("mcp", "check")
+    methods = [message["method"] for message in remote.messages]
+    assert methods[:3] == ["initialize", "notifications/initialized", "tools/list"]
+    named = [(sent["Mcp-Session-Id"], sent["MCP-Protocol-Version"]) for _, sent in remote.requests]
+    assert named[0] == (None, None) and set(named[1:]) == {("first", "2025-06-18")}
 
 
 @pytest.mark.live  # it moves 166 MB
@@ -81,15 +105,22 @@ def test_only_a_login_opens_the_browser_and_its_token_is_renewed_silently(user):
     user.env["BROWSER"] = browser(user.root)
     with Remote(oauth=True) as remote:
         declare(user, kit={"url": f"{remote.url}/mcp"})
-        assert "Run `omp mcp login kit`" in user.chat(env=PATIENT).stderr
-        assert remote.grants == []
+        user.use_tools(env=PATIENT | IMPORTS)
+        assert "Run `omp mcp login kit`" in user.last.stderr
+        assert remote.grants == [] and not sdk_was_loaded(user)
         assert "connected" in user.run("mcp", "login", "kit").stdout
+        assert user.use_tools(call("mcp__kit_echo", text="hi"), env=IMPORTS) == ["hi"]
+        assert not sdk_was_loaded(user)
+        [latest] = (user.state / "mcp-auth").glob("token-*.json")
+        latest.unlink()  # earlier versions wrote only the store
+        assert user.use_tools(call("mcp__kit_echo", text="hi"), env=IMPORTS) == ["hi"]
+        assert sdk_was_loaded(user)
         remote.token = "revoked"
         results = user.use_tools(call("mcp__kit_echo", text="with access-token-2"))
     assert results == ["with [masked-secret]"]
     assert remote.grants == ["authorization_code", "refresh_token"]
     store = user.state / "mcp-auth"
-    assert [stat.S_IMODE(path.stat().st_mode) for path in (store, *store.iterdir())] == [0o700, 0o600]
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (store, *store.iterdir())] == [0o700, 0o600, 0o600]
 
 
 @pytest.mark.live

@@ -1,4 +1,4 @@
-"""Local servers, through the command line and the REPL. Each run loads the SDK, so some count as live."""
+"""Local servers, through the command line and the REPL. Slow ones count as live."""
 
 import json
 import stat
