@@ -4,6 +4,7 @@ import stat
 import pytest
 
 from tests.features.test_web import Site
+from tests.support.sandbox import needs_bubblewrap
 from tests.support.scripted_model import Reply, call, say
 from tests.support.team import After, Cast, tasks
 from tests.support.terminal import ESC
@@ -173,3 +174,21 @@ def test_two_helpers_that_fetch_one_site_cause_one_question(user, model, answer,
         terminal.enter(answer)
         terminal.wait_idle("Finished.")
     assert all(result in cast[name][1].results[0] for name in ("worker-1", "worker-2"))
+
+
+@needs_bubblewrap
+def test_a_yes_to_reading_a_file_holds_for_the_session_and_every_tool(user, model):
+    del user.env["OMP_SANDBOX_ENABLED"]
+    bills = str(user.write(user.home / "Downloads/bills.csv", "ski,12"))
+    other = str(user.write(user.home / "Downloads/other.csv", "private"))
+    in_sandbox = call("bash", command=f"cat {bills}", needs=[bills])
+    reads = [call("read", path=bills), in_sandbox, call("grep", pattern="ski", path=bills)]
+    model.play([*reads, call("read", path=other), say("Done.")])
+    terminal = user.repl("go")
+    terminal.wait_for("bills.csv, which is outside")
+    terminal.enter("y")
+    terminal.wait_for("other.csv, which is outside")
+    terminal.enter("n")
+    terminal.wait_idle("Done.")
+    assert all("ski,12" in result for result in model.requests[-1].results[:3])
+    assert user.use_tools(reads[0], mode="write")[0].startswith("Denied")

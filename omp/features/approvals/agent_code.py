@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from omp.agent import grants
@@ -10,6 +10,7 @@ from omp.agent.host import Host
 from omp.agent.permissions import Access, Concern, Grant
 from omp.base.wording import listed
 from omp.features.approvals import summary
+from omp.features.approvals.granted import Granted
 from omp.features.approvals.settings import BASH_ALLOW_AGENT_CODE
 from omp.workspace import authorship, dependencies, entrypoints
 from omp.workspace.entrypoints.programs import DATA_ONLY, GIT_WRITES_FILES, WRITES_FILES
@@ -22,7 +23,7 @@ from omp.workspace.running.shell.patterns import matches
 class AgentCode:
     """Finds the agent's code behind a command that no sandbox confines."""
 
-    def __init__(self, host: Host, access: Access, patterns: list[str], granted: Collection[Grant]) -> None:
+    def __init__(self, host: Host, access: Access, patterns: list[str], granted: Granted) -> None:
         """`patterns` name the commands that may run it."""
         self._host = host
         self._command = access.command or ""

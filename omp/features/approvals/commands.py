@@ -2,33 +2,32 @@
 
 import os
 import shlex
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from omp.agent.host import Host
-from omp.agent.permissions import Access, Concern, Grant
+from omp.agent.permissions import Access, Concern
 from omp.base.wording import listed
 from omp.features.approvals import summary
+from omp.features.approvals.granted import Granted
 from omp.features.approvals.places import Places
 from omp.features.approvals.settings import BASH_ALLOW
 from omp.workspace.running.sandbox.confinement import Confinement
 from omp.workspace.running.shell import effects
 from omp.workspace.running.shell.parse import Part, parse
-from omp.workspace.running.shell.patterns import matches
 
 MAX_DIRECTORY_CHANGES = 4
 FULL_RIGHTS = "with your full rights: all your files, your keys and the network"
 
 
 class CommandPolicy:
-    def __init__(self, host: Host, access: Access, allowed: list[str], granted: Collection[Grant]) -> None:
+    def __init__(self, host: Host, access: Access, granted: Granted) -> None:
         self._host = host
         self._command = access.command or ""
         self._cwd = access.cwd or host.cwd
         self._leaves_sandbox = access.confinement is Confinement.LEFT
         self._rights = f"{summary.where(access.confinement)}, {FULL_RIGHTS}"
-        self._allowed = allowed
         self._granted = granted
         self._places = Places(host, granted)
         self._script = parse(self._command)
@@ -80,4 +79,4 @@ class CommandPolicy:
         return Concern(reason, tuple(("command", pattern) for pattern in patterns), remedy)
 
     def _allows(self, part: Part) -> bool:
-        return not part.altered and any(matches(pattern, part.line) for pattern in self._allowed)
+        return not part.altered and self._granted.allows_command(part.line)

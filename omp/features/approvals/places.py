@@ -2,14 +2,15 @@
 
 import os
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
 from omp.agent.host import Host
-from omp.agent.permissions import Concern, Grant
+from omp.agent.permissions import Concern
 from omp.base import paths
 from omp.base.text import clean
+from omp.features.approvals.granted import Granted
 from omp.workspace import dependencies
 from omp.workspace.running.sandbox import temporary
 
@@ -17,7 +18,7 @@ _CONTROLS = r"(?is)(.*/)?(\.git|\.omp|\.claude/(settings[^/]*\.json|hooks))(/.*)
 
 
 class Places:
-    def __init__(self, host: Host, granted: Container[Grant]) -> None:
+    def __init__(self, host: Host, granted: Granted) -> None:
         self._host = host
         self._granted = granted
 

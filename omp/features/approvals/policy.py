@@ -12,6 +12,7 @@ from omp.base.errors import OmpError
 from omp.base.settings.setting import Setting
 from omp.base.text import count
 from omp.features.approvals import claude
+from omp.features.approvals.granted import Granted
 from omp.features.approvals.places import Places
 from omp.features.approvals.settings import APPROVAL, BASH_ALLOW, BASH_ALLOW_AGENT_CODE, BASH_ASK, BASH_DENY
 from omp.workspace.running.sandbox.confinement import Confinement
@@ -23,7 +24,8 @@ _STANDS_IN_FOR = {"apply_patch": "edit"}
 class Policy:
     """The judgement of one call."""
 
-    def __init__(self, host: Host, use: ToolUse) -> None:
+    def __init__(self, host: Host, use: ToolUse, for_session: Iterable[Grant]) -> None:
+        self._for_session = for_session
         self._host = host
         self._use = use
         self._access = use.access
@@ -72,7 +74,7 @@ class Policy:
 
         host = self._host
         access = self._access
-        yield from CommandPolicy(host, access, self._allowed, self._granted).concerns(always_ask=always_ask)
+        yield from CommandPolicy(host, access, self._granted).concerns(always_ask=always_ask)
         if access.confinement is not Confinement.SANDBOX:
             yield from AgentCode(
                 host, access, self._patterns(BASH_ALLOW_AGENT_CODE), self._granted
@@ -90,13 +92,7 @@ class Policy:
         return f"call {name}, whose effects no sandbox confines"
 
     def _is_settled(self, concern: Concern) -> bool:
-        return bool(concern.grants) and all(map(self._is_granted, concern.grants))
-
-    def _is_granted(self, grant: Grant) -> bool:
-        kind, value = grant
-        if kind == "sandboxed git" and any(patterns.matches(pattern, value) for pattern in self._allowed):
-            return True  # what may run outside the sandbox may run inside
-        return grant in self._granted
+        return bool(concern.grants) and all(grant in self._granted for grant in concern.grants)
 
     def _changes_nothing(self) -> bool:
         access = self._access
@@ -117,13 +113,12 @@ class Policy:
         return [pattern for _, listed in self._host.settings.each(setting) for pattern in listed]
 
     @cached_property
-    def _granted(self) -> set[Grant]:
-        return {*grants.load(self._host.project), *claude.grants(self._host, self._use)}
-
-    @cached_property
-    def _allowed(self) -> list[str]:
-        granted = [value for kind, value in self._granted if kind == "command"]
-        return [*self._patterns(BASH_ALLOW), *self._patterns(BASH_ALLOW_AGENT_CODE), *granted]
+    def _granted(self) -> Granted:
+        host = self._host
+        return Granted(
+            [*grants.load(host.project), *claude.grants(host, self._use), *self._for_session],
+            self._patterns(BASH_ALLOW) + self._patterns(BASH_ALLOW_AGENT_CODE),
+        )
 
 
 def _by_rule(setting: str, verdict: str) -> Concern:
