@@ -20,7 +20,7 @@ from omp.agent.events import (
 )
 from omp.agent.report import report_of
 from omp.base import secrets
-from omp.base.text import compact_number, one_line, printable, strip_colours
+from omp.base.text import compact_number, cut_off, one_line, printable, strip_colours
 from omp.frontends.render.markdown import MarkdownStream
 from omp.frontends.render.style import (
     BOLD,
@@ -31,12 +31,13 @@ from omp.frontends.render.style import (
     RED,
     YELLOW,
     clip,
-    diff_line,
+    diff_rows,
     paint,
     summary,
     wants_colour,
     width_of,
     wrap,
+    wrap_code,
     wrap_row,
 )
 from omp.llm.messages import AssistantMessage, Text, Thinking, ToolResult, UserMessage, View, text_of
@@ -47,6 +48,7 @@ DIFF_LINES = 40
 OUTPUT_LINES = 4
 KEPT_OUTPUT_CHARS = 200_000
 EXCERPT_CHARS = 2000
+LOGGED_TITLE_CHARS = 500
 _NOTICE_STYLES = {
     "info": ("", (DIM,)),
     "warning": (paint("! ", BOLD, YELLOW), ()),
@@ -75,8 +77,8 @@ class Renderer:
         self._running: dict[str, _RunningCall] = {}
         self._progress: dict[str, str] = {}
         self._last_block = ""
-        self._diff_above = ""
-        """A diff that was shown for approval is not repeated under the call's result."""
+        self._proposed = View()
+        """What was printed for a question. The lines of its call do not repeat it."""
 
     @classmethod
     def for_stream(cls, stream: TextIO, *, brief: bool = False) -> Self:
@@ -108,6 +110,7 @@ class Renderer:
             case MessageAdded(ToolResult() as result):
                 self._running.pop(result.tool_call_id, None)
                 self._block("tool", self._result(result))
+                self._proposed = View()
             case ToolStarted(call, title):
                 self._running[call.id] = _RunningCall(call.name, title)
             case ToolProgress(call_id, text) if call_id in self._running:
@@ -134,6 +137,8 @@ class Renderer:
         if tool:
             rows.append(paint(f"○ {one_line(tool)} · {compact_number(size)} characters", DIM))
         for call in self._running.values():
+            if call.tool == "ask":  # its question is on the screen
+                continue
             rows.append(f"{paint('○', YELLOW)} {self._title(call.title)}")
             rows += self._excerpt(call.output[-EXCERPT_CHARS:])
         for text in self._progress.values():
@@ -153,7 +158,7 @@ class Renderer:
         ]
 
     def prompt(self, typed: str) -> None:
-        lines = [line[:2000] for line in _clipped(printable(typed).split("\n"), PROMPT_LINES)]
+        lines = [cut_off(line, 2000) for line in _clipped(printable(typed).split("\n"), PROMPT_LINES)]
         self._block("prompt", self._marked(paint("› ", BOLD, CYAN), lines, BOLD), apart=True)
 
     def view(self, view: View) -> None:
@@ -165,20 +170,26 @@ class Renderer:
             return
         lines = printable(view.body).split("\n") if view.body else []
         if view.style in ("markdown", "card"):
-            stream = MarkdownStream(lambda: width - 2)
+            width -= 2
+            stream = MarkdownStream(lambda: width)
             body = stream.feed(view.body) + stream.finish()
         elif view.style == "diff":
-            body = [diff_line(line) for line in lines]
-            self._diff_above = view.body
+            body = list(diff_rows(lines, width))
         else:
             body = [row for line in lines for row in wrap_row(line, width)]
         if view.style == "divider":
             rows = [paint(f"── {title} ".ljust(min(width, 80) - 1, "─"), DIM), *body]
         else:
-            rows = [paint(line, BOLD) for line in title.split("\n") if title] + body
-        self._block(
-            "view", [paint("▌ ", YELLOW) + row for row in rows] if view.style == "card" else rows, apart=True
-        )
+            heading = title.split("\n") if title else []
+            rows = [paint(row, BOLD) for line in heading for row in wrap_code(line, width)] + body
+        if view.style == "card":
+            rows = [paint("▌ ", YELLOW) + row for row in rows]
+        self._block("view", rows, apart=True)
+
+    def propose(self, view: View) -> None:
+        """Print what a question is about."""
+        self.view(view)
+        self._proposed = view
 
     def gap(self) -> None:
         """Set whatever comes next apart."""
@@ -196,7 +207,8 @@ class Renderer:
             return
         if self._stream is None or kind != self._streaming:
             self._end_stream()
-            self._stream = MarkdownStream(self._width, *((DIM, ITALIC) if kind == "thinking" else ()))
+            codes = (DIM, ITALIC) if kind == "thinking" else ()
+            self._stream = MarkdownStream(self._width, *codes)
             self._streaming = kind
         self._block(kind, self._stream.feed(text))
 
@@ -222,38 +234,45 @@ class Renderer:
     def _marked(self, mark: str, lines: list[str], *codes: str) -> list[str]:
         """Lines that hang from a mark."""
         indent = " " * width_of(mark)
-        rows = list[str]()
+        rows: list[str] = []
         for line in lines:
             rows += wrap(paint(line, *codes), self._width(), indent if rows else mark, indent)
         return rows
 
     def _title(self, title: str, reserved: int = 0) -> str:
         name, _, subject = summary(title, max(20, min(self._width(), 200) - 3 - reserved)).partition(" ")
+        proposed = self._proposed
+        if (
+            subject
+            and proposed.style != "diff"
+            and proposed.title[:LOGGED_TITLE_CHARS] == title[:LOGGED_TITLE_CHARS]
+        ):
+            subject = paint("(as above)", DIM)
         return f"{paint(name, BOLD)} {subject}".rstrip()
 
     def _result(self, result: ToolResult) -> list[str]:
         report = report_of(result)
         outcome = summary(report.outcome, min(40, self._width() // 3))
+        below = ""
+        if result.is_error and not outcome:
+            below = text_of(result.content).partition("\n")[0]
+        elif outcome != one_line(report.outcome, 300) and not self._brief:  # such as the user's answer
+            below = report.outcome
+            outcome = ""
         mark = paint("✗", RED) if result.is_error else paint("●", GREEN)
-        rows = [f"{mark} {self._title(report.title, width_of(outcome) + 3)}"]
-        if outcome:
-            rows[0] += paint(f" · {outcome}", RED if result.is_error else DIM)
+        colour = RED if result.is_error else DIM
+        ending = f" · {outcome}" if outcome else ""
+        rows = [f"{mark} {self._title(report.title, width_of(ending))}{paint(ending, colour)}"]
         if self._brief:
             return rows
-        if result.is_error and not outcome:
-            first_line = one_line(text_of(result.content).partition("\n")[0], 300)
-            rows += (paint(row, RED) for row in wrap(first_line, self._width(), "  ", "  "))
-        shown = self._diff_above
-        self._diff_above = ""
-        if (diff := report.diff) and diff != shown:
-            rows += (
-                f"  {diff_line(line[:300])}" for line in _clipped(printable(diff).split("\n"), DIFF_LINES)
-            )
-        if checklist := "\n".join(step.line for step in report.todos or ()):
-            for line in printable(checklist).split("\n"):
-                rows += wrap(
-                    paint(line, DIM) if line.startswith("[x]") else line, self._width(), "  ", " " * 6
-                )
+        if below:
+            rows += wrap(paint(one_line(below, 300), colour), self._width(), "  ", "  ")
+        if report.diff and report.diff != self._proposed.body:
+            lines = (cut_off(line, 300) for line in _clipped(printable(report.diff).split("\n"), DIFF_LINES))
+            rows += (f"  {row}" for row in diff_rows(lines, self._width() - 2))
+        for step in report.todos or ():
+            codes = (DIM,) if step.status == "completed" else ()
+            rows += wrap(paint(one_line(step.line, 1000), *codes), self._width(), "  ", " " * 6)
         return rows + self._excerpt(report.preview)
 
     def _excerpt(self, output: str) -> list[str]:

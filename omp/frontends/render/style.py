@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TextIO
 
 from omp.base.text import one_line, strip_colours
@@ -20,6 +20,7 @@ MAGENTA = "35"
 CYAN = "36"
 """Yellow is for marks alone: words in it cannot be read on a light theme."""
 RESET = "\x1b[0m"
+CONTINUED = "↳ "
 
 
 def paint(text: str, *codes: str) -> str:
@@ -58,7 +59,7 @@ def wrap(styled: str, width: int, first: str = "", rest: str = "", *, hard: bool
     if width_of(first + styled) <= width:
         return [first + styled]
     lines = []
-    words = list[str]()
+    words: list[str] = []
     used = width_of(first)
     room = width - width_of(rest)
     for word in styled.split(" "):
@@ -67,7 +68,8 @@ def wrap(styled: str, width: int, first: str = "", rest: str = "", *, hard: bool
         if size > room and (hard or not word.isascii()):
             pieces = list(_pieces(word, width - used if width - used > 1 else room, room))
         for number, piece in enumerate(pieces):
-            size = size if len(pieces) == 1 else width_of(piece)
+            if len(pieces) > 1:
+                size = width_of(piece)
             if words and (number or used + size > width):
                 lines.append(" ".join(words))
                 words = []
@@ -85,8 +87,20 @@ def wrap_row(line: str, width: int) -> list[str]:
     return wrap(line[lead.end() :], width, lead[0], " " * width_of(lead[0]))
 
 
+def wrap_code(line: str, width: int, mark: str = "", *, hard: bool = False) -> list[str]:
+    """Wrap plain text in which line ends matter, so that a row which continues a line says so."""
+    line = line.expandtabs(4)
+    text = line.lstrip(" ")
+    first = mark + line.removesuffix(text)
+    return wrap(text, width, first, f"{' ' * min(len(first), width // 3)}{CONTINUED}", hard=hard)
+
+
 def _pieces(styled: str, first_width: int, width: int) -> Iterator[str]:
     """Cut anywhere but inside a colour code."""
+    if styled.isascii() and "\x1b" not in styled and min(first_width, width) > 0:
+        yield styled[:first_width]
+        yield from (styled[start : start + width] for start in range(first_width, len(styled), width))
+        return
     piece = ""
     free = first_width
     for match in re.finditer(r"(\x1b\[[\d;]*m)|.", styled):
@@ -111,6 +125,8 @@ def _self_contained(rows: list[str]) -> list[str]:
     return closed
 
 
-def diff_line(line: str) -> str:
-    colour = {"+": GREEN, "-": RED, "@": CYAN}.get(line[:1], DIM)
-    return paint(line, colour)
+def diff_rows(lines: Iterable[str], width: int) -> Iterator[str]:
+    for line in lines:
+        colour = {"+": GREEN, "-": RED, "@": CYAN}.get(line[:1], DIM)
+        mark = line[:1] if line.startswith(("+", "-", " ")) else ""
+        yield from (paint(row, colour) for row in wrap_code(line.removeprefix(mark), width, mark, hard=True))

@@ -76,7 +76,7 @@ class Asker:
         passing = ""
         if detail := question.detail:
             if detail.body or summary(detail.title, width) != detail.title:
-                self._renderer.view(detail)
+                self._renderer.propose(detail)
             else:  # a single line comes and goes with the question; the call's own line will repeat it
                 passing = f"{detail.title}\n"
         rows = sum(1 + width_of(line) // width for line in printable(title).split("\n"))

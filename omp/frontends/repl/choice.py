@@ -71,9 +71,8 @@ class Choice:
         return f"type {self.question.free_text}" if self.question.free_text else "type to filter"
 
     def _selected_rows(self, option: Option, width: int) -> list[str]:
-        rows = wrap(
-            _label(option, MAX_LABEL_COLUMNS), width - 1, f"❯{self._handle(option):>2}  ", " " * 5, hard=True
-        )
+        mark = f"❯{self._handle(option):>2}  "
+        rows = wrap(_label(option, MAX_LABEL_COLUMNS), width - 1, mark, " " * len(mark), hard=True)
         return [paint(row, CYAN if self.listening else DIM) for row in rows]
 
     def _handle(self, option: Option) -> str:
@@ -98,7 +97,8 @@ class Choice:
         return names.get(typed.strip().lower()) if typed.strip() else None
 
     def _meant(self, typed: str) -> Option | None:
-        if (named := self._named(typed)) or (typed.strip() and self.question.free_text):
+        named = self._named(typed)
+        if named or (typed.strip() and self.question.free_text):
             return named
         options = self._matching(typed)
         return options[self._selected % len(options)] if options else None

@@ -40,7 +40,9 @@ from omp.frontends.repl.application import InlineApplication
 from omp.frontends.repl.choice import READING_SECONDS, TYPING_PAUSE_SECONDS, Choice
 from omp.frontends.repl.history import PrivateHistory
 from omp.frontends.repl.keyboard import Keyboard
+from omp.frontends.repl.wrapping import WordWrap
 
+MARK = "› "
 INPUT_ROWS = 10
 QUESTION_ROWS = 14
 _STYLE = {
@@ -235,11 +237,13 @@ class Screen:
             ignore_case=True, backward_search_prompt="search: ", forward_search_prompt="search: "
         )
         editor = Window(
-            BufferControl(self.buffer, search_buffer_control=search.control, preview_search=True),
+            BufferControl(
+                self.buffer, [WordWrap(len(MARK))], search_buffer_control=search.control, preview_search=True
+            ),
             height=Dimension(max=INPUT_ROWS),
             wrap_lines=True,
             dont_extend_height=True,
-            get_line_prefix=lambda line, wraps: [("class:mark", "  " if line or wraps else "› ")],
+            get_line_prefix=lambda line, wraps: [("class:mark", " " * len(MARK) if line or wraps else MARK)],
         )
         above = Window(FormattedTextControl(self._above), wrap_lines=True, dont_extend_height=True)
         status = Window(FormattedTextControl(self._below), height=1)
