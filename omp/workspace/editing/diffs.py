@@ -12,10 +12,11 @@ from omp.base import secrets
 CONTEXT_LINES = 2
 MAX_STORED_CHARS = 20_000
 MAX_COMPARISONS = 40_000  # difflib is quadratic at best, so it gets only small stretches
+MAX_DEPTH = 3  # of looking for anchors between anchors
 
 
 class Alignment(SequenceMatcher[str]):
-    """difflib's opcodes in about linear time: lines that both texts have equally often are anchors."""
+    """difflib's opcodes in about linear time: lines that both texts have just once are anchors."""
 
     def __init__(self, before: Sequence[str], after: Sequence[str]) -> None:
         super().__init__()
@@ -24,7 +25,7 @@ class Alignment(SequenceMatcher[str]):
 
     def get_matching_blocks(self) -> list[Match]:
         blocks: list[Match] = []
-        for i, k, size in _shared_runs(self._before, self._after, 0, 0, anchored=True):
+        for i, k, size in _shared_runs(self._before, self._after, 0, 0, depth=0):
             if blocks and (last := blocks[-1]).a + last.size == i and last.b + last.size == k:
                 blocks[-1] = Match(last.a, last.b, last.size + size)
             elif size:
@@ -83,7 +84,7 @@ def _lines(data: bytes) -> list[str]:
 
 
 def _shared_runs(
-    one: Sequence[str], other: Sequence[str], i: int, k: int, *, anchored: bool
+    one: Sequence[str], other: Sequence[str], i: int, k: int, *, depth: int
 ) -> Iterator[tuple[int, int, int]]:
     """Where each run of equal lines starts in both, counted from `i` and `k`, and its length."""
     head, tail = shared_ends(one, other)
@@ -95,11 +96,11 @@ def _shared_runs(
     if 0 < len(one) * len(other) <= MAX_COMPARISONS:
         for a, b, size in SequenceMatcher(None, one, other, autojunk=False).get_matching_blocks():
             yield i + a, k + b, size
-    elif anchored and one and other and (anchors := _anchors(one, other)):
+    elif depth < MAX_DEPTH and one and other and (anchors := _anchors(one, other)):
         a = b = 0
         for next_a, next_b in [*anchors, (len(one), len(other))]:
             if next_a > a and next_b > b:
-                yield from _shared_runs(one[a:next_a], other[b:next_b], i + a, k + b, anchored=False)
+                yield from _shared_runs(one[a:next_a], other[b:next_b], i + a, k + b, depth=depth + 1)
             yield i + next_a, k + next_b, int(next_a < len(one))
             a = next_a + 1
             b = next_b + 1
@@ -109,10 +110,15 @@ def _shared_runs(
 
 
 def _anchors(one: Sequence[str], other: Sequence[str]) -> list[tuple[int, int]]:
-    """Pair up the lines that are equally frequent in both, and keep the longest chain that is in order."""
+    """Pair up the rarest lines that are equally frequent in both, and keep the longest chain in order.
+
+    Frequent ones, such as blank lines, would be paired wrongly between a removal and an addition.
+    """
     here = Counter(one)
     there = Counter(other)
-    places: dict[str, list[int]] = {line: [] for line in here if here[line] == there[line]}
+    shared = [line for line in here if here[line] == there[line]]
+    unique = [line for line in shared if here[line] == 1]
+    places: dict[str, list[int]] = {line: [] for line in unique or shared}
     for b in reversed(range(len(other))):
         places.get(other[b], []).append(b)
     pairs = [(a, places[line].pop()) for a, line in enumerate(one) if line in places]

@@ -6,6 +6,7 @@ import pytest
 from omp.base.secrets import MASK
 from omp.features.files.lines import CUT_MARK
 from omp.features.files.seen import stamp_of, tag_of
+from omp.workspace.editing import diffs
 from tests.support.acp_client import AcpClient
 from tests.support.scripted_model import call, say
 
@@ -301,3 +302,9 @@ def test_hashline_applies_exactly_what_was_asked_and_never_guesses(user):
     for reason, text in zip(refusals, refused, strict=True):
         assert reason in text
     assert path.read_bytes() == b"top\r\na\r\nif (x) {\r\n" and "z" not in shifted.read_text()
+
+
+def test_changes_far_apart_leave_the_blank_lines_between_them_out_of_the_diff():
+    middle = "".join(f"int f{number}(void);\n\n" for number in range(400))
+    diff = diffs.unified(f"a\n\n{middle}z\n".encode(), f"b\n{middle}y\n\n".encode())
+    assert diffs.tally(diff) == "+3 -3" and diff.count("@@ -") == 2
