@@ -121,7 +121,10 @@ def test_any_output_is_accounted_for_within_its_budget(runs):
     [
         (Purpose.CONTENT, ["cat a", "cd x && git -C y diff", "pytest -v 2>&1 | tail -300", "echo a; ls -R"]),
         (Purpose.CONTENT, ["for f in *.c; do cat $f; done", "find . | xargs grep -n 'a|b;c'", "npm ls"]),
-        (Purpose.CONTENT, ["make > log 2>&1; cat log", "grep -r a . 2>/dev/null", "# it's long\ncat a"]),
+        (
+            Purpose.CONTENT,
+            ["sudo -u x cat a", "make > log 2>&1; cat log", "grep -r a . 2>/dev/null", "# it's long\ncat a"],
+        ),
         (Purpose.LOG, ["pytest -v 2>&1", "A=1 timeout 9 make | tee log", "sed -i s/a/b/ a && go test ./..."]),
         (Purpose.LOG, ["cat in | ./run", "cat > a.py <<'E'\ncat 'a\nE\npython a.py", "echo 'open", ""]),
         (

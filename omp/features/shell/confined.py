@@ -77,8 +77,9 @@ class Confined(Extension):
         access = use.access
         if access.confinement is not Confinement.SANDBOX or access.command is None:
             return ()
-        needs = getattr(use.arguments, "needs", ())
-        return list(self._opened().concerns(access.command, access.cwd or self.host.cwd, needs))
+        if not hasattr(use.arguments, "needs"):  # input for a job, whose sandbox stands already
+            return ()
+        return list(self._opened().concerns(access.command, access.cwd or self.host.cwd, use.arguments.needs))
 
     async def after_tool(self, use: ToolUse, output: Output) -> Output:
         if self._supervisor and use.access.command:

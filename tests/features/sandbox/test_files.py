@@ -88,7 +88,7 @@ def test_nothing_outside_the_project_is_seen_or_changed(user):
 
 def test_git_and_omp_folders_are_read_only_also_when_nested_or_missing(user):
     user.git("init", "-q", "vendor/lib")
-    attempts = ["echo x >> .git/config", "mv .git old", "mkdir -p .omp/hooks", "rmdir .omp"]
+    attempts = ["echo x > .git/hooks/new", "mv .git old", "mkdir -p .omp/hooks", "rmdir .omp"]
     user.write(".claude/settings.json", "{}")
     attempts += [
         "echo x > vendor/lib/.git/hooks/post-merge",
@@ -102,9 +102,9 @@ def test_git_and_omp_folders_are_read_only_also_when_nested_or_missing(user):
     assert "/dev/null" in descriptors and str(user.project) not in descriptors
 
 
-def test_a_folder_without_git_cannot_be_given_one(user):
+def test_a_folder_without_git_is_left_without(user):
     folder = user.write(user.root / "plain/a.txt", "").parent
-    assert "make the project a repository" in confined(user, "git init -q", cwd=folder)[0]
+    assert "is no repository" in confined(user, "touch .git/config", "true", cwd=folder)[0]
     assert os.listdir(folder) == ["a.txt"]
 
 
@@ -120,7 +120,7 @@ def test_a_work_tree_reads_its_history_but_not_the_main_checkout(user):
         f"ls {user.project}",
     ]
     log, pointer, branch, main = confined(user, *commands, cwd=tree)
-    assert log == "First" and "Read-only" in pointer and "Read-only" in branch
+    assert log == "First" and "Read-only" in pointer and "not allowed to make the branch b" in branch
     assert "private.txt" not in main and "The sandbox hides" in main
 
 

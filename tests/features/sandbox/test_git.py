@@ -108,8 +108,8 @@ DAMAGE = [
     "echo junk > .git/index",
     "git update-ref refs/heads/main HEAD~1",
     "git update-ref refs/replace/$(git rev-parse HEAD) HEAD~1",
-    "git branch -D kept",
-    "git tag -d v1",
+    "sh -c 'git branch -D kept'",
+    "sh -c 'git tag -d v1'",
     "git config core.pager evil",
     "echo evil > .git/hooks/pre-commit",
     "echo /tmp > .git/commondir",
@@ -160,9 +160,114 @@ def test_branches_merges_and_the_stash_are_kept(user):
 
 def test_what_would_fail_halfway_changes_nothing(user):
     user.write(".env.local", "hunter2")
-    rebase, listed, added = confined(user, "touch c; git rebase HEAD~1", "git worktree list", "git add -A")
-    assert "Not run" in rebase and "[main]" in listed and "Add it to .gitignore" in added
+    tree, listed, added = confined(user, "touch c; git worktree add c", "git worktree list", "git add -A")
+    assert "Not run" in tree and "[main]" in listed and "Add it to .gitignore" in added
     assert user.git("status", "--short") == "?? .env.local\n"
+
+
+def test_a_rebase_asks_once_and_the_user_sees_it_halfway(user):
+    user.git("switch", "-qc", "side", "HEAD~1")
+    user.write("b.txt", "side\n")
+    user.git("add", ".")
+    user.git("commit", "-qm", "Side")
+    halfway = []
+    user.model.respond = lambda request: halfway.append(user.git("status"))
+    commands = ["git rebase main", "echo both > b.txt; git add b.txt", "git rebase --continue"]
+    user.model.play([*(call("bash", command=each) for each in commands), say("All done.")])
+    terminal = user.repl("Go.", ready="rewrite the commits")
+    terminal.enter("y")
+    terminal.wait_idle("All done.")
+    assert "rebase in progress" in halfway[1] and subjects(user) == ["Side", "Add b.txt", "Add a.txt"]
+    assert user.git("status") == "On branch side\nnothing to commit, working tree clean\n"
+
+
+def test_a_rebase_leaves_no_command_for_the_users_git_to_run(user):
+    allow(user, "rebase")
+    (result,) = confined(user, "git rebase -q --root --exec 'exit 1'")
+    assert "not allowed to leave `exec exit 1`" in result and not list(user.project.glob(".git/rebase-*"))
+
+
+def test_bisecting_and_tidying_branches_stay_in_the_sandbox(user):
+    allow(user, "bisect", "branch -d", "branch", "switch")
+    user.git("commit", "-q", "--allow-empty", "-m", "Last")
+    *results, found, _, _ = confined(
+        user,
+        "git branch old && git switch -qc topic --track main",
+        "git bisect start HEAD HEAD~2",
+        "git bisect run test ! -e b.txt",
+        "git bisect reset",
+        "git branch -d old && git branch -m feature",
+    )
+    assert "Add b.txt" in found and "exit code" not in "".join(results)
+    assert user.git("status", "-sb") == "## feature...main\n"
+    assert user.git("for-each-ref", "--format=%(refname:short)").split() == ["feature", "main"]
+    assert not list(user.project.glob(".git/BISECT*"))
+
+
+def test_what_a_script_does_in_git_is_asked_about_afterwards(user):
+    user.write("release.sh", "echo 2 > a.txt; git commit -qam Release; git tag v2")
+    user.write(".git/info/exclude", "*.sh")
+    (refused,) = confined(user, "sh release.sh")
+    assert "not allowed to add commits to main" in refused and "bash.allow" in refused
+    assert subjects(user)[0] == "Add b.txt" and user.git("status", "--short") == "M  a.txt\n"
+    user.model.play([call("bash", command="sh release.sh"), say("All done.")])
+    terminal = user.repl("Go.", ready="make the tag v2")
+    terminal.enter("y")
+    terminal.wait_idle("All done.")
+    assert subjects(user, "v2")[0] == "Release" and user.git("status", "--short") == ""
+
+
+def test_a_rule_covers_plain_settings_and_never_one_that_names_a_program(user):
+    user.configure({"bash": {"allow": ["git config *"]}})
+    plain = "git config user.name Ada && git remote add up https://git.test/a.git"
+    kept, dropped = confined(user, plain, "git config core.fsmonitor ./mine")
+    assert kept == "(no output)" and "not allowed to set core.fsmonitor to `./mine`" in dropped
+    settings = user.git("config", "--local", "--list")
+    assert "user.name=Ada" in settings and "git.test" in settings and "mine" not in settings
+
+
+def test_a_folder_becomes_a_repository_without_the_commands_hooks(user):
+    folder = user.write(user.root / "plain/a.txt", "").parent
+    user.configure({"bash": {"allow": ["git commit *"]}})
+    first = "git init -qb trunk && git add . && git commit -qm First; echo x > .git/hooks/pre-commit"
+    _, made, second = confined(user, "ls", first, "touch b; git add b; git commit -qm Second", cwd=folder)
+    assert "hooks/pre-commit cannot be written" in made and second == "(no output)"
+    assert user.git("log", "--format=%s", "trunk", cwd=folder) == "Second\nFirst\n"
+    assert user.git("status", "--short", cwd=folder) == ""
+    assert not (folder / ".git/hooks/pre-commit").exists()
+
+
+def test_submodules_are_added_cloned_updated_and_committed_in(user):
+    library = user.root / "library"
+    user.git("clone", "-q", ".", str(library))
+    user.write(user.home / ".gitconfig", '[protocol "file"]\nallow = always\n')
+    user.configure({"sandbox": {"read": [str(library)]}, "bash": {"allow": ["git *"]}})
+    results = confined(
+        user,
+        f"git submodule add -q {library} vendor/lib && git commit -qm Library",
+        "cd vendor/lib && touch c && git add c && git commit -qm Inner",
+        "git submodule update -q",
+    )
+    inner = user.project / "vendor/lib"
+    assert results == ["(no output)"] * 3 and user.git("status", "--short") == ""
+    assert user.git("log", "-1", "--format=%s", "main", cwd=inner) == "Inner\n" and not (inner / "c").exists()
+    clone = user.root / "clone"
+    user.git("clone", "-q", ".", str(clone))
+    assert confined(user, "git submodule update -q --init", cwd=clone) == ["(no output)"]
+    assert user.git("submodule", "status", cwd=clone).startswith(" ")
+    assert user.git("status", "--short", cwd=clone / "vendor/lib") == ""
+
+
+def test_an_inner_repository_cannot_send_omps_git_elsewhere(user):
+    private = user.write(user.home / "notes", "")
+    user.git("clone", "-q", ".", "linked")
+    (user.project / "linked/.git/logs/HEAD").unlink()
+    (user.project / "linked/.git/logs/HEAD").symlink_to(private)
+    user.git("clone", "-q", ".", str(user.root / "other"))
+    user.write("pointer/.git", f"gitdir: {user.root}/other/.git")
+    allow(user, "commit")
+    results = confined(user, *(f"git -C {name} commit --allow-empty -m x" for name in ("linked", "pointer")))
+    assert all("[exit code" in result for result in results) and private.read_text() == ""
 
 
 def test_a_fetch_needs_no_question(user):
@@ -268,10 +373,11 @@ def test_large_files_are_compared_restored_and_staged(user):
         ("git checkout -- x; git checkout a.txt; git reset a.txt; git log --grep commit", set()),
         ("git branch -a; git branch; git tag -l 'v*'; git stash list; echo git commit", set()),
         ("git -C /tmp/t commit; git clone . new; cd new && git commit", set()),
+        ("git branch -m b; git submodule status; git tag -d v", {"git branch -d", "git tag -d"}),
         ("git merge --abort; git stash clear", {"git merge --abort", "git stash drop"}),
         ("git reset --hard; git checkout -B side", {"git reset --hard", "git checkout -B"}),
         ("git checkout side && git commit --amend", {"git switch", "git commit --amend"}),
     ],
 )
 def test_only_what_changes_the_history_is_taken_for_it(user, command, verbs):
-    assert verbs_in(command, user.project, user.project) == verbs
+    assert verbs_in(command, user.project, [user.project]) == {user.project: verbs}

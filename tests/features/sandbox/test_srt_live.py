@@ -59,5 +59,5 @@ def test_git_stages_and_commits(user):
         "touch b; git add b",
         "git update-ref -d refs/heads/main",
     )
-    assert "Read-only" in refused
+    assert "not allowed to delete" in refused
     assert (user.git("log", "--format=%s"), user.git("status", "--short")) == ("First\n", "A  b\n")

@@ -1,4 +1,4 @@
-"""Asks the user about each host and service that a running command connects to."""
+"""Asks the user about what a running command does, such as each host that it connects to."""
 
 import asyncio
 import time
@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from omp.agent import grants
 from omp.agent.frontend import Answer, Option, Question
 from omp.agent.host import Host
+from omp.agent.permissions import Grant
 from omp.base import secrets
 from omp.base.errors import OmpError
 from omp.base.text import one_line
@@ -58,6 +59,7 @@ class Gate:
         self._questions: dict[str, tuple[asyncio.Task[bool], list[Running]]] = {}
         self._allowed_late: dict[str, bool] = {}
         """Answers of "once" that came after their command had given up. They go to the next."""
+        self._open_questions = 0
         self._waited = 0.0
         self._waiting_since = 0.0
         self._checked: list[str] = []
@@ -90,7 +92,7 @@ class Gate:
 
     def clock(self) -> float:
         """Seconds, which stand still while a question is open."""
-        return (self._waiting_since if self._questions else time.monotonic()) - self._waited
+        return (self._waiting_since if self._open_questions else time.monotonic()) - self._waited
 
     def is_granted(self, destination: Destination) -> bool:
         patterns = [value for kind, value in grants.load(self._host.project) if kind == HOST]
@@ -116,6 +118,28 @@ class Gate:
         await asyncio.wait([question])
         return not question.cancelled() and question.result()
 
+    async def ask(self, suspects: list[Running], text: str, always: list[Grant]) -> Answer | None:
+        """`None` if nobody could be asked. An answer of "always" saves those grants."""
+        host = suspects[-1].host
+        if not host.frontend.interactive:
+            return None
+        names = " and ".join(value for _, value in always)
+        options = [Option("once", "Yes", "y"), Option("no", "No", "n")]
+        if always:
+            options.insert(1, Option("always", f"Always allow {names} in this project", "a"))
+        question = Question(f"{text}\n{_about(suspects)}", tuple(options), free_text="a reason to refuse")
+        try:
+            with self._clock_stopped():
+                answer = await host.ask(question) or Answer("no")
+        except OmpError:
+            return None
+        if answer.key == "always":
+            try:
+                grants.add(self._host.project, tuple(always))
+            except (OmpError, OSError) as error:
+                self._host.warn(f"{names} is allowed only for now, since the answer was not saved: {error}")
+        return answer
+
     def explain(self, failure: str) -> None:
         self._note(self._suspects(), failure)
 
@@ -139,21 +163,17 @@ class Gate:
         return [running for running in self.running if not running.is_job] or [*self.running]
 
     def _put(self, destination: Destination, suspects: list[Running]) -> None:
-        def close(_: object) -> None:
-            del self._questions[destination.label]
-            if not self._questions:
-                self._waited += time.monotonic() - self._waiting_since
-
-        if not self._questions:
-            self._waiting_since = time.monotonic()
         question = asyncio.create_task(self._decide(destination, suspects))
-        question.add_done_callback(close)
+        question.add_done_callback(lambda _: self._questions.pop(destination.label))
         self._questions[destination.label] = question, suspects
 
     async def _decide(self, destination: Destination, suspects: list[Running]) -> bool:
         label = destination.label
         started = time.monotonic()
-        answer = await self._ask(destination, suspects)
+        text = f"Allow this? It would connect to {label}, and could download from there or send data."
+        if destination.is_local:
+            text = f"Allow this? It would use your service on {label}, where /undo covers nothing."
+        answer = await self.ask(suspects, text, [(HOST, label)])
         if (waited := time.monotonic() - started) > NOTABLE_WAIT_SECONDS:
             self._note(
                 suspects, f"It waited {waited:.0f} s for the user's answer about {label}, hence any retries."
@@ -168,29 +188,19 @@ class Gate:
             self._note(suspects, refusal)
         elif not allowed:
             self._note(suspects, f"The user refused the connection to {label}. {answer.text}".rstrip())
-        elif answer.key == "always":
-            try:
-                grants.add(self._host.project, ((HOST, label),))
-            except (OmpError, OSError) as error:
-                self._host.warn(f"{label} is allowed only for now, since the answer was not saved: {error}")
         return allowed
 
-    async def _ask(self, destination: Destination, suspects: list[Running]) -> Answer | None:
-        """`None` if nobody could be asked."""
-        host = suspects[-1].host
-        if not host.frontend.interactive:
-            return None
-        label = destination.label
-        options = (
-            Option("once", "Yes", "y"),
-            Option("always", f"Always allow {label} in this project", "a"),
-            Option("no", "No", "n"),
-        )
-        question = Question(_wording(destination, suspects), options, free_text="a reason to refuse")
+    @contextmanager
+    def _clock_stopped(self) -> Iterator[None]:
+        if not self._open_questions:
+            self._waiting_since = time.monotonic()
+        self._open_questions += 1
         try:
-            return await host.ask(question) or Answer("no")
-        except OmpError:
-            return None
+            yield
+        finally:
+            self._open_questions -= 1
+            if not self._open_questions:
+                self._waited += time.monotonic() - self._waiting_since
 
     def _listed(self) -> list[str]:
         """The lists add up, so a project's does not take the user's away."""
@@ -212,16 +222,8 @@ class Gate:
             suspect.note(text)
 
 
-def _wording(destination: Destination, suspects: list[Running]) -> str:
-    label = destination.label
-    lines = [f"Allow this? It would connect to {label}, and could download from there or send data."]
-    if destination.is_local:
-        lines = [f"Allow this? It would use your service on {label}, where /undo covers nothing."]
+def _about(suspects: list[Running]) -> str:
     launches = [suspect.launch for suspect in suspects]
-    lines.append(
-        "The command: " + " or ".join(f"`{one_line(secrets.mask(each.command), 80)}`" for each in launches)
-    )
-    lines += (
-        f"The model's reason: {one_line(secrets.mask(each.reason), 300)}" for each in launches if each.reason
-    )
-    return "\n".join(lines)
+    commands = " or ".join(f"`{one_line(secrets.mask(each.command), 80)}`" for each in launches)
+    reasons = [one_line(secrets.mask(each.reason), 300) for each in launches if each.reason]
+    return "\nThe model's reason: ".join([f"The command: {commands}", *reasons])

@@ -9,7 +9,6 @@ from omp.agent.permissions import Concern, Grant
 from omp.base import paths
 from omp.base.errors import OmpError
 from omp.workspace.running.sandbox import temporary
-from omp.workspace.running.sandbox.git import verbs
 from omp.workspace.running.sandbox.order import Extras
 from omp.workspace.running.sandbox.settings import SANDBOX_READ, SANDBOX_WRITE
 
@@ -64,21 +63,6 @@ def concerns(asked: Iterable[Grant], host: Host) -> Iterator[Concern]:
         name = paths.display(path, host.cwd)
         setting = SANDBOX_WRITE if kind == WRITE else SANDBOX_READ
         yield Concern(_reason(kind, path, name), (grant,), f"add {name} to the setting {setting.key}")
-
-
-def has_repository(root: Path) -> bool:
-    return os.path.isfile(f"{root}/.git/HEAD") or os.path.isfile(f"{root}/.git")
-
-
-def git_concerns(command: str, cwd: Path, root: Path) -> Iterator[Concern]:
-    if not has_repository(root):
-        return
-    found = verbs.verbs_in(command, cwd, root)
-    if found & verbs.HALFWAY:
-        return  # it will not be started
-    for verb in sorted(found.intersection(verbs.DEEDS)):
-        reason = f"it would {verbs.DEEDS[verb]}; git and its hooks stay in the sandbox"
-        yield Concern(reason, ((GIT, verb),), f"add '{verb} *' to the setting bash.allow")
 
 
 def extras(every: Iterable[Grant]) -> Extras:

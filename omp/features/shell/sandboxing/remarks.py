@@ -7,7 +7,6 @@ from pathlib import Path
 
 from omp.base import paths
 from omp.features.shell.sandboxing.evidence import BUSY, FORBIDDEN, MAX_NAMED, MISSING, READ_ONLY, Evidence
-from omp.features.shell.sandboxing.needs import has_repository
 from omp.workspace.running.sandbox import preferences, temporary
 from omp.workspace.running.sandbox.policy import is_within, is_within_any
 
@@ -124,11 +123,9 @@ def _why_read_only(seen: Evidence) -> str:
             "The sandbox lets commands change only the project and temporary files. To ask for a path that "
             f"exists, send the command again with {as_needs(['write:PATH'])}; for more, `unconfined: true`."
         )
-    if not has_repository(seen.host.project.root) and ".git" in seen.output:
-        return "The sandbox lets no command make the project a repository. Use `unconfined: true` for that."
     return (
-        "The sandbox guards .git and .omp. In the project's own repository staging works, and so do git "
-        "commit, fetch, switch, merge and stash when the command names them. For more, `unconfined: true`."
+        "The sandbox guards .omp, git's hooks, and any inner repository that the command does not name with "
+        "`cd` or `git -C`. For those, `unconfined: true`."
     )
 
 

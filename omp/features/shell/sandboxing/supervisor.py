@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 from pathlib import Path
 
 from omp.agent import grants
@@ -18,6 +19,7 @@ from omp.features.shell.launch import UNATTENDED, Launch
 from omp.features.shell.sandboxing import needs, remarks
 from omp.features.shell.sandboxing.evidence import Evidence
 from omp.features.shell.sandboxing.gate import Gate, Running
+from omp.features.shell.sandboxing.history import HistoryQuestions
 from omp.workspace.running.sandbox import temporary
 from omp.workspace.running.sandbox.git import verbs
 from omp.workspace.running.sandbox.order import Order
@@ -36,6 +38,7 @@ class Shared:
         self._project = host.project
         self._granted: list[Grant] | None = None
         self.gate = Gate(host)
+        self.history = HistoryQuestions(self.gate)
         self.storage = Storage(host.project)
         self.backend = open_backend(host.project, host.settings, self.storage, self.gate)
         self.links = temporary.Links(self.storage.tmp)
@@ -66,6 +69,7 @@ class Shared:
 
     def end_run(self) -> None:
         self.warned.clear()
+        self.history.end_run()
         for sandbox in self._sandboxes.values():
             sandbox.end_run()
 
@@ -94,8 +98,9 @@ class Supervisor:
         host = self._host
         self._asked[cwd, asked_for] = needs.wanted(asked_for, cwd, host)
         yield from needs.concerns(self._asked[cwd, asked_for], host)
-        if not host.read_only:
-            yield from needs.git_concerns(command, cwd, host.project.root)
+        used = set().union(*self._git_verbs(command, cwd).values())
+        if not host.read_only and used.isdisjoint(verbs.UNCONFINED):  # or it will not be started
+            yield from self.shared.history.concerns(used)
 
     def with_shared_tmp(self, use: ToolUse) -> ToolUse:
         """For a call outside the sandbox. Its paths in /tmp then lead where they do for commands inside."""
@@ -113,15 +118,19 @@ class Supervisor:
         return use.amended(arguments)
 
     async def run(self, launch: Launch, sink: process.Sink) -> int:
-        with self._watching(launch) as running:
-            code = await self.shared.sandbox(self._host).run(self._order(launch), sink, running.trace)
+        order = self._order(launch)
+        with self._watching(launch, order) as running:
+            consent = partial(self.shared.history.agrees, running)
+            code = await self.shared.sandbox(self._host).run(order, sink, running.trace, consent)
             await self.shared.gate.settle(running)
         return code
 
     @asynccontextmanager
     async def wrapped(self, launch: Launch) -> AsyncIterator[Wrapped]:
-        with self._watching(launch) as running:
-            async with self.shared.sandbox(self._host).wrapped(self._order(launch), running.trace) as wrapped:
+        order = self._order(launch)
+        with self._watching(launch, order) as running:
+            consent = partial(self.shared.history.agrees, running)
+            async with self.shared.sandbox(self._host).wrapped(order, running.trace, consent) as wrapped:
                 yield wrapped
 
     async def elapse(self, seconds: float) -> None:
@@ -153,7 +162,7 @@ class Supervisor:
         return running.take_notes()
 
     @contextmanager
-    def _watching(self, launch: Launch) -> Iterator[Running]:
+    def _watching(self, launch: Launch, order: Order) -> Iterator[Running]:
         running = Running(launch, self._host)
         self._commands[id(launch)] = running
         try:
@@ -161,6 +170,8 @@ class Supervisor:
                 yield running
         finally:
             self._share_tmp(running)
+            used = set().union(*order.git.values())
+            self.shared.history.note_end(used, unfinished=running.trace.leaves_git_unfinished)
             if running.trace.not_kept:
                 causes = "; ".join(running.trace.not_kept[:3])
                 running.note(f"Failed: not all changes to .git were kept ({causes}). See `git status`.")
@@ -180,7 +191,6 @@ class Supervisor:
                 )
 
     def _order(self, launch: Launch) -> Order:
-        host = self._host
         command = launch.command
         # The terminal is taken only inside, so that Ctrl-C reaches the command and not the sandbox.
         if launch.terminal:
@@ -188,16 +198,21 @@ class Supervisor:
         if launch.needs:  # the answer may have been "always"
             self.shared.forget_grants()
         extras = needs.extras((*self._asked.get((launch.cwd, launch.needs), ()), *self.shared.granted()))
-        git = verbs.verbs_in(launch.command, launch.cwd, host.project.root)
-        if halfway := git & verbs.HALFWAY:
+        git = self._git_verbs(launch.command, launch.cwd)
+        for verb, why in verbs.UNCONFINED.items():
+            if not any(verb in used for used in git.values()):
+                continue
             if launch.read_only:
                 raise OmpError("Denied: this session is read-only for now.")
-            raise OmpError(
-                f"Not run: `{min(halfway)}` would fail halfway in the sandbox. Use `unconfined: true`."
-            )
+            raise OmpError(f"Not run: `{verb}` takes `unconfined: true`, since {why}.")
         return Order(
             command, launch.cwd, UNATTENDED, launch.read_only, self._named_folders(launch), extras, git
         )
+
+    def _git_verbs(self, command: str, cwd: Path) -> dict[Path, frozenset[str]]:
+        host = self._host
+        found = verbs.verbs_in(command, cwd, (host.project.root, *host.options.added_folders))
+        return {top: used for top, used in found.items() if self.shared.sandbox(host).guards_repository(top)}
 
     def _named_folders(self, launch: Launch) -> tuple[Path, ...]:
         """Skills and saved output, which any tool may read. Mounts take time, so only those named."""

@@ -30,6 +30,9 @@ class Authorship:
             self._earlier & self._states.keys()
         )
 
+    def owns(self, path: str) -> bool:
+        return path not in self._earlier and self._states.get(path) == _state(path)
+
     def is_concerned(self, command: str) -> bool:
         """Whether the project is worth another look after this command."""
         free = self._states.keys() - self._earlier

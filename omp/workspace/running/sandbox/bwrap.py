@@ -119,10 +119,13 @@ class Bubblewrap(Backend):
     ) -> Wrapped:
         """All but the command. What it needs while it runs is put on `held`."""
         assert self._shelf
+        for path in policy.protected:
+            if _inode(path) is None:
+                held.enter_context(placeholders.mount_point(path))
         layout = mounts.layout(policy, self._shelf.folders)
         passages, covers = mounts.hiding(policy.hidden, layout)
         views, pins = mounts.pins(policy.hidden, layout)
-        substituted = {substitute.path for substitute in policy.substitutes}
+        substituted = {each.path for each in policy.substitutes} & {mount.target for mount in layout}
         if "/tmp" in substituted:
             self._hold_mount_points_in_tmp(layout, held)
         protected = {
@@ -168,8 +171,6 @@ class Bubblewrap(Backend):
 
 def _open_protected(path: str, held: ExitStack) -> int:
     """A descriptor for what is at this very path, with no link on the way."""
-    if not os.path.lexists(path) or placeholders.is_placeholder(os.lstat(path)):
-        held.enter_context(placeholders.mount_point(path))
     handle = os.open(path, os.O_PATH)
     held.callback(os.close, handle)
     if os.readlink(f"/proc/self/fd/{handle}") != path:

@@ -25,8 +25,8 @@ class Order(Struct, frozen=True):
     readable: tuple[Path, ...] = ()
     """More folders that any tool may read, such as those of skills."""
     extras: Extras = Extras()
-    git: frozenset[str] = frozenset()
-    """The verbs by which it may change the history."""
+    git: dict[Path, frozenset[str]] = {}
+    """The work trees in which it names git, each with the verbs by which it may change the history."""
 
 
 class Trace(Struct):
@@ -41,3 +41,4 @@ class Trace(Struct):
     withheld_variables: list[str] = []
     not_kept: list[str] = []
     """Which of its changes to the repository were dropped, and why."""
+    leaves_git_unfinished: bool = False

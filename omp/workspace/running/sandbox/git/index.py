@@ -37,9 +37,7 @@ class Index:
             return
         self._keep_original()
         if state:
-            shutil.copy2(
-                self._real, self._draft
-            )  # with its time, by which git tells which files to read again
+            shutil.copy2(self._real, self._draft)  # by its time, git tells which files to read again
             if is_split:
                 await self._update("--no-split-index")
             await self._mark("--skip-worktree", hidden)
@@ -48,7 +46,7 @@ class Index:
         self._real_state = state
         self._copy_state = identity(str(self._copy))
 
-    async def carry_over(self) -> None:
+    async def carry_over(self, *, may_add_submodules: bool) -> None:
         self._copy_state = identity(str(self._copy))
         try:
             with opened(self._copy) as source, self._draft.open("wb") as draft:
@@ -64,15 +62,15 @@ class Index:
             await self._mark("--no-skip-worktree", marked)
             after = await self._entries(self._draft)
         if after != before:
-            await self._replace_real(before, after)
+            new = dict(after.items() - before.items())
+            await self._check(new, before, may_add_submodules=may_add_submodules)
+            await self._replace_real(before)
 
-    async def _replace_real(self, before: dict[bytes, bytes], after: dict[bytes, bytes]) -> None:
-        await self._check({name: entry for name, entry in after.items() if before.get(name) != entry}, before)
+    async def _replace_real(self, before: dict[bytes, bytes]) -> None:
         with replacing(self._real) as new:
             is_rewritten = identity(str(self._real)) != self._real_state
-            if (
-                is_rewritten and await self._entries(self._real) != before
-            ):  # an editor's git only refreshes it
+            # An editor's git only refreshes it.
+            if is_rewritten and await self._entries(self._real) != before:
                 raise NotKept("something else changed the index meanwhile")
             shutil.copyfile(self._draft, new)
             written = self._draft.stat().st_mtime_ns
@@ -84,7 +82,9 @@ class Index:
         with suppress(FileNotFoundError):
             shutil.copyfile(self._real, self._original)
 
-    async def _check(self, new: dict[bytes, bytes], before: dict[bytes, bytes]) -> None:
+    async def _check(
+        self, new: dict[bytes, bytes], before: dict[bytes, bytes], *, may_add_submodules: bool
+    ) -> None:
         objects = []
         for name, entry in new.items():
             path = name.partition(b"\t")[2]
@@ -93,10 +93,10 @@ class Index:
                 raise NotKept(f"git allows no file named {os.fsdecode(path)}")
             if mode != SUBMODULE_MODE:
                 objects.append(digest)
-            elif SUBMODULE_MODE not in before.get(b"0\t" + path, b"").split():
+            elif not may_add_submodules and SUBMODULE_MODE not in before.get(b"0\t" + path, b"").split():
                 # Git outside would look into it, and heed a configuration that a command has written.
                 raise NotKept(
-                    f"{os.fsdecode(path)} is a repository of its own, which must be added unconfined"
+                    f"{os.fsdecode(path)} is a repository of its own: ignore it, or use `git submodule add`"
                 )
         if b" missing" in await self._repository.run("cat-file", "--batch-check", stdin=b"\n".join(objects)):
             raise NotKept("the index names an object that does not exist")

@@ -8,11 +8,12 @@ from typing import BinaryIO, Self
 
 from msgspec import Struct
 
-from omp.base import process
+from omp.base import process, storage
 from omp.base.errors import OmpError
 from omp.base.project import Project
 from omp.base.text import one_line
 from omp.workspace.git import GIT
+from omp.workspace.running.sandbox.policy import is_within_any
 
 
 class NotKept(OmpError):
@@ -37,6 +38,31 @@ class Repository(Struct, frozen=True):
                 return cls(project.git_dir, common, project.root, empty)
         return None
 
+    @classmethod
+    def nested(cls, root: Path, places: list[str], empty: Path) -> Self | None:
+        """One inside the project. A command may have written its `.git`, so it must stay in `places`."""
+        folder = root / ".git"
+        try:
+            if folder.is_file():
+                folder = (root / storage.read_text(folder).removeprefix("gitdir:").strip()).resolve()
+            found = cls(folder, folder, root, empty)
+            found.require_plain()
+        except (OmpError, OSError, ValueError):
+            return None
+        return found if is_within_any(str(folder), places) and (folder / "objects").is_dir() else None
+
+    def require_plain(self) -> None:
+        """Git would follow a link in it, and so write to any file of the user's."""
+        entries = (
+            os.path.join(parent, name)
+            for parent, folders, files in os.walk(self.own)
+            if not parent.endswith("/hooks")
+            for name in folders + files
+        )
+        is_redirected = self.own.resolve() != self.own or os.path.lexists(self.own / "commondir")
+        if is_redirected or any(map(os.path.islink, entries)):
+            raise NotKept(f"{self.own} has links in it")
+
     async def run(
         self, *arguments: str, stdin: bytes | int | None = None, index: Path | None = None
     ) -> bytes:
@@ -50,13 +76,28 @@ class Repository(Struct, frozen=True):
             env["GIT_INDEX_FILE"] = str(index)
         output = bytearray()
         errors = bytearray()
-        argv = [*GIT, "-c", "core.splitIndex=false", *arguments]
+        argv = [*GIT, "-c", "core.splitIndex=false", "-c", "protocol.allow=never", *arguments]
         if await process.stream(argv, self.empty, output.extend, errors.extend, env=env, stdin=stdin):
             raise NotKept(f"git {arguments[0]} failed: {one_line(errors.decode(errors='replace'), 200)}")
         return bytes(output)
 
-    async def is_ancestor(self, older: str, newer: str) -> bool:
-        return not await self.run("rev-list", "--max-count=1", older, f"^{newer}")
+    async def has_all(self, commit: str, *, of: str) -> bool:
+        """Whether a commit's history includes these others."""
+        return not await self.run("rev-list", "--max-count=1", of, f"^{commit}")
+
+    async def is_set(self, key: str) -> bool:
+        return await self.run("config", "--bool", "--default=false", key) == b"true\n"
+
+    async def settings(self, text: str) -> dict[str, list[str]]:
+        """Each key in the text of a configuration file, with its values."""
+        listing = await self.run(
+            "config", "--file=-", "--no-includes", "--list", "-z", stdin=os.fsencode(text)
+        )
+        found: dict[str, list[str]] = {}
+        for entry in os.fsdecode(listing).split("\0")[:-1]:
+            key, has_value, value = entry.partition("\n")
+            found.setdefault(key, []).append(value if has_value else "true")
+        return found
 
 
 def files_below(top: Path, *inner: str) -> Iterator[tuple[str, int]]:

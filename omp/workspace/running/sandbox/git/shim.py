@@ -2,7 +2,6 @@
 
 import os
 import shlex
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -23,14 +22,14 @@ exec {git} "$@"
 """
 
 
-def installed(policy: Policy, copy: Copy, real: Path, root: Path, *, writable: bool) -> Policy:
+def installed(policy: Policy, copy: Copy, *, writable: bool) -> Policy:
     git = executables.find("git")
     if git is None:
         return policy
     folder = copy.folder / "bin"
     if not folder.exists():
         folder.mkdir()
-        values = {"git": git, "real": real, "copy": copy.own, "root": root}
+        values = {"git": git, "real": copy.repository.own, "copy": copy.own, "root": copy.repository.root}
         script = SCRIPT.format_map({name: shlex.quote(str(value)) for name, value in values.items()})
         (folder / "git").write_bytes(os.fsencode(script))
         (folder / "git").chmod(0o700)

@@ -1,60 +1,112 @@
-"""Which git commands in a command line would change more than the index."""
+"""Which git commands in a command line would change more than the index, so that the user is asked first."""
 
 import os
 import re
+from collections.abc import Collection, Iterator
 from itertools import takewhile
 from pathlib import Path
+
+from msgspec import Struct
 
 from omp.base import paths
 from omp.workspace.running.shell.parse import parse
 
-FETCH = "git fetch"
-PRUNE = "git fetch --prune"
-STASH = "git stash"
-DROP = "git stash drop"
+COMMIT = "git commit"
 AMEND = "git commit --amend"
+SWITCH = "git switch"
+OVERWRITE = "git checkout -B"
+BRANCH = "git branch"
+DELETE_BRANCH = "git branch -d"
+TAG = "git tag"
+DELETE_TAG = "git tag -d"
 RESET = "git reset"
 HARD_RESET = "git reset --hard"
-OVERWRITE = "git checkout -B"
+MERGE = "git merge"
+PULL = "git pull"
+REBASE = "git rebase"
+BISECT = "git bisect"
+STASH = "git stash"
+DROP = "git stash drop"
+SUBMODULE = "git submodule"
+FETCH = "git fetch"
+PRUNE = "git fetch --prune"
+CONFIG = "git config"
+_RESUMABLE = ("merge", "rebase", "cherry-pick", "revert", "am")
+
 DEEDS = {
-    "git commit": "add a commit to the current branch",
+    COMMIT: "add a commit to the current branch",
     AMEND: "replace the last commit of the current branch",
     RESET: "unstage all changes, and perhaps take commits off the current branch",
     HARD_RESET: "discard all uncommitted edits, and perhaps take commits off the current branch",
     OVERWRITE: "switch to a branch, and overwrite it if it exists",
-    "git switch": "switch to another branch, or make one",
-    "git branch": "make a branch",
-    "git tag": "make a tag",
-    "git merge": "merge into the current branch",
-    "git pull": "merge what it fetches into the current branch, or rebase that, as you have set git up",
+    SWITCH: "switch to another branch, or make one",
+    BRANCH: "make a branch, or set what one tracks",
+    DELETE_BRANCH: "delete, rename or overwrite a branch",
+    TAG: "make a tag",
+    DELETE_TAG: "delete or overwrite a tag",
+    MERGE: "merge into the current branch",
+    PULL: "merge what it fetches into the current branch, or rebase that onto it",
+    REBASE: "rewrite the commits of a branch",
+    BISECT: "check out older commits, one after another",
     "git cherry-pick": "copy a commit onto the current branch",
     "git revert": "add a commit that undoes another",
+    "git am": "add commits from patches",
     STASH: "put changes in the stash, or take them out again",
     DROP: "throw stashed changes away",
-    **{
-        f"git {name} --abort": f"call the {name} off, and drop what it has changed"
-        for name in ("merge", "cherry-pick", "revert")
-    },
+    SUBMODULE: "add or update submodules",
     PRUNE: "delete remote-tracking branches",
+    **{f"git {name} --abort": f"call the {name} off, and drop what it has changed" for name in _RESUMABLE},
 }
 """What each does, in the words of its question. A plain fetch needs none."""
 
-REWRITING = frozenset({RESET, HARD_RESET, OVERWRITE, "git pull"})
-HALFWAY = frozenset(
-    {"git rebase", "git pull --rebase", "git bisect", "git am", "git push", "git worktree", "git submodule"}
-)
-"""They would change the files or the remote, and only then find that their state in `.git` cannot be kept."""
+ADDING = tuple(verb for verb in DEEDS if verb != PRUNE)
+"""Any of them covers a change that takes nothing away."""
+REWRITING = (RESET, HARD_RESET, OVERWRITE, PULL, *(verb for verb in DEEDS if verb.endswith("--abort")))
+SEQUELS = {
+    **{f"git {name}": (f"git {name}", f"git {name} --abort", COMMIT) for name in _RESUMABLE},
+    REBASE: (REBASE, f"{REBASE} --abort", COMMIT, AMEND),
+    PULL: (MERGE, f"{MERGE} --abort", REBASE, f"{REBASE} --abort", COMMIT),
+    BISECT: (BISECT,),
+    STASH: (STASH,),
+}
+"""The verbs that finish what each may leave unfinished."""
+UNCONFINED = {
+    "git push": "it needs the user's login",
+    "git worktree": "it would leave half a work tree behind (`git clone . /tmp/NAME` works here)",
+}
+"""Why each is not even started."""
 
 _TAKE_A_VALUE = ("-C", "-c", "--git-dir", "--work-tree", "--namespace")
-_ONLY_LIST = ("-l", "--list", "--contains", "--merged", "--no-merged", "--points-at", "-a", "-r", "--sort")
-_DESTROY = ("-d", "-D", "--delete", "-m", "-M", "--move", "-f", "--force")
+_ONLY_LIST = {"-l", "--list", "--contains", "--merged", "--no-merged", "--points-at", "--sort"}
+_ONLY_LOOK = ("list", "status", "summary", "log", "show", "foreach")
+_DESTROY = {"-d", "-D", "--delete", "-f", "--force"}
 
 
-def verbs_in(command: str, cwd: Path, root: Path) -> frozenset[str]:
-    """Those for the project's own repository. One that is missed, as in a script, finds it read-only."""
+class Change(Struct, frozen=True):
+    """Something that a command has done in its copy of a repository."""
+
+    deed: str
+    """In words that follow "it would"."""
+    verbs: tuple[str, ...] = ()
+    """Consent to any of them covers it, and the first names it best. With none, it takes a question."""
+
+
+def verbs_in(command: str, cwd: Path, folders: Collection[Path]) -> dict[Path, frozenset[str]]:
+    """By the top of each work tree in `folders` where it runs git. What it misses is judged later."""
+    found: dict[Path, frozenset[str]] = {}
+    for folder, words in git_calls(command, cwd):
+        if top := _top_of(folder, folders):
+            verbs = {_verb(words, folder), SUBMODULE if "--recurse-submodules" in words else None}
+            if words[0] in ("clone", "grep", "ls-files"):
+                verbs.clear()
+            found[top] = found.get(top, frozenset()).union(filter(None, verbs))
+    return found
+
+
+def git_calls(command: str, cwd: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Where each runs, and its words from the verb on."""
     if "git" not in command:
-        return frozenset()
-    found = set()
+        return
     follows_cd = "(cd " not in command  # a subshell's lasts only so long
     for part in parse(command).parts:
         program, *words = [word.text for word in part.words] or [""]
@@ -62,9 +114,8 @@ def verbs_in(command: str, cwd: Path, root: Path) -> frozenset[str]:
             cwd = paths.resolve(words[0], cwd)
         elif os.path.basename(program) == "git":
             folder, words = _after_options(words, cwd)
-            if words and _belongs_to(folder, root):
-                found.add(_verb(words, folder))
-    return frozenset(filter(None, found))
+            if words:
+                yield folder, words
 
 
 def _after_options(words: list[str], folder: Path) -> tuple[Path, list[str]]:
@@ -75,56 +126,51 @@ def _after_options(words: list[str], folder: Path) -> tuple[Path, list[str]]:
     return folder, words
 
 
-def _belongs_to(folder: Path, root: Path) -> bool:
+def _top_of(folder: Path, folders: Collection[Path]) -> Path | None:
     """A folder that is yet to be made is most likely a new clone."""
-    if not (folder.is_relative_to(root) and folder.is_dir()):
-        return False
-    between = takewhile(root.__ne__, (folder, *folder.parents))
-    return not any(os.path.lexists(each / ".git") for each in between)
+    if not (folder.is_dir() and any(map(folder.is_relative_to, folders))):
+        return None
+    above = (folder, *folder.parents)
+    return next(each for each in above if each in folders or os.path.lexists(each / ".git"))
 
 
 def _verb(words: list[str], cwd: Path) -> str | None:
     name, *rest = words
     arguments = list(takewhile("--".__ne__, rest))
+    options = {word.partition("=")[0] for word in arguments if word.startswith("-")}
     operands = [word for word in arguments if not word.startswith("-")]
+    action = operands[0] if operands else ""
     names_files = "--" in rest or any(os.path.lexists(cwd / word) for word in operands)
     match name:
-        case "commit":
-            return AMEND if "--amend" in arguments else "git commit"
-        case "fetch":
-            return PRUNE if {"-p", "--prune"}.intersection(arguments) else FETCH
-        case "remote":
-            return FETCH if operands[:1] == ["update"] else None
-        case "checkout" | "switch" if {"-B", "-C", "--force-create"}.intersection(arguments):
+        case "commit" if "--amend" in options:
+            return AMEND
+        case "fetch" | "remote" if options & {"-p", "--prune"} or action == "prune":
+            return PRUNE
+        case "fetch" | "remote":
+            return FETCH
+        case "checkout" | "switch" if options & {"-B", "-C", "--force-create"}:
             return OVERWRITE
-        case "reset" if "--hard" in arguments:
-            return HARD_RESET
         case "checkout":
-            return "git switch" if "-b" in arguments or not names_files else None
-        case "reset":
-            return None if names_files else RESET
-        case "merge" | "cherry-pick" | "revert" if "--abort" in arguments:
-            return f"git {name} --abort"
-        case "pull" if {"-r", "--rebase"}.intersection(arguments):
-            return "git pull --rebase"
-        case "worktree" | "submodule" | "bisect" if operands[:1] in (
-            [],
-            ["list"],
-            ["status"],
-            ["log"],
-            ["foreach"],
-        ):
+            return SWITCH if "-b" in options or not names_files else None
+        case "reset" if "--hard" in options:
+            return HARD_RESET
+        case "reset" if names_files:
             return None
-        case "stash" if operands[:1] in (["drop"], ["clear"]):
+        case _ if name in _RESUMABLE and "--abort" in options:
+            return f"git {name} --abort"
+        case "worktree" | "submodule" | "bisect" if not action or action in _ONLY_LOOK:
+            return None
+        case "stash" if action in _ONLY_LOOK:
+            return None
+        case "stash" if action in ("drop", "clear"):
             return DROP
-        case "stash":
-            return None if operands[:1] in (["list"], ["show"]) else STASH
-        case "branch":
-            return "git branch" if operands and not {*_ONLY_LIST, *_DESTROY}.intersection(arguments) else None
-        case "tag":
-            return (
-                "git tag"
-                if operands and not {"-l", "--list", "-d", "--delete"}.intersection(arguments)
-                else None
-            )
-    return f"git {name}" if f"git {name}" in (*DEEDS, *HALFWAY) else None
+        case "branch" if options & {*_DESTROY, "-m", "-M", "--move"}:
+            return DELETE_BRANCH
+        case "tag" if options & _DESTROY:
+            return DELETE_TAG
+        case "branch" if options & {"-a", "-r"}:
+            return None
+        case "branch" | "tag" if not operands or options & _ONLY_LIST:
+            return None
+    verb = f"git {name}"
+    return verb if verb in DEEDS or verb in UNCONFINED else None
