@@ -78,7 +78,7 @@ def silently(text: str) -> None:
 class Backend(ABC):
     """Items arrive scrubbed; a backend scrubs the queries that it passes on.
 
-    The abstract methods are enough. The others are built on them, and may be done faster or more thoroughly.
+    The abstract methods and `forget` are enough. The others are built on them, and may be done better.
     """
 
     folder: Path | None = None
@@ -109,10 +109,6 @@ class Backend(ABC):
         """The latest items, or all of them, oldest first."""
 
     @abstractmethod
-    async def forget(self, name: str, scope: Scope) -> bool:
-        """Remove the item with this id; false if the scope has none."""
-
-    @abstractmethod
     async def clear(self, scope: Scope, progress: Report) -> None: ...
 
     @abstractmethod
@@ -136,7 +132,7 @@ class Backend(ABC):
         return [item for item in await self.items(scope) if contains(item.text, text)]
 
     async def grounds(self, item: Item) -> list[Item]:
-        """The turns that a model drew an item from, and its summary of them."""
+        """The text that a model drew an item from, and its summary of that."""
         return []
 
     def file_lines(self) -> list[Item]:
@@ -146,6 +142,10 @@ class Backend(ABC):
     async def edit(self, old: Item, new: Item) -> Item | None:
         """Change an item in place, if the backend has a way. Otherwise it is retained anew and erased."""
         return None
+
+    async def forget(self, name: str, scope: Scope) -> bool:
+        """Remove the item with this id; false if the scope has none. The plain `erase` calls it."""
+        raise NotImplementedError
 
     async def erase(self, erasure: Erasure) -> None:
         for item in erasure.items:

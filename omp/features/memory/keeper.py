@@ -7,7 +7,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from omp.base.errors import OmpError
-from omp.base.ids import now_iso
+from omp.base.ids import UUID, now_iso
 from omp.base.text import one_line
 from omp.features.memory import anchors, superseding
 from omp.features.memory.backend import Backend, Erasure, Reflection, Report
@@ -89,13 +89,12 @@ class Keeper:
             self.forgotten.renew(item.text, item.timestamp)
         for old in olds:
             await self._erase([old], await self._traces_of(old, item.text), scope, item, keep=True)
+        if olds:
+            return Retained(olds)
         subject = stems(item.text)[:1]
-        alike = (
-            each for each in rivals if each.id and each.text != item.text and stems(each.text)[:1] == subject
-        )
-        return Retained(
-            olds, [] if olds else [each for each in alike if each.kind in ("note", "fact")][:DOUBTFUL]
-        )
+        facts = (each for each in rivals if each.id and each.kind in ("note", "fact"))
+        alike = [each for each in facts if each.text != item.text and stems(each.text)[:1] == subject]
+        return Retained([], alike[:DOUBTFUL])
 
     async def correct(self, old: Item, new: Item, *, keep: bool = False) -> Item:
         """Put `new` in the place of `old`, and return it as it is stored."""
@@ -158,7 +157,8 @@ class Keeper:
         )
 
     async def _traces_of(self, item: Item, replacement: str = "") -> list[Trace]:
-        grounds = await self.backend.grounds(item) if item.kind in ("fact", "chat") else []
+        is_reworded = item.kind in ("fact", "chat") or (item.kind == "note" and re.fullmatch(UUID, item.id))
+        grounds = await self.backend.grounds(item) if is_reworded else []
         said = re.sub(r"(?m)^(?:user|assistant): ", "", item.text) if item.kind == "chat" else item.text
         return ground_traces(said, grounds, replacement) + statement_traces(said, replacement)
 

@@ -47,11 +47,8 @@ class Operations:
         if new.text == old.text:
             raise OmpError("Nothing was changed.")
         stored = await self._keeper.correct(old, new)
-        if stored.id == new.id:
-            await self._backend.confirm(new, self._scope, self._console.progress)
-        self._console.result(
-            f"Changed {old.id}." if stored.id == old.id else f"Replaced {old.id} with {stored.id}."
-        )
+        await self._backend.confirm(stored, self._scope, self._console.progress)
+        self._console.result(f"Replaced {old.id} with {stored.id}.")
 
     async def reflect(self, question: str) -> None:
         self._console.progress("Reflecting…")

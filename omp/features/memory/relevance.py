@@ -3,13 +3,14 @@
 A search always has a best match. This judges a match by itself, in the same way for every backend.
 """
 
+import math
 import re
 from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
 from omp.features.memory.item import Item
-from omp.features.memory.wording import STOP_WORDS, UNSPACED, stem, stems, words
+from omp.features.memory.wording import STOP_WORDS, ends, stem, stems, unspaced_pairs, words
 
 MAX_QUERY_CHARACTERS = 4000
 MAX_TERMS = 48
@@ -57,8 +58,8 @@ class Cue:
         """If it is a file that came up."""
         self.former_paths: list[str] = []
         """The names that the file had before, as far as the backend knows."""
-        self.query = query[:MAX_QUERY_CHARACTERS]
-        self.weights = dict(list(_terms(self.query).items())[:MAX_TERMS])
+        self.query = ends(query, MAX_QUERY_CHARACTERS)
+        self.weights: dict[str, float] = dict(ends(list(_terms(self.query).items()), MAX_TERMS))
         spellings = ((spelling, term) for term in self.weights for spelling in {term, term.replace("_", "")})
         self._spellings = dict(spellings)
         """`parse_config` and `parseConfig` are one term."""
@@ -82,17 +83,20 @@ class Cue:
         telling = [term for term in matched if self.weights[term] > VAGUE]
         if not telling:
             return 0
+        return share if share >= self._floor(item, telling) else 0
+
+    def _floor(self, item: Item, telling: list[str]) -> float:
+        """The share that an item needs, given the telling terms that it has."""
         is_short = len(item.text) < WINDOW_CHARACTERS
         is_statement = item.stands_alone or (is_short and not re.match(_SPEAKER, item.text))
-        if item.is_turn or not is_statement:
-            is_remark = is_short and item.kind in ("user", "chat")
-            if len(telling) == 1:
-                return share if is_remark and share >= FOR_A_TURN else 0
-            return share if share >= (FOR_A_REMARK if is_remark else FOR_A_TURN) else 0
-        is_on_subject = sum(self.weights[term] for term in telling) > PLAIN or telling[0] == _subject(
-            item.text
-        )
-        return share if share >= (FOR_A_FACT_ON_THAT_SUBJECT if is_on_subject else FOR_A_FACT) else 0
+        if is_statement and not item.is_turn:
+            has_several = sum(self.weights[term] for term in telling) > PLAIN
+            return (
+                FOR_A_FACT_ON_THAT_SUBJECT if has_several or telling[0] == _subject(item.text) else FOR_A_FACT
+            )
+        if is_short and item.kind in ("user", "chat"):
+            return FOR_A_REMARK if len(telling) > 1 else FOR_A_TURN
+        return FOR_A_TURN if len(telling) > 1 else math.inf
 
     def touches(self, text: str) -> bool:
         lowered = text.lower()
@@ -135,11 +139,8 @@ class Cue:
 
 
 def _terms(query: str) -> dict[str, float]:
-    weights: dict[str, float] = {}
-    if not query.isascii():
-        for run in re.findall(f"{UNSPACED}+", query):
-            weights |= {run[start : start + 2]: PLAIN / 2 for start in range(max(len(run) - 1, 1))}
-        query = re.sub(UNSPACED, " ", query)
+    pairs, query = unspaced_pairs(query)
+    weights = dict.fromkeys(pairs, PLAIN / 2)
     for token in re.findall(r"\w+(?:[./]+\w+)*", query):
         parts = words(token)
         if len(parts) > 1:

@@ -1,6 +1,9 @@
 """Taking text apart into sentences and words."""
 
 import re
+from typing import Any, TypeVar
+
+S = TypeVar("S", str, bytes, list[Any])
 
 STOP_WORDS = frozenset(
     """a about after again all also am an and any are as at be been before being both but by can could d did
@@ -31,6 +34,20 @@ def plain_words(text: str) -> list[str]:
     if not text.isascii():
         text = re.sub(UNSPACED, r" \g<0> ", text)
     return re.findall(r"[^\W_]+", text.casefold())
+
+
+def unspaced_pairs(text: str) -> tuple[list[str], str]:
+    """The pairs of characters that stand for words in unspaced scripts, and the rest of the text."""
+    if text.isascii():
+        return [], text
+    runs = re.findall(f"{UNSPACED}+", text)
+    pairs = [run[start : start + 2] for run in runs for start in range(max(len(run) - 1, 1))]
+    return pairs, re.sub(UNSPACED, " ", text)
+
+
+def ends(whole: S, limit: int) -> S:
+    """The start and the end of what is too long. A question stands before what was pasted, or after it."""
+    return whole if len(whole) <= limit else whole[: limit // 2] + whole[-(limit // 2) :]
 
 
 def stems(text: str) -> list[str]:

@@ -128,6 +128,29 @@ def test_a_conversation_forgotten_by_its_id_is_not_sent_again(user, hindsight):
     assert "Again" in hindsight.everything() and "mbat" not in hindsight.everything()
 
 
+def test_an_edit_leaves_none_of_the_old_words_on_the_server(user, hindsight):
+    user.run("memory", "retain", "Deploys go through Argo")
+    [item] = json.loads(user.run("memory", "list", "--json").stdout)
+    user.run("memory", "edit", item["id"], "Deploys go through Flux")
+    assert "Argo" not in hindsight.everything() and contents(hindsight) == ["Deploys go through Flux"]
+
+
+def test_a_new_remote_keeps_the_memory_and_a_clear_spares_the_old_remotes_team(user, hindsight, recall):
+    user.git("remote", "add", "origin", "git@example.com:team/app.git")
+    user.run("memory", "retain", "The zebra is ours")
+    user.run("memory", "retain", "--rule", "Never feed it")
+    user.git("remote", "set-url", "origin", "git@example.com:firm/shop.git")
+    user.chat(say("Ok."), prompt="Whose is the zebra?")
+    assert all(text in user.model.requests[0].text for text in ("The zebra is ours", "Never feed it"))
+    user.run("memory", "clear", "--yes")
+    assert recall("zebra") == [] and contents(hindsight) == ["The zebra is ours"]
+
+
+def test_a_higher_limit_asks_for_more(user, hindsight):
+    user.run("memory", "recall", "--limit", "50", "zebra")
+    assert hindsight.posted("memories/recall")[0].json["max_tokens"] == 5 * 1024
+
+
 def test_retained_is_said_only_of_what_is_stored(user, hindsight):
     hindsight.finds_facts = False
     assert "stored nothing" in user.run("memory", "retain", "Hmm", code=1).stderr

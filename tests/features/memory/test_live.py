@@ -111,10 +111,10 @@ def test_rules_edits_and_replacements(user, real, recall):
     user.run("memory", "edit", rule, "Indent with spaces")
     assert [each["content"] for each in real.get("directives")["items"]] == ["Indent with spaces"]
     fact = user.run("memory", "retain", "Deploys go through Argo").stdout.split()[1].rstrip(".")
-    assert "Changed" in user.run("memory", "edit", fact, "Deploys go through Flux").stdout
-    assert recall("deploys go through") == ["Deploys go through Flux"]
-    user.run("memory", "retain", "Deploys go through Argo")
-    assert recall("deploys go through") == ["Deploys go through Argo"]
+    user.run("memory", "edit", fact, "Deploys go through Flux")
+    assert recall("deploys go through") == ["Deploys go through Flux"] and "Argo" not in real.everything()
+    user.run("memory", "edit", listed(user)[0]["id"], "Deploys go through Argo")
+    assert recall("deploys go through") == ["Deploys go through Argo"] and "Flux" not in real.everything()
     assert "software project" in real.get("config")["config"]["retain_mission"]
     user.run("memory", "retain", "Staging runs on port 8443")
     user.run("memory", "retain", "Staging moved to 9000")
@@ -139,6 +139,16 @@ def test_the_servers_scores_admit_a_paraphrase_and_no_unrelated_prompt(user, rea
     ]
     runs = [user.chat(say("Ok."), prompt=prompt, flags=["--no-session"]) for prompt in prompts]
     assert [[fact for fact in facts if fact in run.stderr] for run in runs] == [facts[:1], [], []]
+
+
+def test_a_file_recalls_the_facts_that_name_it(user, real):
+    user.write("billing/totals.py", "")
+    user.run("memory", "retain", "Invoices are rounded half up in billing/totals.py")
+    user.run("memory", "retain", "--global", "I want docstrings in totals.py")
+    user.run("memory", "retain", "Their totals.py is elsewhere", cwd=user.home)
+    user.chat(call("read", path="billing/totals.py"), say("Ok."))
+    sent = user.model.requests[-1].text
+    assert "half up" in sent and "docstrings" in sent and "elsewhere" not in sent
 
 
 def test_forgotten_text_is_nowhere_on_the_server(user, real, recall):

@@ -76,6 +76,13 @@ def test_every_prompt_and_first_touch_recalls_but_nothing_twice(user, backend):
     assert counts == [[1, 0, 0], [1, 0, 1], [1, 0, 1]]
 
 
+def test_a_question_after_a_long_paste_recalls(user, backend, recall):
+    user.run("memory", "import", stdin=json.dumps([{"text": fact} for fact in FACTS]))
+    pasted = "".join(f"  at module_{n}.handler{n} (lib/part{n}.js)\n" for n in range(300))
+    prompt = f"{pasted}Which port has staging behind nginx?"
+    assert FACTS[0] in user.chat(say("Ok."), prompt=prompt).stderr and FACTS[0] in recall(prompt)
+
+
 def test_an_earlier_question_comes_with_its_answer(user, local):
     user.chat(say("Dramatiq."), prompt="Which queue library should we take?")
     user.chat(say("Ok."), prompt="Upgrade the queue library")

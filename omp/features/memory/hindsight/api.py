@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import httpx
 
 T = TypeVar("T")
+Query = dict[str, Any]
 
 PAGE_SIZE = 500
 MAX_ANSWER_BYTES = 64 << 20
@@ -67,7 +68,13 @@ class Api:
         return sha256(f"{self.url} {self._token}".encode()).hexdigest()[:16]
 
     async def call(
-        self, shape: type[T], method: str, *path: str, body: object = None, patience: int = 1, **query: Any
+        self,
+        shape: type[T],
+        method: str,
+        *path: str,
+        body: object = None,
+        patience: int = 1,
+        query: Query | None = None,
     ) -> T:
         """`path` follows `/v1/default/banks`."""
         if any(part in ("", ".", "..") for part in path):  # httpx would collapse it, and hit the parent
@@ -76,7 +83,7 @@ class Api:
         started = time.monotonic()
         outcome = "no answer"
         try:
-            response, content = await self._send(method, route, body, query, self.timeout * patience)
+            response, content = await self._send(method, route, body, query or {}, self.timeout * patience)
             outcome = str(response.status_code)
         finally:
             if self._debug:
@@ -95,7 +102,9 @@ class Api:
         offset = 0
         while True:
             try:
-                page = await self.call(Page, "GET", *path, limit=PAGE_SIZE, offset=offset, **query)
+                page = await self.call(
+                    Page, "GET", *path, query={"limit": PAGE_SIZE, "offset": offset, **query}
+                )
                 items = msgspec.convert(page.items, list[shape])  # type: ignore[valid-type]
             except Missing:
                 return
@@ -114,7 +123,7 @@ class Api:
             await self._client.aclose()
 
     async def _send(
-        self, method: str, route: str, body: object, query: dict[str, Any], seconds: float
+        self, method: str, route: str, body: object, query: Query, seconds: float
     ) -> "tuple[httpx.Response, bytes]":
         import httpx
 

@@ -1,7 +1,7 @@
 """The `hindsight` backend."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -16,7 +16,6 @@ from omp.features.memory.forgotten import Forgotten
 from omp.features.memory.hindsight import directives, memories
 from omp.features.memory.hindsight.api import Api, Refused, Unavailable
 from omp.features.memory.hindsight.courier import KEPT, Courier
-from omp.features.memory.hindsight.memories import Stored
 from omp.features.memory.hindsight.outbox import Outbox
 from omp.features.memory.hindsight.place import Place, Places
 from omp.features.memory.hindsight.removal import Removal
@@ -26,7 +25,6 @@ from omp.features.memory.hindsight.state import changing_state, read_state
 from omp.features.memory.hindsight.upkeep import Upkeep
 from omp.features.memory.item import Item, Scope
 from omp.features.memory.relevance import Cue
-from omp.features.memory.traces import Traces, statement_traces
 from omp.features.memory.wording import contains, plain_words
 
 if TYPE_CHECKING:
@@ -84,12 +82,16 @@ class Hindsight(Backend):
         return not self._outbox.has(name)
 
     async def recall(self, query: str, limit: int) -> list[Item]:
-        found, _ = await self._search(query)
+        with self._noting_outage():
+            found, _ = await self._searching.recall(query, limit)
         return found[:limit]
 
     async def candidates(self, cue: Cue) -> list[Item]:
-        found, cue.alike = await self._search(cue.query)
-        return found
+        with self._noting_outage():
+            if cue.path:
+                return await self._searching.naming(cue.path)
+            found, cue.alike = await self._searching.recall(cue.query)
+            return found
 
     async def reflect(self, question: str, recall: Callable[[str, int], Awaitable[list[Item]]]) -> Reflection:
         await self._upkeep.send_missions()
@@ -104,9 +106,7 @@ class Hindsight(Backend):
         places = self._places.within(scope)
         facts = [fact for place in places for fact in await memories.facts(self._api, place, limit)]
         facts.sort(key=lambda fact: fact.order)
-        items = [
-            fact.as_item(self._places.user) for fact in facts if self._places.may_see(fact.metadata or {})
-        ]
+        items = memories.visible(facts, self._places)
         items += [rule for rule in await self.rules() if rule.scope == scope]
         return items if limit is None else sorted(items, key=lambda item: item.time)[-limit:]
 
@@ -132,24 +132,22 @@ class Hindsight(Backend):
             facts = [
                 each for each in await memories.facts(self._api, place, q=word) if contains(each.text, text)
             ]
-            async for listed in memories.documents(self._api, place, q=word):
-                if all(fact.document_id != listed.id for fact in facts):
-                    stored = await self._api.call(Stored, "GET", place.bank, "documents", listed.id)
+            have_facts = {fact.document_id for fact in facts}
+            for listed in await memories.documents(self._api, place, q=word):
+                if listed.id not in have_facts:
+                    stored = await memories.document(self._api, place, listed.id)
                     facts.append(memories.as_fact(stored.as_document()))
-            found += [
-                fact.as_item(self._places.user) for fact in facts if self._places.may_see(fact.metadata or {})
-            ]
-        held = (each for each in self._outbox.documents() if self._places.conversations.tag in each.tags)
-        found += [
-            memories.as_fact(document).as_item(self._places.user) for document in held if scope == "project"
-        ]
+            found += memories.visible(facts, self._places)
+        if scope == "project":
+            held = (each for each in self._outbox.documents() if self._places.conversations.tag in each.tags)
+            found += memories.visible(map(memories.as_fact, held), self._places)
         return [item for item in found if contains(item.text, text)]
 
     async def grounds(self, item: Item) -> list[Item]:
         for place in self._places.within(item.scope):
             fact = await memories.find(self._api, place, item.id)
             if fact and fact.document_id:
-                stored = await self._api.call(Stored, "GET", place.bank, "documents", fact.document_id)
+                stored = await memories.document(self._api, place, fact.document_id)
                 lines = (stored.original_text or "").split("\n")
                 turns = (memories.turn_in(line) or {"role": "", "text": line} for line in lines)
                 return [
@@ -159,29 +157,12 @@ class Hindsight(Backend):
         return []
 
     async def edit(self, old: Item, new: Item) -> Item | None:
-        """A conversation's fact would go when that is sent again, and metadata cannot be patched."""
+        """Only a rule is patched. A patched fact would leave the old words in its document."""
         place = self._places.within(old.scope)[0]
-        if old.kind == "rule":
-            if not await directives.rewrite(self._api, place, old, new):
-                return None
-            await self._rulebook.fetch(place)
-            return new
-        if old.kind != "note" or (new.paths, new.symbols) != (old.paths, old.symbols):
+        if old.kind != "rule" or not await directives.rewrite(self._api, place, old, new):
             return None
-        fact = await memories.find(self._api, place, old.id)
-        if fact and fact.document_id == place.document(old.id):
-            parts = await memories.facts_of(self._api, place, place.document(old.id))
-            fact = parts[0] if len(parts) == 1 else None
-        if fact is None or not fact.id:
-            return None
-        await self._api.call(dict, "PATCH", place.bank, "memories", fact.id, body={"text": new.text})
-        return replace(new, id=old.id)
-
-    async def forget(self, name: str, scope: Scope) -> bool:
-        item = await self.find(name, scope)
-        if item:
-            await self.erase(Erasure(scope, [item], Traces(statement_traces(item.text)), item.text))
-        return item is not None
+        await self._rulebook.fetch(place)
+        return new
 
     async def erase(self, erasure: Erasure) -> None:
         places = self._places.within(erasure.scope)
@@ -208,16 +189,16 @@ class Hindsight(Backend):
             await self.settle(silently)
 
     async def clear(self, scope: Scope, progress: Report) -> None:
-        places = self._places.within(scope)
-        await self._courier.drain(
-            progress, tolerant=True
-        )  # or the server would store them after the deletion
+        places = self._places.own(scope)
+        await self._courier.drain(progress, tolerant=True)  # or the server would store them afterwards
         async with locks.lease(self._outbox.lease):
             await Removal(self._api, self._outbox, places).clear(progress)
         for place in places:
             self._rulebook.remove(place, None)
         with changing_state() as state:
             state.cleared |= {place.tag: now_iso() for place in places}
+        if scope == "project":
+            self._places.leave_earlier()
 
     async def sync(self, progress: Report) -> str:
         self._outbox.failures.clear()
@@ -253,9 +234,8 @@ class Hindsight(Backend):
         if not self.retains_unasked:
             return
         if self._recorder is None:
-            from omp.features.memory.hindsight.recorder import (
-                Recorder,
-            )  # commands are spared the log's imports
+            # Commands are spared the log's imports.
+            from omp.features.memory.hindsight.recorder import Recorder
 
             self._recorder = Recorder(self.settings, self._outbox, self._places, log)
         cleared = read_state().cleared
@@ -275,11 +255,9 @@ class Hindsight(Backend):
     def _place_for(self, item: Item, scope: Scope) -> Place:
         if scope == "global":
             return self._places.personal
-        return (
-            self._places.conversations
-            if item.is_turn or item.kind in ("fix", "summary")
-            else self._places.project
-        )
+        if item.is_turn or item.kind in ("fix", "summary"):
+            return self._places.conversations
+        return self._places.project
 
     async def _settled(self, progress: Report) -> None:
         try:
@@ -287,9 +265,11 @@ class Hindsight(Backend):
         except OmpError as error:
             self.warn(f"{error}\n{KEPT}")
 
-    async def _search(self, query: str) -> tuple[list[Item], set[str]]:
+    @contextmanager
+    def _noting_outage(self) -> Iterator[None]:
+        """So that delivery tells of it in the same words, and the user hears of it once."""
         try:
-            return await self._searching.recall(query)
+            yield
         except Unavailable as error:
             self._courier.outage = str(error)
             raise

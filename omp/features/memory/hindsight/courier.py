@@ -94,11 +94,10 @@ class Courier:
             if had_unsent or any(self._outbox.parcels()):
                 with suppress(Refused):  # a user may be allowed to retain, and not to configure the bank
                     await self._upkeep.send_missions()
-            under_way = await self._outbox.deliver(progress, confirm=confirm)
+            return await self._outbox.deliver(progress, confirm=confirm)
         except asyncio.CancelledError:
             self._unsent = True
             raise
-        return under_way
 
     def _report_outage(self, cause: str) -> None:
         """An outage has many symptoms; the first one stands for all."""

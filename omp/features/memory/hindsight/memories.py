@@ -1,9 +1,9 @@
 """Reading what the server holds, always within a project's or a person's tags."""
 
 import re
-from collections.abc import AsyncIterator
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from msgspec import Struct
@@ -14,19 +14,12 @@ from omp.base.ids import UUID
 from omp.features.memory import anchors
 from omp.features.memory.hindsight.api import Api, Missing, Page
 from omp.features.memory.hindsight.outbox import Document
-from omp.features.memory.hindsight.place import GLOBAL, Place
+from omp.features.memory.hindsight.place import GLOBAL, Place, Places
 from omp.features.memory.item import Item, Kind, Symbol, is_timestamp
 from omp.features.memory.scrub import scrub
 
 NOTE_ID = r"[0-9a-f]{12}"
-KINDS: dict[str, Kind] = {
-    "fix": "fix",
-    "fact": "fact",
-    "summary": "summary",
-    "user": "user",
-    "assistant": "assistant",
-    "chat": "chat",
-}
+KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind) if kind != "rule"}
 
 
 class _Anchors(Struct, frozen=True, omit_defaults=True):
@@ -54,13 +47,16 @@ class Fact(Struct, frozen=True):
     fact_type: str | None = None
     """A listing's name for `type`."""
     state: str | None = None
-    edited_at: str | None = None
     source_fact_ids: list[str] | None = None
     scores: _Scores | None = None
 
     @property
     def is_observation(self) -> bool:
         return "observation" in (self.type, self.fact_type)
+
+    def is_current(self) -> bool:
+        """Observations only restate facts, and cannot be forgotten by themselves."""
+        return not self.is_observation and self.state != "invalidated"
 
     @property
     def order(self) -> tuple[str, str]:
@@ -72,8 +68,9 @@ class Fact(Struct, frozen=True):
     def as_item(self, user: str) -> Item:
         """Only another person is named as the author."""
         is_chat = bool(self.about("session_id"))
+        text = readable(self.text) if is_chat else self.text
         item = Item(
-            scrub(readable(self.text) if is_chat else self.about("verbatim") or self.text),
+            scrub(self.about("verbatim") or text),
             str((self.metadata or {}).get("source", self.context or "Hindsight")),
             self.mentioned_at if self.mentioned_at and is_timestamp(self.mentioned_at) else "",
             self.id or "",
@@ -106,6 +103,10 @@ class Stored(Struct, frozen=True):
         timestamp = str(parameters.get("event_date") or self.created_at or "")
         context = str(parameters.get("context") or "")
         return Document(self.id, self.original_text or "", context, timestamp, self.tags or [], metadata)
+
+
+def visible(facts: Iterable[Fact], places: Places) -> list[Item]:
+    return [fact.as_item(places.user) for fact in facts if places.may_see(fact.metadata)]
 
 
 def document_for(item: Item, place: Place, author: str, position: int) -> Document:
@@ -145,13 +146,13 @@ def readable(text: str) -> str:
 
 
 async def facts(api: Api, place: Place, limit: int | None = None, **filters: str) -> list[Fact]:
-    """The latest, oldest first. Observations only restate these, and cannot be forgotten by themselves."""
+    """The latest, oldest first."""
     found = []
     listing = api.pages(
         Fact, place.bank, "memories", "list", tags=place.tag, tags_match="any_strict", **filters
     )
     async for fact in listing:
-        if _within(place, fact.tags) and not fact.is_observation and fact.state != "invalidated":
+        if _within(place, fact.tags) and fact.is_current():
             found.append(fact)
             if len(found) == limit:
                 break
@@ -170,23 +171,23 @@ async def find(api: Api, place: Place, name: str) -> Fact | None:
             fact = await api.call(Fact, "GET", place.bank, "memories", name)
             return fact if _within(place, fact.tags) and fact.state != "invalidated" else None
         if re.fullmatch(NOTE_ID, name):
-            stored = await api.call(Stored, "GET", place.bank, "documents", place.document(name))
-            note = as_fact(stored.as_document())
-            parts = await facts_of(api, place, stored.id)
-            return replace(note, text=parts[0].text) if len(parts) == 1 and parts[0].edited_at else note
+            return as_fact((await document(api, place, place.document(name))).as_document())
     return None
 
 
-async def documents(api: Api, place: Place, **filters: str) -> AsyncIterator[Stored]:
+async def document(api: Api, place: Place, name: str) -> Stored:
+    return await api.call(Stored, "GET", place.bank, "documents", name)
+
+
+async def documents(api: Api, place: Place, **filters: str) -> list[Stored]:
     listing = api.pages(Stored, place.bank, "documents", tags=place.tag, tags_match="any_strict", **filters)
-    for document in [document async for document in listing]:  # the caller may delete them as they come
-        if _within(place, document.tags):
-            yield document
+    return [each async for each in listing if _within(place, each.tags)]
 
 
 async def count_documents(api: Api, place: Place) -> int:
+    query = {"limit": 1, "offset": 0, "tags": place.tag}
     try:
-        return (await api.call(Page, "GET", place.bank, "documents", limit=1, offset=0, tags=place.tag)).total
+        return (await api.call(Page, "GET", place.bank, "documents", query=query)).total
     except Missing:
         return 0
 

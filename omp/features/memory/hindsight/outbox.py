@@ -56,12 +56,10 @@ class _Count(Struct, frozen=True):
     memory_unit_count: int = 1
 
 
-class _Curated(Struct, frozen=True):
+class _Fact(Struct, frozen=True):
     id: str
-    text: str
     document_id: str | None = None
     state: str | None = None
-    edited_at: str | None = None
 
 
 class Outbox:
@@ -86,8 +84,8 @@ class Outbox:
         draft = self._folder / f"{stem}+{self._api.account}+held.json"
         with storage.locked(final):
             jsonio.write_state(draft if held_by else final, Parcel(bank, documents, uuid7(), held_by=held_by))
-            for path in self._folder.glob(f"{stem}+*.json") if not held_by else ():
-                if path != final:
+            if not held_by:
+                for path in set(self._folder.glob(f"{stem}+*.json")) - {final}:
                     path.unlink()
         self.failures.pop(final, None)
 
@@ -99,9 +97,8 @@ class Outbox:
             except OmpError as error:
                 self.failures[path] = str(error)
                 continue
-            if parcel.documents and (
-                with_held or not parcel.held_by or not locks.is_held(Path(parcel.held_by))
-            ):
+            is_held = bool(parcel.held_by) and locks.is_held(Path(parcel.held_by))
+            if parcel.documents and (with_held or not is_held):
                 yield path, parcel
 
     def documents(self) -> list[Document]:
@@ -182,24 +179,18 @@ class Outbox:
         if not others and "session_id" not in document.metadata and "kind" not in document.metadata:
             with suppress(Missing):
                 stored = await self._api.call(_Count, "GET", parcel.bank, "documents", document.document_id)
-                was_restored = await self._restore(parcel.bank, document, stored.memory_unit_count)
-                if not stored.memory_unit_count and not was_restored:
+                if not stored.memory_unit_count and not await self._restore(parcel.bank, document):
                     self.fruitless.append(document)
                     await self._api.call(dict, "DELETE", parcel.bank, "documents", document.document_id)
 
-    async def _restore(self, bank: str, document: Document, facts: int) -> bool:
-        """When a replaced or edited text is retained again, the server sees no change. So undo that."""
-        state = "valid" if facts else "invalidated"
-        listing = self._api.pages(
-            _Curated, bank, "memories", "list", document_id=document.document_id, state=state
-        )
-        own = [fact async for fact in listing if fact.document_id == document.document_id]
-        changes = {fact.id: {"state": "valid"} for fact in own if fact.state == "invalidated"}
-        if len(own) == 1 and own[0].edited_at and own[0].text != document.content:
-            changes.setdefault(own[0].id, {})["text"] = document.content
-        for name, change in changes.items():
-            await self._api.call(dict, "PATCH", bank, "memories", name, body=change)
-        return bool(changes)
+    async def _restore(self, bank: str, document: Document) -> bool:
+        """When a replaced text is retained again, the server sees no change. So undo the replacing."""
+        name = document.document_id
+        listing = self._api.pages(_Fact, bank, "memories", "list", document_id=name, state="invalidated")
+        retired = [fact async for fact in listing if (fact.document_id, fact.state) == (name, "invalidated")]
+        for fact in retired:
+            await self._api.call(dict, "PATCH", bank, "memories", fact.id, body={"state": "valid"})
+        return bool(retired)
 
     def _update(self, path: Path, before: Parcel, after: Parcel) -> None:
         if after == before:

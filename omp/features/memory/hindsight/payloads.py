@@ -41,12 +41,14 @@ async def sweep(api: Api, bank: str, is_unwanted: Callable[[str], bool]) -> None
     with suppress(Refused):
         while True:
             query = {"type": "retain", "limit": LISTED_OPERATIONS, "offset": len(names)}
-            page = await api.call(_Listing, "GET", bank, "operations", body=None, patience=1, **query)
+            page = await api.call(_Listing, "GET", bank, "operations", query=query)
             names += [operation.id or "" for operation in page.operations]
             if not page.operations or len(names) >= page.total:
                 break
     for name in names:
         with suppress(Refused):
-            operation = await api.call(Operation, "GET", bank, "operations", name, include_payload="true")
+            operation = await api.call(
+                Operation, "GET", bank, "operations", name, query={"include_payload": "true"}
+            )
             if is_unwanted(jsonio.dumps(operation.task_payload)):
                 await discard(api, bank, name, operation)

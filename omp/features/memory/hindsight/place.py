@@ -22,6 +22,7 @@ from omp.features.memory.settings import AGENT_NAME, BANK_ID, DYNAMIC_BANK_ID, S
 
 MAX_BANK_BYTES = 192
 GLOBAL = "global:"
+PROJECT = "project:"
 
 
 class Place(Struct, frozen=True):
@@ -47,21 +48,36 @@ class Places:
         """The places from before the project had a remote, each with its successor."""
         if (former := _name_without_remote(settings.project)) != name:
             self.renamed = list(zip(self._of_project(former), (self.project, self.private), strict=True))
+        self._earlier = [self._of_project(other) for other in _other_names(settings.project, name)]
+        """Those of its earlier remotes. They are read but never moved: teammates may still use them."""
 
     def within(self, scope: Scope) -> list[Place]:
+        return [*self.own(scope), *(shared for shared, _ in self._earlier if scope == "project")]
+
+    def own(self, scope: Scope) -> list[Place]:
+        """Without what the team of an earlier remote shares."""
         if scope == "global":
             return [self.personal]
-        return [self.project, self.private, *(old for old, _ in self.renamed)]
+        formers = [*(old for old, _ in self.renamed), *(private for _, private in self._earlier)]
+        return [self.project, self.private, *formers]
+
+    def leave_earlier(self) -> None:
+        self._earlier = []
+        with changing_state() as state:
+            state.names.pop(self._settings.project.repository_key, None)
+
+    def shared(self) -> list[Place]:
+        """Where facts and rules are, as opposed to conversations."""
+        return [self.personal, *(place for place in self.within("project") if place.tag.startswith(PROJECT))]
 
     def every(self) -> list[Place]:
         return self.within("project") + self.within("global")
 
-    def may_see(self, metadata: dict[str, Any]) -> bool:
+    def may_see(self, metadata: dict[str, Any] | None) -> bool:
         """An older omp put everyone's conversations under the project's tag, with no author."""
-        session = metadata.get("session_id")
-        if session is None or "author" in metadata or self._settings[SHARE_CONVERSATIONS]:
+        if not metadata or "session_id" not in metadata or "author" in metadata:
             return True
-        return str(session) in self._own_sessions
+        return self._settings[SHARE_CONVERSATIONS] or str(metadata["session_id"]) in self._own_sessions
 
     @cached_property
     def _own_sessions(self) -> set[str]:
@@ -70,7 +86,7 @@ class Places:
 
     def _of_project(self, name: str) -> tuple[Place, Place]:
         bank = self._bank(name)
-        return Place(bank, f"project:{name}"), Place(bank, f"author:{self._person}:{name}")
+        return Place(bank, f"{PROJECT}{name}"), Place(bank, f"author:{self._person}:{name}")
 
     def _bank(self, owner: str) -> str:
         settings = self._settings
@@ -93,12 +109,18 @@ def invalid(settings: Settings, setting: Setting[str], rule: str) -> OmpError:
 
 def project_name(project: Project) -> str:
     """Readable, the same for all clones of a repository, and distinct for namesakes."""
-    remote = project.remote()
-    return (
-        f"{_readable(remote.rpartition('/')[2])}-{_digest(remote)}"
-        if remote
-        else _name_without_remote(project)
-    )
+    if remote := project.remote():
+        return f"{_readable(remote.rpartition('/')[2])}-{_digest(remote)}"
+    return _name_without_remote(project)
+
+
+def _other_names(project: Project, name: str) -> list[str]:
+    """Notes this one for later, too."""
+    known = read_state().names.get(project.repository_key, [])
+    if name not in known and project.remote():
+        with changing_state() as state:
+            state.names.setdefault(project.repository_key, []).append(name)
+    return [other for other in dict.fromkeys(known) if other != name]
 
 
 def _name_without_remote(project: Project) -> str:

@@ -1,5 +1,6 @@
 """Taking text off the server: out of its facts, its documents and its operations, and out of the outbox."""
 
+import asyncio
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from omp.features.memory.traces import Traces
 from omp.features.memory.wording import STOP_WORDS, has_words, is_value, plain_words
 
 SEARCHED_WORDS = 2
+DELETED_AT_ONCE = 8
 
 
 class Removal:
@@ -46,7 +48,7 @@ class Removal:
                     await self._erase_item(place, item, erasure)
             for name in await self._suspects(place, erasure.text):
                 with suppress(Missing):
-                    await self._redact(place, await self._document(place, name), erasure.traces)
+                    await self._redact(place, await memories.document(self._api, place, name), erasure.traces)
         for bank in {place.bank for place in self._places} if self._touched else ():
             await payloads.sweep(
                 self._api, bank, lambda text: any(jsonio.dumps(n) in text for n in self._touched)
@@ -56,11 +58,12 @@ class Removal:
         """Document by document: the calls that empty a bank would take other projects with it."""
         for place in self._places:
             await directives.remove(self._api, place, None)
-            names = [document.id async for document in memories.documents(self._api, place)]
-            for number, name in enumerate(names, start=1):
-                progress(f"Deleting document {number:,} of {len(names):,}…")
-                with suppress(Missing):
-                    await self._api.call(dict, "DELETE", place.bank, "documents", name)
+            names = [document.id for document in await memories.documents(self._api, place)]
+            for start in range(0, len(names), DELETED_AT_ONCE):
+                progress(f"Deleting document {start + 1:,} of {len(names):,}…")
+                await asyncio.gather(
+                    *(self._delete(place, name) for name in names[start : start + DELETED_AT_ONCE])
+                )
         tags = {place.tag for place in self._places}
         for bank in {place.bank for place in self._places}:
             await payloads.sweep(self._api, bank, lambda text: any(jsonio.dumps(tag) in text for tag in tags))
@@ -73,7 +76,7 @@ class Removal:
         fact = await memories.find(self._api, place, item.id)
         if fact is None:
             return
-        stored = await self._document(place, fact.document_id) if fact.document_id else None
+        stored = await memories.document(self._api, place, fact.document_id) if fact.document_id else None
         is_named_whole = stored is not None and stored.id.endswith(item.id)
         if erasure.keep:
             parts = (
@@ -95,7 +98,7 @@ class Removal:
         return {
             document.id
             for word in telling[-SEARCHED_WORDS:]
-            async for document in memories.documents(self._api, place, q=word)
+            for document in await memories.documents(self._api, place, q=word)
             if _is_derived(document.document_metadata or {})
         }
 
@@ -112,12 +115,10 @@ class Removal:
         await self._delete(place, stored.id)
         return True
 
-    async def _document(self, place: Place, name: str) -> Stored:
-        return await self._api.call(Stored, "GET", place.bank, "documents", name)
-
     async def _delete(self, place: Place, name: str) -> None:
         self._touched.add(name)
-        await self._api.call(dict, "DELETE", place.bank, "documents", name)
+        with suppress(Missing):
+            await self._api.call(dict, "DELETE", place.bank, "documents", name)
 
     async def _patch(self, place: Place, name: str, **changes: str) -> None:
         with suppress(Refused):  # an observation, which goes with its facts
@@ -143,8 +144,6 @@ def _redacted(document: Document, traces: Traces, *, deliberate_too: bool = Fals
     content = "\n".join(lines)
     if content == document.content:
         return document
-    return (
-        replace(document, content=content)
-        if has_words(content) and "verbatim" not in document.metadata
-        else None
-    )
+    if "verbatim" in document.metadata or not has_words(content):
+        return None
+    return replace(document, content=content)

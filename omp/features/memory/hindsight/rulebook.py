@@ -37,7 +37,7 @@ class Rulebook:
 
     async def rules(self) -> list[Item]:
         """What other machines have forgotten comes along, since it is kept in directives too."""
-        places = [self._places.personal, self._places.project, *(old for old, _ in self._places.renamed[:1])]
+        places = self._places.shared()
         if self._fetched_at is None or time.monotonic() - self._fetched_at > FRESH_SECONDS:
             self._fetched_at = time.monotonic()
             with suppress(TimeoutError):  # recall and delivery tell of an outage
@@ -52,9 +52,7 @@ class Rulebook:
 
     def remove(self, place: Place, names: Collection[str] | None) -> None:
         """Some, or with `None` all."""
-        self._write(
-            place, [] if names is None else [rule for rule in self._read(place) if rule.id not in names]
-        )
+        self._write(place, [rule for rule in self._read(place) if names is not None and rule.id not in names])
 
     async def fetch(self, place: Place) -> None:
         """A directive has no room for anchors, so those of the copy are kept."""

@@ -1,6 +1,7 @@
 """Asking the server, within what this user may see."""
 
 import asyncio
+import os
 from itertools import chain, zip_longest
 
 from msgspec import Struct
@@ -10,13 +11,16 @@ from omp.base.settings.layers import Settings
 from omp.features.memory import anchors
 from omp.features.memory.backend import NOTHING_KNOWN, Reflection
 from omp.features.memory.hindsight.api import Api, Missing, Refused
-from omp.features.memory.hindsight.memories import Fact
+from omp.features.memory.hindsight.memories import Fact, visible
 from omp.features.memory.hindsight.place import Places
 from omp.features.memory.item import Item
 from omp.features.memory.scrub import scrub
 from omp.features.memory.settings import RECALL_BUDGET, RECALL_MAX_TOKENS
-from omp.features.memory.wording import has_words
+from omp.features.memory.wording import ends, has_words
 
+USUAL_ITEMS = 10  # what `hindsight.recallMaxTokens` is meant for
+MOST_ITEMS = 1000
+FACTS_ON_A_FILE = 50
 QUERY_BYTES = 1600
 SAFE_QUERY_BYTES = 490  # some versions refuse more than 500 tokens
 REFLECT_PATIENCE = 11  # times the usual 30 s, which outlasts the 300 s that the server allows itself
@@ -47,19 +51,27 @@ class Searching:
         self._places = places
         self._settings = settings
 
-    async def recall(self, query: str) -> tuple[list[Item], set[str]]:
+    async def recall(self, query: str, limit: int = USUAL_ITEMS) -> tuple[list[Item], set[str]]:
         """The matches, best first, and the ids of those that the server's scores vouch for."""
-        query = scrub(query[: QUERY_BYTES * 10]).strip()
+        query = scrub(query).strip()
         if not has_words(_cut(query, QUERY_BYTES)):  # the server refuses such a query
             return [], set()
         banks = dict.fromkeys(place.bank for place in self._places.every())
-        rankings = await asyncio.gather(*(self._recall_from(bank, query) for bank in banks))
+        rankings = await asyncio.gather(*(self._recall_from(bank, query, limit) for bank in banks))
         by_text: dict[str, tuple[Item, Fact]] = {}
         for item, fact in filter(None, chain.from_iterable(zip_longest(*rankings))):
             by_text.setdefault(item.text, (item, fact))
         found = list(by_text.values())
         items = [replace(item, score=round(1 / rank, 4)) for rank, (item, _) in enumerate(found, start=1)]
-        return items, {item.id for item, fact in found if _is_alike(fact, [each for _, each in found])}
+        facts = [fact for _, fact in found]
+        return items, {item.id for item, fact in found if _is_alike(fact, facts)}
+
+    async def naming(self, path: str) -> list[Item]:
+        """The latest facts with a file's name. A round waits for this, and a listing runs no model."""
+        banks = dict.fromkeys(place.bank for place in self._places.shared())
+        name = scrub(os.path.basename(path))
+        found = [fact for bank in banks for fact in await self._listed(bank, name)]
+        return visible(filter(Fact.is_current, found), self._places)
 
     async def reflect(self, question: str) -> Reflection:
         if not has_words(question):
@@ -68,15 +80,27 @@ class Searching:
         body = {"query": scrub(question), **self._filter(bank), "include": {"facts": {}}}
         answer = await self._api.call(_Answer, "POST", bank, "reflect", body=body, patience=REFLECT_PATIENCE)
         used = (fact for fact in (answer.based_on or _Basis()).memories if not fact.is_observation)
-        sources = (
-            fact.as_item(self._places.user) for fact in used if self._places.may_see(fact.metadata or {})
-        )
-        return Reflection(scrub(answer.text), dict(enumerate(sources, start=1)))
+        return Reflection(scrub(answer.text), dict(enumerate(visible(used, self._places), start=1)))
 
-    async def _recall_from(self, bank: str, query: str, size: int = QUERY_BYTES) -> list[tuple[Item, Fact]]:
+    async def _listed(self, bank: str, word: str) -> list[Fact]:
+        tags = [place.tag for place in self._places.shared() if place.bank == bank]
+        facts = []
+        async for fact in self._api.pages(
+            Fact, bank, "memories", "list", q=word, tags=tags, limit=FACTS_ON_A_FILE
+        ):
+            facts.append(fact)
+            if len(facts) == FACTS_ON_A_FILE:
+                break
+        return [fact for fact in facts if not fact.tags or set(tags) & set(fact.tags)]
+
+    async def _recall_from(
+        self, bank: str, query: str, limit: int, size: int = QUERY_BYTES
+    ) -> list[tuple[Item, Fact]]:
         body = {
             "query": _cut(query, size),
-            "max_tokens": self._settings[RECALL_MAX_TOKENS],
+            "max_tokens": self._settings[RECALL_MAX_TOKENS]
+            * min(max(limit, USUAL_ITEMS), MOST_ITEMS)
+            // USUAL_ITEMS,
             "types": ["world", "experience", "observation"],
             "prefer_observations": True,
             "include": {"source_facts": {}},
@@ -89,12 +113,12 @@ class Searching:
         except Refused:
             if min(size, len(query.encode())) <= SAFE_QUERY_BYTES:
                 raise
-            return await self._recall_from(bank, query, SAFE_QUERY_BYTES)
+            return await self._recall_from(bank, query, limit, SAFE_QUERY_BYTES)
         known = answer.source_facts or {}
         found = []
         for fact in answer.results:
             sources = [known[name] for name in fact.source_fact_ids or () if name in known]
-            if all(self._places.may_see(each.metadata or {}) for each in (fact, *sources)):
+            if all(self._places.may_see(each.metadata) for each in (fact, *sources)):
                 found.append((_observed(fact, sources or [fact], self._places.user), fact))
         return found
 
@@ -124,4 +148,4 @@ def _is_alike(fact: Fact, every: list[Fact]) -> bool:
 
 
 def _cut(text: str, size: int) -> str:
-    return text.encode()[:size].decode(errors="ignore")
+    return ends(text.encode(), size).decode(errors="ignore")

@@ -16,6 +16,8 @@ class State(Struct):
     retain_missions: dict[str, str] = {}
     retagged: list[str] = []
     """The accounts and tags whose documents are under the tags of today."""
+    names: dict[str, list[str]] = {}
+    """The names that each repository has had by its remotes, so that a new address hides no memories."""
     cleared: dict[str, str] = {}
     """When each tag was cleared. A resumed session must not bring earlier turns back."""
 

@@ -51,7 +51,7 @@ class Upkeep:
             return
         moves = [(old, new) for old, new in places.renamed if old.bank == new.bank]
         for old, new in [*moves, (places.project, places.project)]:
-            async for document in memories.documents(self._api, old):
+            for document in await memories.documents(self._api, old):
                 metadata = document.document_metadata or {}
                 is_legacy_chat = "session_id" in metadata and "author" not in metadata
                 target = places.conversations if is_legacy_chat and places.may_see(metadata) else new

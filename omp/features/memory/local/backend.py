@@ -18,7 +18,6 @@ from omp.features.memory.local.pipeline import Pipeline
 from omp.features.memory.relevance import Cue
 from omp.features.memory.scrub import scrub
 from omp.features.memory.settings import SUMMARY_TOKENS
-from omp.features.memory.traces import Traces
 from omp.features.memory.wording import has_words
 
 if TYPE_CHECKING:
@@ -62,9 +61,6 @@ class Local(Backend):
     async def find(self, name: str, scope: Scope) -> Item | None:
         return await asyncio.to_thread(self._library.find, name, scope)
 
-    async def containing(self, text: str, scope: Scope) -> list[Item]:
-        return await asyncio.to_thread(self._library.containing, text, scope)
-
     async def grounds(self, item: Item) -> list[Item]:
         return await asyncio.to_thread(self._library.told_in, item.source.removeprefix("notes on "))
 
@@ -74,12 +70,6 @@ class Local(Backend):
 
     def _lines_of(self, name: str) -> list[str]:
         return documents.read(self.folder / name).split("\n")
-
-    async def forget(self, name: str, scope: Scope) -> bool:
-        item = await self.find(name, scope)
-        if item:
-            await self.erase(Erasure(scope, [item], Traces(()), item.text))
-        return item is not None
 
     async def erase(self, erasure: Erasure) -> None:
         await asyncio.to_thread(self._erase, erasure)

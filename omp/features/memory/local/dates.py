@@ -13,9 +13,7 @@ UNIT_DAYS = {"day": 1, "week": 7, "month": 30, "year": 365}
 RELATIVE_WORDS = frozenset({"today", "yesterday", "ago", "last", "this", "past", *WEEKDAYS})
 YEARS_TRIED = 10
 DAY_SECONDS = 86_400
-# People tell of an event soon after it more often than before it.
-HALF_LIFE_DAYS_AFTER = 7
-HALF_LIFE_DAYS_BEFORE = 2
+HALF_LIFE_DAYS = 7
 
 
 class Period(Struct, frozen=True):
@@ -24,11 +22,10 @@ class Period(Struct, frozen=True):
 
     def closeness(self, moment: float) -> float:
         """1 within the period, and fading outside it."""
-        if moment < self.start:
-            return float(0.5 ** ((self.start - moment) / DAY_SECONDS / HALF_LIFE_DAYS_BEFORE + 1))
-        if moment >= self.end:
-            return float(0.5 ** ((moment - self.end) / DAY_SECONDS / HALF_LIFE_DAYS_AFTER + 0.5))
-        return 1
+        if self.start <= moment < self.end:
+            return 1
+        days = max(self.start - moment, moment - self.end) / DAY_SECONDS
+        return float(0.5 ** (days / HALF_LIFE_DAYS + 0.5))
 
 
 def periods_in(query: str, today: date) -> list[Period]:
@@ -68,17 +65,18 @@ def _named_month(query: str, months: set[str], today: date) -> list[Period]:
 
 def _relative(query: str, today: date) -> Period | None:
     if found := re.search(r"\b(today|yesterday)\b", query):
-        return _days(today - timedelta(found[1] == "yesterday"), 1)
+        return _days(today - timedelta(1 if found[1] == "yesterday" else 0), 1)
     if found := re.search(r"\b(\d{1,3}|a) (day|week|month|year)s? ago\b", query):
         unit = UNIT_DAYS[found[2]]
-        return _days(today - timedelta(unit * (1 if found[1] == "a" else int(found[1])) + unit // 2), unit)
+        number = 1 if found[1] == "a" else int(found[1])
+        return _days(today - timedelta(unit * number + unit // 2), unit)
     if found := re.search(r"\b(?:last|past) (\d{1,3}) (day|week|month)s\b", query):
         length = int(found[1]) * UNIT_DAYS[found[2]]
         return _days(today - timedelta(length), length + 1)
     if found := re.search(rf"\b(?:on|last) ({'|'.join(WEEKDAYS)})\b", query):
         return _days(today - timedelta((today.weekday() - WEEKDAYS.index(found[1])) % 7 or 7), 1)
     if found := re.search(r"\b(last|this) (week|month|year)\b", query):
-        back = found[1] == "last"
+        back = 1 if found[1] == "last" else 0
         if found[2] == "week":
             return _days(today - timedelta(today.weekday() + 7 * back), 7)
         if found[2] == "year":

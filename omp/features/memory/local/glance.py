@@ -10,6 +10,7 @@ from omp.features.memory.relevance import IDENTIFIER, Cue
 from omp.features.memory.wording import stem
 
 TERMS = 12
+LAST_TERMS = 6  # what was pasted is full of identifiers, which outweigh the question after it
 ROWS = 4000
 ROWS_PER_TERM = 1000
 NOTES = 12
@@ -52,7 +53,8 @@ def _terms(cue: Cue) -> list[Term]:
         names = [name for path in (cue.path, *cue.former_paths) for name in (path, path.rpartition("/")[2])]
         return list({term: None for name in names for term in query_terms(name, with_stop_words=True)[:1]})
     terms = [term for term in query_terms(cue.query) if _weight(cue, term)]
-    return nlargest(TERMS, terms, lambda term: (_weight(cue, term), len(term.word)))
+    weightiest = nlargest(TERMS, terms, lambda term: (_weight(cue, term), len(term.word)))
+    return list(dict.fromkeys([*weightiest, *terms[-LAST_TERMS:]]))
 
 
 def _weight(cue: Cue, term: Term) -> float:

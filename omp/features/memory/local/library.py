@@ -17,7 +17,6 @@ from omp.features.memory.local.search import Search
 from omp.features.memory.local.store import CURRENT, Store, open_store
 from omp.features.memory.relevance import Cue
 from omp.features.memory.settings import EMBEDDING_MODEL, EMBEDDINGS
-from omp.features.memory.wording import contains
 
 if TYPE_CHECKING:
     from omp.features.memory.local.embeddings import Meaning
@@ -105,9 +104,6 @@ class Library:
         with self.open() as store:
             found = store.select("WHERE source IN (?, ?)", source, f"notes on {source}").values()
         return [item for item in found if item.is_turn or item.kind == "summary"]
-
-    def containing(self, text: str, scope: Scope) -> list[Item]:
-        return [item for item in self.items(scope, None) if contains(item.text, text)]
 
     def add(self, items: list[Item], scope: Scope) -> None:
         with self.open(scope) as store, store.transaction():

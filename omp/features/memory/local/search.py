@@ -15,12 +15,12 @@ from omp.features.memory.item import Item
 from omp.features.memory.local.dates import DAY_SECONDS, periods_in
 from omp.features.memory.local.store import ANSWERED, CODE, NOTED, PART_BITS, SAID, Store, part_of
 from omp.features.memory.local.terms import Term, query_terms
-from omp.features.memory.wording import STOP_WORDS, prose_and_code, sounds_standing, stem, words
+from omp.features.memory.relevance import MAX_QUERY_CHARACTERS
+from omp.features.memory.wording import STOP_WORDS, ends, prose_and_code, sounds_standing, stem, words
 
 if TYPE_CHECKING:
     from omp.features.memory.local.embeddings import Meaning
 
-MAX_QUERY_CHARACTERS = 4000
 SEEDS = 80
 COMMON = 2000  # items; a term in more than these needs no help to find enough
 COMPARED_FOR_REPLACEMENT = 20
@@ -43,7 +43,6 @@ ITS_ANSWER = 0.25  # the share of an answer's match that counts for the request
 # Added to the share of the best match.
 NAMED_SPEAKER = 0.35
 NAMED_TIME = 0.7
-SUBSTANCE = 0.1
 DISTILLED = 0.15
 STANDING = 0.3
 PREFERENCE = 0.1
@@ -67,7 +66,7 @@ class Search:
 
     def __init__(self, stores: list[Store], query: str) -> None:
         self._stores = stores
-        self._query = query[:MAX_QUERY_CHARACTERS]
+        self._query = ends(query, MAX_QUERY_CHARACTERS)
         self._totals = sum((store.totals() for store in stores), Counter[int]())
         self._words = set(words(self._query))
         self._periods = periods_in(self._query, date.today())
@@ -97,9 +96,9 @@ class Search:
 
     def _look_up(self, term: Term) -> Postings:
         exact = self._matching(term.exact)
-        longer = (
-            list(set(self._matching(term.loose)) - set(exact)) if term.loose and len(exact) < COMMON else []
-        )
+        longer = []
+        if term.loose and len(exact) < COMMON:
+            longer = list(set(self._matching(term.loose)) - set(exact))
         holders = exact or longer
         if self._totals[ANSWERED] and self._totals[SAID]:  # long answers would make every word look common
             holders = [row for row in holders if part_of(row) in (SAID, NOTED)]
@@ -110,9 +109,7 @@ class Search:
 
     def _rarity(self, holders: int) -> float:
         """BM25's inverse document frequency."""
-        total = (
-            self._totals[SAID] + self._totals[NOTED] + (0 if self._totals[SAID] else self._totals[ANSWERED])
-        )
+        total = self._totals[NOTED] + (self._totals[SAID] or self._totals[ANSWERED])
         return math.log(1 + (max(total - holders, 0) + 0.5) / (holders + 0.5))
 
     def _seeds(self, wanted: int) -> list[int]:
@@ -163,12 +160,10 @@ class Search:
 
     def _prior(self, item: Item, match: float) -> float:
         """What speaks for an item apart from its terms."""
-        prior = DISTILLED
-        if not item.stands_alone:
-            prior = SUBSTANCE * math.log(min(len(item.text) / OPENING, 1))  # a short turn seldom says much
+        prior = DISTILLED if item.stands_alone else 0
         if match and item.kind in ("user", "rule"):
             if item.kind == "rule" or sounds_standing(item.text[:OPENING]):
-                prior = max(prior, 0) + STANDING
+                prior += STANDING
             elif re.search(r"I(?: prefer|'d rather)", item.text):
                 prior += PREFERENCE
         speaker, colon, _ = item.text[:40].partition(": ")

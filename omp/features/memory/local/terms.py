@@ -5,9 +5,9 @@ import unicodedata
 
 from msgspec import Struct
 
-from omp.features.memory.wording import HUMP, STOP_WORDS, UNSPACED, words
+from omp.features.memory.relevance import MAX_TERMS
+from omp.features.memory.wording import HUMP, STOP_WORDS, UNSPACED, ends, unspaced_pairs, words
 
-MAX_TERMS = 48
 SHORTEST_PREFIX = 4
 
 # Forms that the stemmer cannot connect.
@@ -43,13 +43,8 @@ def searchable(text: str) -> str:
 
 
 def query_terms(query: str, *, with_stop_words: bool = False) -> list[Term]:
-    terms = []
-    if not query.isascii():
-        query = unicodedata.normalize("NFKC", query)
-        for run in re.findall(f"{UNSPACED}+", query):
-            pairs = (run[start : start + 2] for start in range(max(len(run) - 1, 1)))
-            terms += [Term(pair, _phrase(list(pair))) for pair in pairs]
-        query = re.sub(UNSPACED, " ", query)
+    pairs, query = unspaced_pairs(unicodedata.normalize("NFKC", query))
+    terms = [Term(pair, _phrase(list(pair))) for pair in pairs]
     for token in re.findall(r"\w+(?:[./:-]+\w+)*", query):
         parts = words(token)
         if len(parts) > 1:  # an identifier or a path counts for more where it stands whole
@@ -57,7 +52,7 @@ def query_terms(query: str, *, with_stop_words: bool = False) -> list[Term]:
                 Term(token.lower(), f"{_phrase(parts)} OR {_phrase([''.join(parts)])}", is_compound=True)
             )
         terms += [_term(word) for word in parts if with_stop_words or word not in STOP_WORDS]
-    return list(dict.fromkeys(terms))[:MAX_TERMS]
+    return ends(list(dict.fromkeys(terms)), MAX_TERMS)
 
 
 def _term(word: str) -> Term:
