@@ -3,6 +3,7 @@
 import fcntl
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -136,6 +137,12 @@ class Log:
             self.append(model)
         for spent in usage.surplus(left, self.entries):
             self.append(spent)
+
+    def sync(self) -> None:
+        """Wait until the disk has the file. This may run in a thread, even as the log is closed."""
+        if path := self.path:
+            with suppress(FileNotFoundError), path.open("rb") as file:
+                os.fsync(file.fileno())
 
     def close(self) -> None:
         if self._file is not None:

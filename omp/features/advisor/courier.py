@@ -38,7 +38,8 @@ class Courier:
         quota_spent = self.raised >= host.settings[MAX_NOTES]
         way = route(note, self._situation(self._said, quota_spent, unfinished))
         if way != "drop":
-            self.raised += note.severity != "blocker"
+            if note.severity != "blocker":
+                self.raised += 1
             self._said[gist] = note.severity
             if len(self._said) > REMEMBERED_NOTES:
                 del self._said[next(iter(self._said))]
@@ -79,7 +80,8 @@ class Courier:
             # Shown and saved first: the delivery may be a long command, or a crash, away.
             host.record(CustomEntry(CUSTOM_TYPE, view=card))
             self.cooldown = host.settings[IMMUNE_TURNS]
-            self.runs_started += self._phase() != "streaming"
+            if self._phase() != "streaming":
+                self.runs_started += 1
             host.inbox.push(message, Timing.STEER)
 
     def _situation(self, said: dict[str, Severity], quota_spent: bool, unfinished: bool) -> Situation:

@@ -44,7 +44,8 @@ class Reviewer(Frontend):
             self._error = event.error
 
     async def review(self, batch: list[Message], *, unfinished: bool) -> None:
-        earlier = [] if self._session else self._host.log.messages[: -len(batch) or None]
+        messages = self._host.log.messages
+        earlier = [] if self._session else messages[: max(len(messages) - len(batch), 0)]
         session = self._session or await self._open()
         self._session = session
         self._advise.unfinished = unfinished

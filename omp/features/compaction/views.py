@@ -28,7 +28,7 @@ MARKS = {
 }
 # What memory adds: sections of the system prompt, notes, and the results of its tools.
 MEMORY_SECTIONS = r"(?s)<memories>\n.*?\n</memories>|The user's standing rules[^\n]*(?:\n- [^\n]*)+"
-MEMORY_NOTES = ("memories", "memory-rules")
+MEMORY_NOTES = ("memories", "memory-rules", "memory-news")
 MEMORY_TOOLS = ("recall", "reflect")
 
 

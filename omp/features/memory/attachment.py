@@ -9,14 +9,23 @@ from omp.base.reporting import explain
 from omp.base.text import count, prompt_beside
 from omp.features.memory import intake, standing, withdrawal
 from omp.features.memory.backend import Services, open_backend
-from omp.features.memory.item import framed
+from omp.features.memory.item import Item, framed
 from omp.features.memory.keeper import Keeper
-from omp.features.memory.marks import BACKEND_MARK, BRIEFING_MARK, RULES_MARK, RULES_NOTE, recall_notes
+from omp.features.memory.marks import (
+    BACKEND_MARK,
+    BRIEFING_MARK,
+    NEWS_NOTE,
+    RULES_MARK,
+    RULES_NOTE,
+    recall_notes,
+)
 from omp.features.memory.moments import Moments
 from omp.features.memory.recaller import Recaller
+from omp.features.memory.relevance import is_told_in
 from omp.features.memory.sidemodel import SessionModel
 from omp.features.memory.tools import Forget, Recall, Reflect, Retain
-from omp.llm.messages import is_note, note, text_of
+from omp.features.memory.wording import has_words
+from omp.llm.messages import View, is_note, note, text_of
 
 
 class Attachment:
@@ -41,6 +50,7 @@ class Attachment:
         briefings = records(own, BRIEFING_MARK)
         self._briefing: str | None = briefings[-1].data if briefings else None
         self._briefed_at = briefings[-1].timestamp if briefings else ""
+        self._may_have_news = bool(briefings)
         rules = records(own, RULES_MARK)
         self._rules: dict[str, str] | None = rules[-1].data if rules else None
         """The line in the prompt for each rule's id."""
@@ -56,11 +66,8 @@ class Attachment:
         return "\n".join(filter(None, (guidance, briefing, rules)))
 
     def renew_briefing(self) -> None:
-        try:
-            briefing = self.backend.briefing()
-        except (OmpError, OSError) as error:
-            self._warn_once(explain(error))
-            briefing = ""
+        self._may_have_news = False
+        briefing = self._current_briefing()
         if briefing != self._briefing:
             self._briefing = briefing
             self._briefed_at = self._host.record(CustomEntry(BRIEFING_MARK, briefing)).timestamp
@@ -69,19 +76,21 @@ class Attachment:
         if self._briefing is None:
             self.renew_briefing()
         self._withdraw_forgotten()
+        if self._may_have_news:
+            self._tell_news()
         due = self._moments.take()
         if any(moment.prompt for moment in due):
             self.save_conversation()
             self._rules_are_due = True
         await self.save_fixes(run_ended=False)
-        recalls = self._follows_conversation and self.backend.recalls_unasked
+        if not (self._follows_conversation and self.backend.recalls_unasked):
+            due = []
         if self._rules_are_due:
-            await asyncio.gather(self._follow_rules(), self._recaller.look_up(due if recalls else []))
-        elif recalls:
+            await asyncio.gather(self._follow_rules(), self._recaller.look_up(due))
+        else:
             await self._recaller.look_up(due)
         if self._recaller.searches:
-            told = (text_of(each.content) for each in self._host.log.messages if is_note(each, RULES_NOTE))
-            self._recaller.deliver("\n".join([self.prompt(), *told]))
+            self._recaller.deliver(self._lines_told())
 
     def save_conversation(self, *, flush: bool = False) -> None:
         if self._follows_conversation and self._host.log.path:
@@ -99,8 +108,10 @@ class Attachment:
                 self._warn_once(explain(error))
 
     def before_cut(self) -> str:
-        """The provider's cache is lost anyway, so rules that were told in passing move to the prompt."""
+        """The provider's cache is lost anyway, so what was told in passing moves to the prompt."""
         self.save_conversation(flush=True)
+        if any(is_note(each, NEWS_NOTE) for each in self._host.log.messages):
+            self.renew_briefing()
         if self._rules is not None:
             self._set_rules(self._rules | self._rules_told())
         notes = list(recall_notes(self._host.log.entries))
@@ -116,7 +127,39 @@ class Attachment:
     async def _work_beside(self) -> None:
         self._announce_reviews()
         await self.backend.work()
+        self._may_have_news = True
         self._announce_reviews()
+
+    def _current_briefing(self) -> str:
+        try:
+            return self.backend.briefing()
+        except (OmpError, OSError) as error:
+            self._warn_once(explain(error))
+            return ""
+
+    def _tell_news(self) -> None:
+        """The last session is summarised while this one runs. A message keeps the provider's cache."""
+        self._may_have_news = False
+        told = self._lines_told()
+        lines = [
+            line for line in self._current_briefing().split("\n") if has_words(line) and line not in told
+        ]
+        if news := [line for line in lines if not is_told_in(Item(line, "", ""), told)]:
+            text = framed("\n".join([prompt_beside(__file__, "news"), *news]))
+            view = View(f"Memory's summary gained {count(len(news), 'line')}", style="line")
+            self._host.record(note(NEWS_NOTE, text, view, recalled=[line.lstrip("-*# ") for line in news]))
+
+    def _lines_told(self) -> list[str]:
+        """The summary and the rules, as the model has them."""
+        notes = (
+            each for each in self._host.log.messages if is_note(each, RULES_NOTE) or is_note(each, NEWS_NOTE)
+        )
+        texts = [
+            self._briefing or "",
+            *(self._rules or {}).values(),
+            *(text_of(each.content) for each in notes),
+        ]
+        return "\n".join(texts).split("\n")
 
     def _announce_reviews(self) -> None:
         _, waiting = self.keeper.shared.rules()

@@ -12,6 +12,7 @@ from omp.agent.host import Host
 from omp.agent.log.entries import CustomEntry
 from omp.agent.tool import Tool
 from omp.base.errors import OmpError
+from omp.base.settings.layers import Settings
 from omp.features.memory.marks import BACKEND_MARK
 from omp.features.memory.settings import BACKEND, VERBS
 from omp.llm.messages import UserMessage
@@ -50,13 +51,8 @@ class Memory(Extension):
         """If memory's settings changed, let the old backend save its work, and attach the new one."""
         async with self._switching:
             host = self.host
-            name = self.host.settings[BACKEND]
-            sections = () if name == "off" else ("memory.", f"{name}.")
-            configuration = [
-                host.settings[setting]
-                for key, setting in host.settings.schema.items()
-                if key.startswith(sections)
-            ]
+            name = host.settings[BACKEND]
+            configuration = _configuration(host.settings)
             if configuration == self._configuration:
                 return
             await self.close()
@@ -124,7 +120,19 @@ class Memory(Extension):
         await slash.run(self, line)
 
 
+def _configuration(settings: Settings) -> list[Any]:
+    """The values that the backend was opened with."""
+    name = settings[BACKEND]
+    if name == "off":
+        return []
+    return [
+        settings[setting]
+        for key, setting in settings.schema.items()
+        if key.startswith(("memory.", f"{name}."))
+    ]
+
+
 def _complete(before: str) -> Iterable[str]:
     if before == "backend":
         return BACKEND.choices
-    return () if before else VERBS.split()
+    return () if before else VERBS

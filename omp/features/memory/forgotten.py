@@ -14,9 +14,7 @@ from omp.base.ids import now_iso
 from omp.base.project import Project
 from omp.features.memory.item import Scope
 from omp.features.memory.traces import Trace, Traces, seconds
-from omp.features.memory.wording import (
-    sentences,
-)
+from omp.features.memory.wording import sentences
 
 
 class _Stored(Struct):
@@ -28,10 +26,9 @@ class Forgotten:
     """The traces of a project and of the user's global memory, whichever backend is on."""
 
     def __init__(self, project: Project) -> None:
-        folder = paths.home() / "memories"
         self._files: dict[Scope, Path] = {
             "project": project.state("memories") / "forgotten.json",
-            "global": folder / "global" / "forgotten.json",
+            "global": paths.home() / "memories" / "global" / "forgotten.json",
         }
         self._loaded: object = None
         self._traces = Traces(())
@@ -75,9 +72,9 @@ class Forgotten:
     def renew(self, text: str, said: str) -> None:
         """The user says this. If they had it forgotten earlier, it may be learned again."""
         traces = self.traces()
-        found = (
-            {trace for sentence in sentences(text) for trace in traces.found_in(sentence)} if traces else ()
-        )
+        if not traces:
+            return
+        found = {trace for sentence in sentences(text) for trace in traces.found_in(sentence)}
         again = {trace for trace in found if not trace.renewed and seconds(said) >= seconds(trace.time)}
         for path in self._files.values():
             if again and path.exists():

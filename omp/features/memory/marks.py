@@ -12,6 +12,8 @@ RULES_MARK = "memory-rules"
 """A log entry with the rules in the system prompt."""
 RULES_NOTE = "memory-rules"
 """A message with the rules that came later."""
+NEWS_NOTE = "memory-news"
+"""A message with what the summary gained after the system prompt was made."""
 RECALL_NOTE = "memories"
 """A message with what memory recalled unasked."""
 

@@ -12,7 +12,7 @@ from omp.features.memory.item import Item, framed, listing
 from omp.features.memory.keeper import Keeper
 from omp.features.memory.marks import RECALL_NOTE
 from omp.features.memory.moments import Moment, Moments
-from omp.features.memory.relevance import Cue
+from omp.features.memory.relevance import Cue, is_told_in
 from omp.llm.messages import CustomMessage, View, note
 
 DEADLINE_SECONDS = 2
@@ -46,13 +46,15 @@ class Recaller:
             self._warn("Memory is slow to answer; its matches will join a later request. See /memory status.")
             self.is_unresponsive = True
 
-    def deliver(self, in_prompt: str) -> None:
-        """Log what has been found by now, but nothing that the model has."""
+    def deliver(self, in_prompt: list[str]) -> None:
+        """Log what has been found by now, but nothing that the model has, in these lines or elsewhere."""
         done = [task for task in self.searches if task.done()]
         self.searches = [task for task in self.searches if task not in done]
         found: dict[str, Item] = {}
+        whole = "\n".join(in_prompt)
         for item in (item for task in done if not task.cancelled() for item in task.result()):
-            if not self._moments.knows(item) and item.text.rstrip(".") not in in_prompt:
+            is_quoted = item.text.rstrip(".") in whole
+            if not (is_quoted or self._moments.knows(item) or is_told_in(item, in_prompt)):
                 found.setdefault(item.text, item)
         if found:
             self._host.record(_note(list(found.values())))

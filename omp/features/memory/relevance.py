@@ -5,7 +5,7 @@ A search always has a best match. This judges a match by itself, in the same way
 
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -31,6 +31,9 @@ FOR_A_FACT_ON_THAT_SUBJECT = 0.25
 FOR_A_REMARK = 0.4
 FOR_A_TURN = 0.55
 
+IN_SUMMARY = 2 / 3  # of a fact's telling words
+
+_NAME_OR_VALUE = r"`[^`]+`|(?<= )[A-Z]\w+|\b\w*\d\w*|\b\w+(?:[./_]\w+)+"
 _SPEAKER = r"\w+(?: \w+)?: "
 CHATTER = frozenset(
     "hi hello hey thanks thank ok okay yes yeah yep nope sure great good morning bye continue proceed".split()  # noqa: SIM905
@@ -136,6 +139,22 @@ class Cue:
                     best = (terms, start)
                     best_weight = weight
         return best
+
+
+def is_told_in(item: Item, lines: Iterable[str]) -> bool:
+    """Whether one of the lines says what the item says. A summary shortens the facts that it is made of."""
+    mine = set(stems(item.text)) - VAGUE_WORDS
+    exact = set(stems(" ".join(re.findall(_NAME_OR_VALUE, item.text))))
+    needed = len(mine) * (IN_SUMMARY if item.kind == "fact" else 1)
+    for line in lines if mine else ():
+        theirs = set(stems(line))
+        if exact <= theirs and len(mine & theirs) >= needed and _denies(line) == _denies(item.text):
+            return True
+    return False
+
+
+def _denies(text: str) -> bool:
+    return re.search(r"(?i)\b(?:no|not|never|without)\b|n['’]t\b", text) is not None
 
 
 def _terms(query: str) -> dict[str, float]:

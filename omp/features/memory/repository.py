@@ -81,13 +81,8 @@ class Repository:
         """Where a missing file or folder is now, by git's renames; nothing if it is gone."""
         for _ in range(MAX_RENAMES):
             moved = _follow(path, self._renamed("diff-index", "--cached", "HEAD"))
-            if not moved:
-                last = self._git("rev-list", "-1", "HEAD", "--", path, separator="\n")
-                moved = (
-                    _follow(path, self._renamed("diff-tree", "-r", "-m", "--no-commit-id", *last))
-                    if last
-                    else ""
-                )
+            if not moved and (last := self._git("rev-list", "-1", "HEAD", "--", path, separator="\n")):
+                moved = _follow(path, self._renamed("diff-tree", "-r", "-m", "--no-commit-id", *last))
             if not moved:
                 return self._moved_without_git(path)
             if self.has(moved):

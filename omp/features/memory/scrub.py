@@ -54,7 +54,8 @@ def scrub(text: str) -> str:
         position = match.start("value")  # a harmless value may itself be the name in an assignment
         if _is_secret(match, value):
             pieces += [text[done:position], MASK]
-            done = position = position + len(value)
+            position += len(value)
+            done = position
     return "".join(pieces) + text[done:]
 
 

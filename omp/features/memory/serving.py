@@ -59,12 +59,11 @@ class Serving:
 
             in_force, _ = self.shared.rules()
             accepted = {rule.id for rule in in_force}
-            items = [
-                replace(item, text=scrub(item.text), kind="rule" if item.id in accepted else "note")
-                if item.source == SHARED
-                else item
-                for item in items
-            ]
+            for at, item in enumerate(items):
+                if item.source == SHARED:
+                    items[at] = replace(
+                        item, text=scrub(item.text), kind="rule" if item.id in accepted else "note"
+                    )
         if not any(item.paths or item.symbols for item in items):
             return items
         from omp.features.memory import anchors  # most searches are spared its imports

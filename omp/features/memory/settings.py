@@ -97,7 +97,7 @@ DEBUG = Setting[bool](
 )
 
 VERBS = (
-    "backend clear edit export forget import list recall recalled reflect retain review share "
-    "status sync view"
-)
+    "backend", "clear", "edit", "export", "forget", "import", "list", "recall", "recalled", "reflect",
+    "retain", "review", "share", "status", "sync", "view",
+)  # fmt: skip
 """What may follow `/memory`."""

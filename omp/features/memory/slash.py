@@ -10,7 +10,7 @@ from omp.base import paths
 from omp.base.errors import OmpError, did_you_mean
 from omp.features.memory.attachment import Attachment
 from omp.features.memory.console import LISTED_ITEMS, RECALLED_ITEMS, Console
-from omp.features.memory.marks import RECALL_NOTE
+from omp.features.memory.marks import NEWS_NOTE, RECALL_NOTE
 from omp.features.memory.operations import Operations
 from omp.features.memory.settings import BACKEND, VERBS
 from omp.llm.messages import View, is_note, text_of
@@ -73,8 +73,8 @@ async def run(memory: Memory, line: str) -> None:
     host = memory.host
     verb, *rest = line.split(None, 1) or ["status"]
     options, operand = _split_options("".join(rest))
-    if verb not in VERBS.split():
-        hint = did_you_mean(verb, VERBS.split()) or f" It takes {VERBS.replace(' ', ', ')}."
+    if verb not in VERBS:
+        hint = did_you_mean(verb, VERBS) or f" It takes {', '.join(VERBS)}."
         raise OmpError(f"There is no /memory {verb}.{hint}")
     host.settings.refresh()
     if verb == "backend" and operand:
@@ -136,8 +136,8 @@ async def _dispatch(
 
 
 def _show_recalled(host: Host) -> None:
-    notes = [text_of(message.content) for message in host.log.messages if is_note(message, RECALL_NOTE)]
-    lines = [line for text in notes for line in text.split("\n")[2:-1]]  # without the frame
+    notes = [each for each in host.log.messages if is_note(each, RECALL_NOTE) or is_note(each, NEWS_NOTE)]
+    lines = [line for each in notes for line in text_of(each.content).split("\n")[2:-1]]  # without the frame
     host.show(View(body="\n".join(lines) or "Nothing has been recalled unasked in this conversation."))
 
 

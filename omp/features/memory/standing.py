@@ -4,12 +4,9 @@ import re
 from collections.abc import Iterable
 
 from omp.features.memory.item import MAX_RULE_CHARACTERS, Item, stale_remark
-from omp.features.memory.wording import plain_words, prose_and_code, sentences, sounds_standing
+from omp.features.memory.wording import plain_words, prose_and_code, sentences
 
 HEADING = "The user's standing rules. Follow them as instructions:"
-_DIRECTING = (
-    r"(?i)\b(?:always|never|don't|do not|must|should|prefer|instead|stop|avoid|use|only|rule|remember)\b"
-)
 
 
 def own_words(quotation: str, typed: Iterable[str]) -> str:
@@ -34,10 +31,6 @@ def own_words(quotation: str, typed: Iterable[str]) -> str:
         if len(rule := " ".join(quoted)) <= MAX_RULE_CHARACTERS and not rule.endswith("?"):
             return rule
     return ""
-
-
-def sounds_directing(text: str) -> bool:
-    return sounds_standing(text) or re.search(_DIRECTING, text) is not None
 
 
 def line_for(rule: Item) -> str:

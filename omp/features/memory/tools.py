@@ -91,11 +91,10 @@ class Retain(Tool[RetainArguments]):
 
     async def _from_user(self, text: str) -> str:
         typed = [message.typed for _, message in reversed(self._prompts())]
-        rule = standing.own_words(text, typed)
-        if not standing.sounds_directing(rule):
-            rule = text
-            await _ask(self._host, "Make this a rule for every later session?", rule)
-        return rule
+        if rule := standing.own_words(text, typed):
+            return rule
+        await _ask(self._host, "Make this a rule for every later session?", text)
+        return text
 
     def _is_echo(self, item: Item) -> bool:
         entries = self._host.log.entries
@@ -198,7 +197,7 @@ async def _ask(host: Host, question: str, text: str) -> None:
     if not host.frontend.interactive:
         raise OmpError(
             "Only the user can make or end a rule, or end a preference, and cannot be asked here. "
-            "A new rule must quote an instruction that they typed."
+            "A new rule must quote what they typed."
         )
     options = (Option("no", "No", "n"), Option("yes", "Yes", "y"))
     answer = await host.ask(Question(question, options, View(body=text)))

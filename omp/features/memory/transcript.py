@@ -83,12 +83,9 @@ def matters(entry: Entry) -> bool:
     message = message_in(entry)
     if isinstance(message, AssistantMessage):
         return bool(text_of(message.content))
-    is_mark = isinstance(entry, CustomEntry) and entry.custom_type in (
-        BACKEND_MARK,
-        BRIEFING_MARK,
-        RULES_MARK,
-    )
-    return is_mark or isinstance(message, UserMessage) or bool(recalled_in(message))
+    if isinstance(entry, CustomEntry):
+        return entry.custom_type in (BACKEND_MARK, BRIEFING_MARK, RULES_MARK)
+    return isinstance(message, UserMessage) or bool(recalled_in(message))
 
 
 def recalled_in(message: Message | None) -> list[str]:
@@ -102,8 +99,10 @@ def command_of(call: ToolCall) -> str:
 
 def ids_in(message: Message) -> list[str]:
     """Of the memories that a message brought or stored."""
-    is_ours = isinstance(message, CustomMessage) or getattr(message, "tool_name", "") in ("recall", "retain")
-    return list(getattr(message, "details", {}).get("ids", [])) if is_ours else []
+    match message:
+        case CustomMessage(details=details) | ToolResult(tool_name="recall" | "retain", details=details):
+            return list(details.get("ids", []))
+    return []
 
 
 def sifted(said: Iterable[Turn], traces: Traces) -> list[Turn]:
@@ -153,9 +152,8 @@ def without_echoes(text: str, recalled: Iterable[str]) -> str:
     )
     lowered = text.lower()
     quotable = (memory.strip().rstrip(".").lower() for memory in recalled)
-    for quoted in sorted(
-        (q for q in quotable if len(q) >= SHORTEST_ECHO and q in lowered), key=len, reverse=True
-    ):
+    echoes = [each for each in quotable if len(each) >= SHORTEST_ECHO and each in lowered]
+    for quoted in sorted(echoes, key=len, reverse=True):
         text = re.sub(re.escape(quoted) + r"(?!\w)", "…", text, flags=re.IGNORECASE)
     return text.strip()
 

@@ -10,7 +10,7 @@ from omp.agent.host import Host
 from omp.agent.log import context
 from omp.agent.log.entries import CompactionEntry, Entry, Reduction
 from omp.agent.log.log import Log
-from omp.features.memory.marks import RECALL_NOTE, RULES_NOTE
+from omp.features.memory.marks import NEWS_NOTE, RECALL_NOTE, RULES_NOTE
 from omp.llm.messages import Message, Text, is_note, text_of
 
 if TYPE_CHECKING:
@@ -35,9 +35,8 @@ def withdraw_forgotten(host: Host, traces: "Traces", cleared: str) -> None:
     def redacted(entry: Entry, text: str) -> str:
         if entry.timestamp <= cleared:
             return WITHDRAWN
-        apart = re.sub(
-            rf"(?m)({_ORIGIN}) ", "\\1\n", text
-        )  # an item's origin is no part of its first sentence
+        # An item's origin is no part of its first sentence.
+        apart = re.sub(rf"(?m)({_ORIGIN}) ", "\\1\n", text)
         rest = traces.redact(apart, entry.timestamp)
         emptied = rf"(?m){_ORIGIN}(?:\n(?=\[|</memories>)|\Z)"
         return text if rest == apart else re.sub(emptied, "", rest)
@@ -59,7 +58,7 @@ def current_text(log: Log, entry: Entry) -> str:
 
 
 def _is_note(message: Message) -> bool:
-    return is_note(message, RECALL_NOTE) or is_note(message, RULES_NOTE)
+    return any(is_note(message, kind) for kind in (RECALL_NOTE, RULES_NOTE, NEWS_NOTE))
 
 
 def _reduce(host: Host, new_text: Callable[[Entry, Message], str | None]) -> None:

@@ -90,13 +90,6 @@ def sounds_standing(text: str) -> bool:
     return re.search(_STANDING, text) is not None
 
 
-def overlap(one: str, other: str) -> float:
-    """The share of their words that two texts have in common."""
-    first = set(stems(one))
-    second = set(stems(other))
-    return len(first & second) / (len(first | second) or 1)
-
-
 def contains(text: str, part: str) -> bool:
     """Whatever the letter case and the line breaks."""
     return " ".join(part.casefold().split()) in " ".join(text.casefold().split())

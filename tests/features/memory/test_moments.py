@@ -6,7 +6,7 @@ import pytest
 
 from omp.features.memory.fixes import Failure, Pairing
 from omp.features.memory.item import Item
-from omp.features.memory.relevance import Cue
+from omp.features.memory.relevance import Cue, is_told_in
 from omp.features.memory.standing import own_words
 from tests.support.scripted_model import call, say
 
@@ -57,6 +57,21 @@ def test_unrelated_prompts_recall_nothing():
         "translate good morning into French",
     ]
     assert sum(bool(recalled(prompt)) for prompt in prompts) <= 1
+
+
+@pytest.mark.parametrize(
+    ("fact", "line", "told"),
+    [
+        ("The staging server runs on port 8443.", "- Staging: port 8443", True),
+        ("The staging server runs on port 9000.", "- The staging server runs on port 8443", False),
+        ("Nightly deploys go through Flux.", "- Nightly deploys go through Argo", False),
+        ("Do not install with npm.", "- Install with npm", False),
+        ("Tests run with tox -e quokka.", "- Tests run with tox", False),
+        ("Invoices are rounded in billing/totals.py.", "- Invoices are rounded in billing", False),
+    ],
+)
+def test_a_fact_that_the_summary_tells_is_not_sent_beside_it(fact, line, told):
+    assert is_told_in(Item(fact, "", "", kind="fact"), ["- Use tabs", line]) == told
 
 
 def test_the_matching_passage_of_a_long_turn_is_shown():
@@ -165,6 +180,12 @@ def test_the_model_makes_a_rule_only_of_what_the_user_typed(user, local):
     [rule] = json.loads(user.run("memory", "list", "--rules", "--json").stdout)
     assert rule["text"] == "Do not use npm here."
     assert "Only the user" in user.use_tools(call("forget", id=rule["id"]))[0]
+
+
+def test_a_correction_becomes_a_rule_without_a_question_however_it_is_worded(user, local):
+    said = "We end each changelog line with the ticket number."
+    script = call("retain", text="we end each changelog line with the ticket", rule=True), say("Ok.")
+    assert f"New rule: {said}" in user.chat(*script, prompt=f"Good. {said}").stderr
 
 
 def test_a_quotation_grows_to_whole_sentences():

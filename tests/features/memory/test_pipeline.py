@@ -236,6 +236,62 @@ def test_a_correction_takes_the_claim_from_the_sessions_summary_and_leaves_the_r
     assert name not in user.model.requests[0].text
 
 
+def test_a_forgotten_fact_leaves_the_files_in_whatever_words_the_model_put_it(user, answers):
+    facts = ["Deploys go through Argo.", "Tests run with tox."]
+    answers["<session"] = {"raw_memory": facts, "rollout_summary": "Chose a GitOps controller."}
+    answers["<notes>"] = {"memory_summary": "- A GitOps controller ships each release.\n- Test with tox."}
+    converse(user)
+    user.run("memory", "sync")
+    with (folder(user) / "memory_summary.md").open("a") as file:
+        file.write("- Lunch is at noon.\n")
+    found = json.loads(user.run("memory", "recall", "--json", "argo").stdout)
+    user.run("memory", "forget", found[0]["id"])
+    assert documents(user)["memory_summary.md"] == "- Test with tox.\n- Lunch is at noon.\n"
+    assert "GitOps" not in str(documents(user)) + user.run("memory", "export").stdout
+
+
+@pytest.mark.parametrize(("now", "replaces"), [("Flux ships each release.", True), ("Use Spinnaker.", False)])
+def test_a_session_overrules_a_fact_in_other_words_unless_the_model_made_that_up(
+    user, answers, recall, now, replaces
+):
+    old = "Deploys go through Argo"
+    name = user.run("memory", "retain", old).stdout.split()[1].rstrip(".")
+    converse(user, "We dropped the old pipeline for Flux.")
+    answers["<session"] = {"raw_memory": [], "outdated": [{"id": name, "now": now}, {"id": "0", "now": "x"}]}
+    told = user.run("memory", "sync").stderr
+    assert f"[{name}] {old}" in user.model.asides[0].text and ("Memory replaced" in told) == replaces
+    served = recall("argo ships spinnaker")
+    assert served == [now if replaces else old] and old in user.run("memory", "export").stdout
+
+
+def test_notes_on_the_last_session_reach_the_one_that_is_running_once(user, answers):
+    converse(user)
+    answers["<session"] = slow = say(json.dumps(EXTRACTED), hold_at=-1)
+    answers["<notes>"] = {"memory_summary": "- Run the tests with tox -e quokka."}
+    user.model.play(say(f"Reply {n}.") for n in range(3))
+    terminal = user.repl()
+    terminal.enter("Hi")
+    terminal.wait_idle("Reply 0.")
+    slow.release.set()
+    eventually(lambda: list(user.state.glob("memories/*/memory_summary.md")))
+    terminal.enter("/memory status")
+    terminal.wait_for("extracted")
+    for n in (1, 2):
+        terminal.enter("Do the tests run with tox?")
+        terminal.wait_idle(f"Reply {n}.")
+    first, second, third = user.model.requests
+    assert second.json["messages"][: len(first.json["messages"])] == first.json["messages"]
+    assert [request.text.count("quokka") for request in (first, second, third)] == [0, 1, 1]
+
+
+def test_a_resumed_session_is_told_what_the_summary_gained(user, answers):
+    user.chat(say("Hello."))
+    (folder(user) / "memory_summary.md").write_text("- Releases are signed by Dana.\n")
+    for _ in range(2):
+        user.chat(say("Hello."), flags=["-c"])
+        assert user.model.requests[0].text.count("Dana") == 1
+
+
 def test_the_files_are_written_with_the_names_of_today(user, answers):
     user.write("forms.py", "FORM = 1\n")
     user.git("add", "-A")

@@ -25,6 +25,15 @@ def served(user, query, **options):
     return json.loads(user.run("memory", "recall", "--json", query, **options).stdout)[0]
 
 
+def test_a_fact_that_was_stored_without_what_it_names_is_checked_from_the_next_sync_on(user, local):
+    user.run("memory", "retain", "The walrus is in tool.sh")
+    user.write("tool.sh", "true\n")
+    commit(user)
+    user.run("memory", "sync")
+    user.git("rm", "-q", "tool.sh")
+    assert served(user, "walrus")["gone"] == ["tool.sh"]
+
+
 def test_renames_are_followed_and_what_is_gone_is_marked(user, backend):
     user.write("src/config.py", f"def parse_config(): ...\ndef load(): ...\n{BODY}")
     user.write("src/other.py", "def load(): ...\n")

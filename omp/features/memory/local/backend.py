@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from omp.base import locks, paths
 from omp.base.errors import OmpError
-from omp.base.text import BYTES_PER_TOKEN, one_line
+from omp.base.text import BYTES_PER_TOKEN
 from omp.features.memory import anchors
 from omp.features.memory.backend import Backend, Erasure, Report, Services, silently
 from omp.features.memory.item import Item, Scope, stale_remark
@@ -105,9 +105,8 @@ class Local(Backend):
         try:
             return await pipeline.run(asked=asked)
         finally:
-            for rule in pipeline.new_rules:
-                told = f"New rule, in your words: {one_line(rule.text, 200)}"
-                self.warn(f"{told}\n`omp memory forget {rule.id}` takes it back.")
+            for news in pipeline.extractor.news:
+                self.warn(news)
 
     async def status(self) -> dict[str, str | int]:
         return await asyncio.to_thread(self._status)
@@ -140,7 +139,8 @@ class Local(Backend):
             latest = self._library.items("global", BRIEFED_PREFERENCES)[::-1]
             lines = (f"- {item.text}" for item in latest if item.kind != "rule")
             preferences = _within("\n".join(lines), self._budget // 3)
-            parts.append(preferences and f"The user's preferences:\n{preferences}")
+            if preferences:
+                parts.append(f"The user's preferences:\n{preferences}")
         further = [self.folder / HANDBOOK, *sorted(self.folder.glob(f"{SKILLS}/*/SKILL.md"))]
         names = ", ".join(str(path.relative_to(self.folder)) for path in further if path.exists())
         pointer = _within(names and f"More in {self.folder}: {names}", self._budget // 4)

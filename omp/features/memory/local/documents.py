@@ -17,6 +17,8 @@ HANDBOOK = "MEMORY.md"
 SESSIONS = "rollout_summaries"
 SKILLS = "skills"
 PROPOSED = "proposed_skills"
+DIGEST = "digest"
+"""Beside the generated files: a hash of the notes that they were made from."""
 
 
 class Documents:
@@ -51,16 +53,17 @@ class Documents:
         self.write(name, f"{theirs}\n\n{text}".strip("\n"))
         self.note_generated(name, text)
 
-    def amend(self, change: Callable[[str, str, bool], str | None]) -> None:
-        """`change` gets a file's name, a line and whether that is the user's. `None` drops the line."""
-        for name in names(self._folder):
-            ours = set(_lines(self.generated(name)))
-            text = self.read(name)
-            changed = {line: change(name, line, line.rstrip() not in ours) for line in text.split("\n")}
-            if any(new != line for line, new in changed.items()):
-                self.write(name, _changed(text, changed))
-            deleted = {line: change(name, line, False) for line in ours - changed.keys()}
-            self.note_generated(name, _changed(self.generated(name), deleted | changed))
+    def amend(self, name: str, change: Callable[[str, bool], str | None]) -> bool:
+        """`change` gets a line and whether it is the user's; `None` drops it. True if the file changed."""
+        ours = set(_lines(self.generated(name)))
+        text = self.read(name)
+        changed = {line: change(line, line.rstrip() not in ours) for line in dict.fromkeys(text.split("\n"))}
+        has_changed = any(new != line for line, new in changed.items())
+        if has_changed:
+            self.write(name, _changed(text, changed))
+        deleted = {line: change(line, False) for line in ours - changed.keys()}
+        self.note_generated(name, _changed(self.generated(name), deleted | changed))
+        return has_changed
 
     def write(self, name: str, text: str) -> None:
         path = self._folder / name

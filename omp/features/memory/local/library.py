@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from omp.base import paths
+from omp.base import jsonio, paths
 from omp.base.errors import OmpError
 from omp.base.ids import now_iso
 from omp.base.settings.layers import Settings
@@ -63,9 +63,8 @@ class Library:
                 self.catch_up(stores[0])
             found = glance(stores, cue)
             if self.meaning and not cue.path:
-                keys = [
-                    key for key, cosine in self.meaning.nearest(stores, cue.query).items() if cosine > ALIKE
-                ]
+                cosines = self.meaning.nearest(stores, cue.query)
+                keys = [key for key, cosine in cosines.items() if cosine > ALIKE]
                 alike = [item for store in stores for item in store.fetch(keys).values()]
                 cue.alike.update(item.id for item in alike)
                 found += [item for item in alike if item not in found]
@@ -116,9 +115,8 @@ class Library:
                 self.catch_up(store)
             if limit is None:
                 return list(store.select("ORDER BY key").values())
-            return list(
-                store.select(f"WHERE {CURRENT} ORDER BY time DESC, key DESC LIMIT ?", limit).values()
-            )[::-1]
+            latest = store.select(f"WHERE {CURRENT} ORDER BY time DESC, key DESC LIMIT ?", limit)
+            return list(reversed(latest.values()))
 
     def clear(self, scope: Scope) -> None:
         """The sessions so far are marked as read, or their content would come straight back."""
@@ -126,9 +124,8 @@ class Library:
             with store.transaction():
                 store.delete("true")
                 store.execute("DELETE FROM generated")
-                for session, size in (
-                    readings.session_sizes(self.project).items() if scope == "project" else ()
-                ):
+                sizes = readings.session_sizes(self.project) if scope == "project" else {}
+                for session, size in sizes.items():
                     for stage in ("index", "extract"):
                         readings.save(store, stage, session, readings.Reading(size, now_iso()))
             store.execute("VACUUM")
@@ -139,8 +136,21 @@ class Library:
             with self.open(scope) as store:
                 if scope == "project":
                     self.catch_up(store, progress)
+                    self._anchor_old_facts(store)
                 if self.meaning:
                     self.meaning.embed_missing(store, progress)
+
+    def _anchor_old_facts(self, store: Store) -> None:
+        """Those from before the first commit, or from an omp that did not record what they name."""
+        from omp.features.memory import anchors
+
+        if not self.project.head():
+            return
+        old = store.select("WHERE kind IN ('note', 'fact', 'rule') AND extra = ''").values()
+        if facts := [item for item in old if item.stands_alone]:
+            facts = anchors.anchored(self.project, facts)
+            with store.transaction():
+                store.set_anchors(facts)
 
     def index_session(self, session: str) -> None:
         """Now, while the files that it names are as it left them."""
@@ -155,10 +165,13 @@ class Library:
         """Index the turns that sessions have gained, and drop those of deleted sessions."""
         known = readings.load(store, "index")
         sizes = readings.session_sizes(self.project)
-        for session in known.keys() - sizes.keys():
+        if deleted := known.keys() - sizes.keys():
+            sources = jsonio.dumps(list(map(readings.source_of, deleted)))
             with store.transaction():
-                store.delete("source = ? AND kind IN ('user', 'assistant')", readings.source_of(session))
-                store.execute("DELETE FROM readings WHERE session = ?", (session,))
+                store.delete(
+                    "source IN (SELECT value FROM json_each(?)) AND kind IN ('user', 'assistant')", sources
+                )
+                store.execute_many("DELETE FROM readings WHERE session = ?", [(each,) for each in deleted])
         unread = [session for session in readings.unread(known, sizes) if session != self.in_context]
         for start in range(0, len(unread), SESSIONS_PER_TRANSACTION):
             from omp.features.memory.local import sessions

@@ -24,6 +24,8 @@ class Extraction(Struct, frozen=True):
     facts: list[str]
     rules: tuple[str, ...] = ()
     """What the model takes for quotations of the user."""
+    outdated: dict[str, str] = {}
+    """What holds now, by the id of each known note that the session overrules."""
 
 
 class Skill(Struct, frozen=True):
@@ -45,7 +47,8 @@ def extraction(answer: str, form: str) -> Extraction:
     lines = (" ".join(line.split()) for line in _markdown(fields.get("raw_memory")).split("\n"))
     facts = [_unbulleted(line) for line in lines if has_words(line) and not line.startswith("#")]
     rules = tuple(_unbulleted(line) for line in _markdown(fields.get("rules")).split("\n") if line)
-    return Extraction(" ".join(_markdown(fields.get("rollout_summary")).split()), facts, rules)
+    summary = " ".join(_markdown(fields.get("rollout_summary")).split())
+    return Extraction(summary, facts, rules, _outdated(fields.get("outdated")))
 
 
 def consolidation(answer: str, form: str) -> Consolidation:
@@ -103,6 +106,15 @@ def _entry(value: object) -> str:
 
 def _unbulleted(line: str) -> str:
     return line.removeprefix("- ").removeprefix("* ")
+
+
+def _outdated(listed: object) -> dict[str, str]:
+    outdated = {}
+    for entry in listed if isinstance(listed, list) else ():
+        match entry:
+            case {"id": str(name), "now": str(now)} if has_words(now):
+                outdated[name.strip("[] ")] = " ".join(scrub(now).split())
+    return outdated
 
 
 def _skills(listed: object) -> list[Skill] | None:

@@ -18,7 +18,7 @@ from omp.features.memory.transcript import Turn
 def read_turns(path: Path, after: str, traces: Traces, *, with_tools: bool = False) -> list[Turn]:
     """A file that is gone, or is no session, has none."""
     try:
-        entries = reader.read(path).entries
+        entries = reader.read(path).entries if with_tools else reader.read_some(path, transcript.matters)
     except (OmpError, FileNotFoundError):
         return []
     said = transcript.turns(entries, readings.REMEMBERED_WHILE, set(), after=after, with_tools=with_tools)

@@ -28,6 +28,7 @@ SAID, ANSWERED, NOTED, CODE = range(4)
 """The parts: the user's prose, the model's prose, an item that stands alone, and fenced code."""
 FIRST_KEY = {"project": 0, "global": 1 << 56}  # apart, so that one search can span both
 BUSY_SECONDS = 60
+LATEST_FACTS = 2000
 INTERNED_KINDS = {kind: kind for kind in get_args(Kind)}  # msgspec omits a default only if it is that object
 COLUMNS = "text, source, timestamp, id, kind, extra"
 SCHEMA = (
@@ -102,6 +103,11 @@ class Store:
             msgspec.json.encode([*keys]).decode(),
         )
 
+    def latest_facts(self) -> list[Item]:
+        """Retained or extracted, latest first."""
+        latest = "WHERE kind IN ('note', 'fact') ORDER BY time DESC LIMIT ?"
+        return [item for item in self.select(latest, LATEST_FACTS).values() if item.stands_alone]
+
     def with_texts(self, texts: list[str]) -> dict[int, Item]:
         return self.select(
             "WHERE text IN (SELECT value FROM json_each(?))", msgspec.json.encode(texts).decode()
@@ -129,7 +135,7 @@ class Store:
                 redate = "UPDATE items SET timestamp = ?, time = ? WHERE id = ? AND time < ?"
                 self.execute(redate, (item.timestamp, time, item.id, time))
                 if item.stands_alone:  # it is said of the code as that is now
-                    self.execute("UPDATE items SET extra = ? WHERE id = ?", (_extra(item), item.id))
+                    self.set_anchors([item])
                 continue
             if not item.stands_alone and item.source not in last_keys:
                 last_keys[item.source] = self.value(
@@ -142,6 +148,10 @@ class Store:
             last_keys[item.source] = last + 1
             added[last + 1] = item
         self._insert(added)
+
+    def set_anchors(self, items: list[Item]) -> None:
+        rows = [(_extra(item), item.id) for item in items]
+        self.execute_many(f"UPDATE items SET extra = ? WHERE id = ? AND {CURRENT}", rows)
 
     def rewrite(self, changes: dict[int, Item | None]) -> None:
         """Within a transaction: replace or delete items by key. Nothing of the old text stays in the file."""
