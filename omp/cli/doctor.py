@@ -27,6 +27,10 @@ if TYPE_CHECKING:
     from omp.llm.request import Model
 
 MARKS = {"ok": "✓", "warning": "!", "failure": "✗"}
+PRIVATE = (
+    *("credentials.json", "models.yml", "config.yml", "mcp.json", "mcp-auth"),
+    *("sessions", "memories", "history", "auth-broker.token", "auth-broker"),
+)
 
 
 class Finding(NamedTuple):
@@ -218,13 +222,4 @@ def _exposed() -> list[str]:
     home = paths.home()
     if not home.exists() or not home.stat().st_mode & (stat.S_IXGRP | stat.S_IXOTH):
         return []
-    names: tuple[str, ...] = (
-        "credentials.json",
-        "models.yml",
-        "config.yml",
-        "mcp.json",
-        "sessions",
-        "memories",
-    )
-    names += ("auth-broker.token", "auth-broker")
-    return [name for name in names if (home / name).exists() and (home / name).stat().st_mode & 0o044]
+    return [name for name in PRIVATE if (home / name).exists() and (home / name).stat().st_mode & 0o044]

@@ -122,6 +122,8 @@ def _guards(settings: Settings) -> Iterator[Line]:
             yield Line("guards", file.warning, True)
     if notice := unsupported.notice(settings.project, unsupported.GUARDS | unsupported.OTHERS):
         yield Line("guards", notice, True)
+    if notice := unsupported.notice_of_users_guards():
+        yield Line("guards", notice, True)
 
 
 def _servers(project: Project) -> Iterator[Line]:

@@ -150,3 +150,8 @@ def test_a_config_of_oh_my_pi_works_as_it_is(user):
     assert user.run("config", "get", "memory.backend").stdout == "local\n"
     assert user.run("config", "get", "bash.allow").stdout == "[]\n"
     assert (user.state / "config.yml").read_text() == before
+
+
+def test_other_agents_guards_in_the_home_folder_are_named_once(user):
+    user.write(user.home / ".codex/rules/default.rules", "")
+    assert ["~/.codex/rules" in user.chat(say("Hi.")).stderr for _ in range(2)] == [True, False]

@@ -7,9 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omp.base.project import find_project
-from omp.features.skills.placeholders import expand, pieces
+from omp.features.skills.placeholders import pieces
 from tests.support.scripted_model import call, say
 from tests.support.terminal import TAB
+
+
+def expand(template, arguments):
+    """Without the arguments that follow a text with no placeholder."""
+    parts = pieces(template, arguments)
+    assert not any(runs for _, runs in parts)
+    return parts[0][0]
 
 
 def skill(user, base, name, description="Ships it.", body="Tag, then push.", more=""):

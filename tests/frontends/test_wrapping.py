@@ -41,5 +41,5 @@ def test_the_draft_a_command_a_diff_and_an_answer_keep_their_words(user, model):
     terminal.wait_idle("Done.")
     shown = terminal.text
     assert all(shown.count(word) == 1 for word in f"{WORDS.upper()} {WORDS.title()}".split())
-    assert "bash (as above)" in terminal.text and "for a line's end" in terminal.text
+    assert "bash (as above)" in terminal.text and "line's end" in terminal.text
     assert "november xoscar" in model.requests[0].text

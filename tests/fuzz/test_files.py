@@ -24,7 +24,7 @@ from omp.features.skills import library, templates
 from omp.features.subagents import definitions
 from omp.frontends.render.renderer import Renderer
 from omp.llm.modelsfile import ModelsFile
-from omp.workspace.sources.frontmatter import Folder
+from omp.workspace.sources.places import Folder
 from tests.fuzz.inputs import fuzz, may_refuse, mutated, texts
 from tests.support.codec import encode, model_of
 from tests.support.wire import APIS

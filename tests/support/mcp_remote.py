@@ -24,6 +24,7 @@ class Remote(ThreadingHTTPServer):
         self.messages, self.requests, self.grants = [], [], []
         self.session, self.token, self.forgotten_status = "first", None, 404
         self.metadata = {}
+        self.issuer = self.url
         self.moved_to = "/mcp"
         self.events = queue.Queue()
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
@@ -56,7 +57,7 @@ class _Handler(BaseHTTPRequestHandler):
             while message := server.events.get():
                 self._event(message)
         elif url.path.startswith("/.well-known/oauth-protected-resource"):
-            self._json({"resource": f"{server.url}/mcp", "authorization_servers": [server.url]})
+            self._json({"resource": f"{server.url}/mcp", "authorization_servers": [server.issuer]})
         elif url.path == "/.well-known/oauth-authorization-server":
             places = {
                 f"{n}_endpoint": f"{server.url}/{n}" for n in ("authorization", "token", "registration")

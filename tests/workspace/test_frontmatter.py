@@ -38,3 +38,10 @@ def test_any_header_is_read_or_refused_in_words(header):
 
 def test_commas_inside_brackets_separate_nothing():
     assert as_list("a, *.{c,h},tool:edit(x,y), ") == ["a", "*.{c,h}", "tool:edit(x,y)"]
+
+
+def test_a_flaw_in_how_another_agent_shows_the_file_costs_nothing():
+    header, _ = split(
+        "---\nname: a\ncolor: cyan\ndescription: Tests.\nmodel: x\ncolor: green\n---\nHi", "a.md"
+    )
+    assert header == {"name": "a", "description": "Tests.", "model": "x"}

@@ -47,6 +47,9 @@ class Configuration(Refreshing):
         notice = unsupported.notice(project, unsupported.OTHERS)
         if notice and notices.is_news(f"{project.root} {notice}"):
             host.warn(notice)
+        notice = unsupported.notice_of_users_guards()
+        if notice and notices.is_news(notice):
+            host.warn(notice)
         if names := trust.ignored_names(host.project, host.settings.withheld):
             host.warn(trust.ignored_notice(names))
 
@@ -89,9 +92,8 @@ class Configuration(Refreshing):
             setting = settings.schema.find(key)
             choices = tuple(Option(choice, choice) for choice in setting.choices)
             title = f"{key} is {settings.shown(setting)}. {setting.help}"
-            if value := await self._choose(
-                Question(title, choices, free_text="" if choices else "a new value")
-            ):
+            question = Question(title, choices, free_text="" if choices else "a new value")
+            if value := await self._choose(question):
                 self._save(setting, value)
 
     async def _choose(self, question: Question) -> str:

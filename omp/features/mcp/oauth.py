@@ -151,10 +151,13 @@ class _Steps(sdk.OAuthSteps):
     async def get_client(
         self, ctx: sdk.StepContext, discovery: sdk.Discovery, scopes: Sequence[str], /
     ) -> sdk.RegisteredClient:
-        """A client that was registered beforehand belongs to the issuer that the login discovers."""
-        if self._options.client_id:
-            return _client(self._options, discovery.authorization_server.issuer)
-        return await super().get_client(ctx, discovery, scopes)
+        """A client that was registered beforehand belongs to the issuer that its first login discovered."""
+        if not self._options.client_id:
+            return await super().get_client(ctx, discovery, scopes)
+        issuer = discovery.authorization_server.issuer
+        if ctx.tokens and not self._options.issuer and ctx.tokens.authorization_server.issuer != issuer:
+            raise sdk.OAuthError(f"its logins have moved to {issuer}. If that is right, set oauth.issuer")
+        return _client(self._options, issuer)
 
 
 def _settings(options: OAuth) -> sdk.ServerSettings:

@@ -9,13 +9,13 @@ from omp.agent.group import Group
 from omp.agent.host import Host
 from omp.agent.tool import Output, ToolUse
 from omp.base.project import Project
-from omp.workspace.sources import frontmatter
-from omp.workspace.sources.frontmatter import Folder
-from omp.workspace.sources.inventory import Inventory
+from omp.workspace.sources import places
+from omp.workspace.sources.places import Folder
 
 if TYPE_CHECKING:
     from omp.features.rules.enforcer import Enforcer
     from omp.features.rules.rule import Rule
+    from omp.workspace.sources.inventory import Inventory
 
 OTHER_TOOLS = (".agents", ".claude", ".cursor")
 NESTED = tuple(f"{tool}/rules" for tool in (".omp", *OTHER_TOOLS))
@@ -23,7 +23,7 @@ NESTED = tuple(f"{tool}/rules" for tool in (".omp", *OTHER_TOOLS))
 
 
 def usual_folders(project: Project) -> list[Folder]:
-    found = frontmatter.folders(project, "rules", *OTHER_TOOLS)
+    found = places.folders(project, "rules", *OTHER_TOOLS)
     if os.path.isdir(copilot := project.root / ".github/instructions"):
         found.append(Folder(copilot, project))
     return found
@@ -40,7 +40,7 @@ class Rules(Group):
         super().__init__(host)
         self._enforcer: Enforcer | None = None
         self._visited = {host.project.root}
-        self._inventory = Inventory() if parent else Inventory(host.warn)
+        self._warn = None if parent else host.warn
         self._usual: dict[str, Rule] = parent._usual if parent else self._load_usual()
         self._adopt(self._usual | self._load_on_the_way_to(host.cwd, working_there=True))
 
@@ -57,7 +57,7 @@ class Rules(Group):
             return {}
         from omp.features.rules import loading
 
-        return loading.load(self.host.settings, folders, self._inventory)
+        return loading.load(self.host.settings, folders, self._inventory())
 
     def _load_on_the_way_to(self, place: Path, *, working_there: bool) -> "dict[str, Rule]":
         """A subfolder's rules are found when work reaches it, so that no start waits for a walk."""
@@ -70,10 +70,15 @@ class Rules(Group):
 
                 name = str(place.relative_to(project.root))
                 found |= loading.load_nested(
-                    self.host.settings, folders, self._inventory, name, working_there
+                    self.host.settings, folders, self._inventory(), name, working_there
                 )
             place = place.parent
         return found
+
+    def _inventory(self) -> "Inventory":
+        from omp.workspace.sources.inventory import Inventory
+
+        return Inventory(self._warn)
 
     def _adopt(self, found: "dict[str, Rule]") -> None:
         if self._enforcer and found:

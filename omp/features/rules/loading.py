@@ -6,8 +6,8 @@ from omp.base.settings.layers import Settings
 from omp.features.rules import rule
 from omp.features.rules.rule import Rule
 from omp.features.rules.settings import DISABLED_RULES
-from omp.workspace.sources.frontmatter import Folder
 from omp.workspace.sources.inventory import Inventory, Unused
+from omp.workspace.sources.places import Folder
 
 
 def load(settings: Settings, folders: list[Folder], inventory: Inventory) -> dict[str, Rule]:

@@ -129,7 +129,8 @@ def _rule(name: str, path: Path, header: _Header, body: str) -> Rule:
         raise OmpError("astCondition is not supported. Give a regular expression as `condition`.")
     scopes = [_scope(word) for word in as_list(header.scope) or ("text", "tool")]
     trigger = "stream" if conditions else _plain_trigger(header, test is not None)
-    return Rule(name, path, body, header.description, trigger, test, conditions, scopes, interrupts)
+    caveat = "it is loaded without `astCondition`" if header.ast_condition else ""
+    return Rule(name, path, body, header.description, trigger, test, conditions, scopes, interrupts, caveat)
 
 
 def _plain_trigger(header: _Header, has_globs: bool) -> Literal["always", "file", "request", "none"]:
@@ -180,7 +181,9 @@ def _condition(source: str) -> Condition:
             f"the condition `{one_line(source, 60)}` is not a regular expression: {error}."
         ) from None
     looks_at_next = re.search(r".\\[bBZ]|\$", source) is not None
-    return Condition(pattern, LOOKAHEAD_CHARS if "(?!" in source else int(looks_at_next))
+    if "(?!" in source:
+        return Condition(pattern, LOOKAHEAD_CHARS)
+    return Condition(pattern, 1 if looks_at_next else 0)
 
 
 def _unrolled_size(source: str) -> int:

@@ -18,10 +18,8 @@ from omp.base import paths
 from omp.base.project import Project
 from omp.base.text import prompt_beside
 from omp.llm.messages import Message, Text, ToolResult, UserMessage, text_of
-from omp.workspace.sources import frontmatter
-from omp.workspace.sources.frontmatter import Folder
-from omp.workspace.sources.homes import home_of
-from omp.workspace.sources.inventory import Inventory
+from omp.workspace.sources import places
+from omp.workspace.sources.places import Folder, home_of
 
 if TYPE_CHECKING:
     from omp.features.skills.inclusions import Pieces
@@ -39,13 +37,13 @@ PROMPTS = {
 
 def skill_folders(project: Project, more: Iterable[Path] = ()) -> list[Folder]:
     inherited = [] if (paths.home() / "skills").is_dir() else [paths.original_home() / "skills"]
-    usual = frontmatter.folders(project, "skills", *OTHER_TOOLS)
+    usual = places.folders(project, "skills", *OTHER_TOOLS)
     return usual + [Folder(path) for path in (*inherited, *more) if path.is_dir()]
 
 
 def command_folders(project: Project) -> list[Folder]:
     of_codex = home_of(".codex") / "prompts"
-    usual = frontmatter.folders(project, "commands", *OTHER_TOOLS)
+    usual = places.folders(project, "commands", *OTHER_TOOLS)
     return [*usual, Folder(of_codex)] if of_codex.is_dir() else usual
 
 
@@ -149,6 +147,7 @@ class Skills(SkillTool):
         if not (folders := command_folders(host.settings.project)):
             return {}
         from omp.features.skills import templates
+        from omp.workspace.sources.inventory import Inventory
 
         found = templates.load(folders, set(host.commands()) - set(PROMPTS), Inventory(host.warn))
         return {name: Command(name, t.help, partial(self._run_file, t), t.usage) for name, t in found.items()}

@@ -21,8 +21,8 @@ from omp.features.skills.settings import IGNORED_SKILLS
 from omp.features.skills.templates import Header, command_name
 from omp.llm.messages import Text, UserMessage
 from omp.workspace.sources import frontmatter
-from omp.workspace.sources.frontmatter import Folder
 from omp.workspace.sources.inventory import Inventory
+from omp.workspace.sources.places import Folder
 
 LISTING_BYTES = 1500
 DESCRIPTION_WIDTHS = (1024, 300, 200, 140, 100, 70, 50)
@@ -50,6 +50,10 @@ class Skill(Struct, frozen=True):
         if re.search(placeholders.SHELL, body):
             opening += " A command marked with ! stands for its output: run it first."
         return clean(f"{opening}\n\n{body}\n</skill>")
+
+    def relevance(self, words: set[str]) -> int:
+        in_name = sum(word in self.name.lower() for word in words)
+        return 2 * in_name + sum(word in self.description.lower() for word in words)
 
     def line(self, width: int) -> str:
         return f"- {self.name}: {one_line(self.description, width)}"
@@ -119,10 +123,7 @@ class LoadSkill(Tool[SkillArguments]):
         if skill := self._skills.get(arguments.name.strip()):
             return Output(skill.instructions(self._root), "loaded")
         words = set(re.findall(r"[^\W_]{2,}", arguments.name.lower()))
-        scores = {
-            name: sum(2 * (word in name.lower()) + (word in skill.description.lower()) for word in words)
-            for name, skill in self._skills.items()
-        }
+        scores = {name: skill.relevance(words) for name, skill in self._skills.items()}
         best = sorted(filter(scores.get, scores), key=lambda name: -scores[name])[:MAX_MATCHES]
         if not best:
             raise OmpError(f"No skill matches.{did_you_mean(arguments.name, self._skills)}")

@@ -109,10 +109,6 @@ def pieces(
     return found
 
 
-def expand(template: str, arguments: str) -> str:
-    return _Filler(template, arguments, (), may_count_from_zero=False).filled(0, len(template))
-
-
 def in_skill(body: str, arguments: str, names: Sequence[str]) -> str:
     """The model loads a skill without arguments, and then its `$1` can only be code."""
     if not arguments:

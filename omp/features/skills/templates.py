@@ -10,8 +10,8 @@ from msgspec import Struct
 from omp.base.errors import OmpError
 from omp.features.skills import placeholders
 from omp.workspace.sources import frontmatter
-from omp.workspace.sources.frontmatter import Folder
 from omp.workspace.sources.inventory import Inventory
+from omp.workspace.sources.places import Folder
 
 
 class Header(Struct, frozen=True):

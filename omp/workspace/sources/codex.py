@@ -26,7 +26,7 @@ from omp.llm.messages import (
     text_of,
 )
 from omp.workspace.sources import transcripts
-from omp.workspace.sources.homes import home_of
+from omp.workspace.sources.places import home_of
 from omp.workspace.sources.transcripts import Conversation, Json, Note
 
 _SHELLS = ("shell", "shell_command", "exec_command", "container.exec", "local_shell")

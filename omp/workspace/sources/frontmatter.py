@@ -1,9 +1,7 @@
-"""Markdown files with a YAML header: skills, commands, rules and agents. Finding them, and reading them."""
+"""Markdown files with a YAML header: skills, commands, rules and agents."""
 
-import os
 import re
-from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -12,15 +10,14 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from omp.base import paths, storage, yamlfile
+from omp.base import storage, yamlfile
 from omp.base.errors import OmpError
-from omp.base.project import Project
-from omp.workspace.sources.homes import home_of
+from omp.workspace.sources.places import MAX_FILE_BYTES
+from omp.workspace.sources.places import Folder as Folder
+from omp.workspace.sources.places import folders as folders
 
 F = TypeVar("F", bound=Struct)
 
-MAX_FILE_BYTES = 1 << 20
-MAX_FOLDERS = 5000
 _HEADER = r"(?ms)(\s*---[ \t]*\n)(?:(.*?)^(?:---|\.\.\.)[ \t]*$)?"
 # Not YAML, yet common: `globs: *.py`, `- **/*.ts`, `description: Use when: x`, `argument-hint: [a] [b]`.
 _UNQUOTED = (
@@ -37,73 +34,8 @@ _LOOSE_DESCRIPTION = (
     r"(?=^(?i:name|tools|model|color|globs|paths|condition|scope|hide|hooks|"
     r"skills|(?:always|allowed|disallowed|argument|disable|permission|read|interrupt)[\w-]+):|\Z)"
 )
-
-
-class Folder(Struct, frozen=True):
-    """A place that holds definitions."""
-
-    path: Path
-    project: Project | None = None
-    """Set if a repository supplies the folder: its files may not lead out of that repository."""
-
-    def names(self) -> list[str]:
-        try:
-            return sorted(name for name in os.listdir(self.path) if not name.startswith("."))
-        except OSError:
-            return []
-
-    def files(self, *suffixes: str, marker: str = "") -> Iterator[Path]:
-        """Its Markdown files, or those with other suffixes, in any letter case and in subfolders too.
-
-        With a `marker`, only the files of that name, and none below them.
-        """
-        waiting = deque([self.path])
-        seen = set()
-        while waiting:
-            folder = waiting.popleft()
-            real = os.path.realpath(folder)
-            if real in seen:
-                continue
-            seen.add(real)
-            if self.project and not self.project.contains(folder):
-                yield folder  # for `check` to refuse
-                continue
-            if len(seen) > MAX_FOLDERS:
-                raise OmpError(f"the rest of {self.path}: it has over {MAX_FOLDERS:,} folders.")
-            entries = [folder / name for name in Folder(folder).names() if name != "node_modules"]
-            marked = [path for path in entries if path.name.lower() == marker]
-            if marked:
-                yield from marked
-                if folder != self.path:
-                    continue
-            for path in entries:
-                if os.path.isdir(path):
-                    waiting.append(path)
-                elif not marker and path.name.lower().endswith(suffixes or ".md"):
-                    yield path
-
-    def name_of(self, path: Path) -> list[str]:
-        """The subfolders on the way to a file, and its name without the suffix."""
-        return list(path.relative_to(self.path).with_suffix("").parts)
-
-    def check(self, path: Path) -> None:
-        if self.project:
-            self.project.check_supplied(path)
-
-
-def folders(project: Project, kind: str, *other_tools: str) -> list[Folder]:
-    """The existing folders named `kind`, strongest first: the project's, then the user's.
-
-    `other_tools` are looked in as well as `.omp`: `folders(project, "skills", ".claude")`.
-    """
-    own = [paths.home(), *map(home_of, other_tools)]
-    shared = [project.config_dir, *(project.root / name for name in other_tools)]
-    found = [Folder(base / kind, project) for base in shared if base and base not in own]
-    distinct: dict[object, Folder] = {}  # `.claude/skills` is often a link to another of them
-    for folder in (*found, *(Folder(base / kind) for base in own)):
-        if os.path.isdir(folder.path):
-            distinct.setdefault((os.path.realpath(folder.path), folder.project), folder)
-    return list(distinct.values())
+# How another agent shows the file. It has no effect here, so a flaw in it costs nothing.
+_LOOKS = r"(?mi)^(?:color|icon|emoji):.*$"
 
 
 def read(path: Path, fields: type[F]) -> tuple[F, str]:
@@ -142,7 +74,7 @@ def _parse_header(header: str, origin: str | Path) -> dict[str, Any]:
             raise
         rest = header[: description.start()] + header[description.end() :]
         try:
-            fields = yamlfile.parse_mapping(_mended(rest), origin)
+            fields = yamlfile.parse_mapping(_mended(re.sub(_LOOKS, "", rest)), origin)
         except OmpError:
             raise error from None
         return fields | {"description": description[1].strip().strip("\"'")}

@@ -10,8 +10,7 @@ from omp.base.errors import OmpError
 from omp.base.project import Project
 from omp.base.reporting import explain
 from omp.base.text import clean
-from omp.workspace.sources.frontmatter import MAX_FILE_BYTES
-from omp.workspace.sources.homes import home_of
+from omp.workspace.sources.places import MAX_FILE_BYTES, home_of
 
 MAX_FILES = 50
 INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md")

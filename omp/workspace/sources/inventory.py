@@ -12,7 +12,7 @@ from omp.base.errors import OmpError
 from omp.base.reporting import explain
 from omp.base.text import count, one_line
 from omp.workspace.sources import notices
-from omp.workspace.sources.frontmatter import Folder
+from omp.workspace.sources.places import Folder
 
 MAX_WARNINGS = 10
 

@@ -2,7 +2,9 @@
 
 import os
 
+from omp.base import paths
 from omp.base.project import Project
+from omp.workspace.sources.places import home_of
 
 _HOOKS = "omp runs its own hooks and Claude Code's"
 _RULES = "put such rules in `bash.deny` or .claude/settings.json"
@@ -28,6 +30,10 @@ OTHERS = {
     ".windsurfrules": "instructions go in AGENTS.md",
     ".clinerules": "instructions go in AGENTS.md",
 }
+_USERS_GUARDS = {
+    ".cursor": {"hooks.json": _HOOKS},
+    ".codex": {"hooks.json": _HOOKS, "rules": _RULES},
+}
 
 
 def notice(project: Project, reasons: dict[str, str]) -> str:
@@ -35,3 +41,9 @@ def notice(project: Project, reasons: dict[str, str]) -> str:
     root = str(project.root)
     found = [f"{name} ({why})" for name, why in reasons.items() if os.path.exists(f"{root}/{name}")]
     return f"Not in force here: {'; '.join(found)}." if found else ""
+
+
+def notice_of_users_guards() -> str:
+    places = {home_of(tool) / name: why for tool, own in _USERS_GUARDS.items() for name, why in own.items()}
+    found = [f"{paths.display(path)} ({why})" for path, why in places.items() if os.path.exists(path)]
+    return f"Not in force in omp: {'; '.join(found)}." if found else ""

@@ -124,6 +124,17 @@ def test_only_a_login_opens_the_browser_and_its_token_is_renewed_silently(user):
 
 
 @pytest.mark.live
+def test_a_client_secret_stays_with_the_issuer_of_the_first_login(user):
+    user.env["BROWSER"] = browser(user.root)
+    with Remote(oauth=True) as remote, Remote(oauth=True) as other:
+        declare(user, kit={"url": f"{remote.url}/mcp", "oauth": {"clientId": "a", "clientSecret": "b" * 20}})
+        user.run("mcp", "login", "kit")
+        remote.issuer = other.url
+        assert f"moved to {other.url}" in user.run("mcp", "login", "kit", code=1).stderr
+    assert other.requests == []
+
+
+@pytest.mark.live
 @pytest.mark.parametrize("moved", ["", "authorization", "token", "registration"])
 def test_a_misnamed_issuer_is_accepted_only_if_every_address_is_the_servers_own(user, moved):
     user.env["BROWSER"] = browser(user.root)

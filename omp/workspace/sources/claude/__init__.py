@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from omp.base.project import Project
-from omp.workspace.sources.homes import home_of
+from omp.workspace.sources.places import home_of
 
 SETTINGS_NAMES = (".claude/settings.local.json", ".claude/settings.json")
 

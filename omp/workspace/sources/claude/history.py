@@ -23,7 +23,7 @@ from omp.llm.messages import (
     UserMessage,
     text_of,
 )
-from omp.workspace.sources import claude, frontmatter, transcripts
+from omp.workspace.sources import claude, frontmatter, places, transcripts
 from omp.workspace.sources.claude import tools
 from omp.workspace.sources.transcripts import Conversation, Json, Note
 
@@ -88,7 +88,7 @@ def memory_files(project: Project) -> list[Path]:
 
 def read_notes(path: Path) -> Iterator[Note]:
     """A file with a header holds one fact, with its reasons. Any other holds a list of them."""
-    text = storage.read_text(path, frontmatter.MAX_FILE_BYTES)
+    text = storage.read_text(path, places.MAX_FILE_BYTES)
     try:
         header, body = frontmatter.split(text, path)
     except OmpError:
