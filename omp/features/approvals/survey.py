@@ -73,8 +73,13 @@ class SecretSurvey:
             entries = list(os.scandir(folder))
         except OSError:
             return []
-        inner = [e.path for e in entries if e.is_dir(follow_symlinks=False) and e.name not in _NOT_THE_USERS]
-        names = [entry.name for entry in entries if not entry.is_dir(follow_symlinks=False)]
+        inner = []
+        names = []
+        for entry in entries:
+            if not entry.is_dir(follow_symlinks=False):
+                names.append(entry.name)
+            elif entry.name not in _NOT_THE_USERS:
+                inner.append(entry.path)
         if os.path.basename(folder) not in _ALL_MAY_BE_SECRET:
             names = [*secretfiles.secret_names(names), *_MAY_HOLD_A_PASSWORD.intersection(names)]
         for name in names:
