@@ -12,7 +12,10 @@ MASK = "[masked-secret]"
 SHORTEST_SECRET = 8  # shorter values are placeholders such as "ollama", and occur in ordinary text
 MAX_SOUGHT_ONE_BY_ONE = 300
 _WORD = r"[A-Za-z0-9]+"
-_SECRET_VARIABLE_ENDINGS = ("_API_KEY", "_TOKEN", "_SECRET", "_SECRET_KEY", "_ACCESS_KEY", "_PASSWORD")
+_SECRET_VARIABLE_ENDINGS = (
+    *("_API_KEY", "_APIKEY", "_SECRET_KEY", "_ACCESS_KEY", "_TOKEN", "_SECRET", "_PAT"),
+    *("PASSWORD", "_PASSWD", "_PASS", "_PASSPHRASE", "MYSQL_PWD"),
+)
 _OPAQUE_FIELDS = frozenset({"thinkingSignature", "textSignature", "thoughtSignature"})
 
 # A header, and a line of `git config --list`.
@@ -43,12 +46,22 @@ _PATTERNS = {
 
 
 def _known() -> set[str]:
-    """Starts with the environment's keys. Plain words there, such as `postgres`, are not keys."""
+    """Starts with the environment's keys."""
     here = scope.current()
     if here.secrets is None:
-        values = (value for name, value in os.environ.items() if name.endswith(_SECRET_VARIABLE_ENDINGS))
-        here.secrets = {value for value in values if len(value) >= SHORTEST_SECRET and not value.isalpha()}
+        here.secrets = {value for name, value in os.environ.items() if _is_secret_variable(name, value)}
     return here.secrets
+
+
+def _is_secret_variable(name: str, value: str) -> bool:
+    """A plain word, such as `postgres`, is no key. Nor is a path, or what only names a cache's entry."""
+    name = f"_{name.upper()}"
+    if len(value) < SHORTEST_SECRET or value.isalpha():
+        return False
+    if name.endswith(_SECRET_VARIABLE_ENDINGS):
+        return not os.path.exists(value)
+    is_key = name.endswith("_KEY") and not any(word in name for word in ("PUBLIC", "CACHE", "GPG"))
+    return is_key and secretvalues.looks_random(value, 16) and not os.path.exists(value)
 
 
 def register(value: str) -> None:

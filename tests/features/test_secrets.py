@@ -177,3 +177,12 @@ def test_no_usual_place_of_a_credential_reaches_the_model(user):
         user.write(name, form.format(f"tulip-garden-{number}") + "\n")
     [found] = user.use_tools(bash("grep -r --exclude-dir=.git '' ."))
     assert found.count(MASK) == len(files) and "tulip" not in found
+
+
+def test_a_variable_is_masked_by_the_usual_names_but_a_path_is_not(user):
+    names = ("SECRET_KEY", "PGPASSWORD", "db_pass", "STRIPE_KEY")
+    user.env |= {name: f"q7Zx{number}K2mVb9Lp4RtYw8" for number, name in enumerate(names)}
+    plain = {"SSH_KEY": str(user.project), "SORT_KEY": "created-at-2", "CACHE_KEY": "9f8e7d6c5b4a39281706"}
+    user.env |= plain
+    [shown] = user.use_tools(call("bash", command=f"printenv {' '.join([*names, *plain])}"))
+    assert shown.split() == ["[masked-secret]"] * len(names) + list(plain.values())

@@ -237,3 +237,12 @@ def test_it_tests_its_own_copy_with_borrowed_packages(user, model, committed, mo
     assert modules == "NAME = 'new'\nmodule"
     assert checked == "new library"
     assert (packages / "library/__init__.py").exists() and not leftovers(user)
+
+
+def test_a_merged_file_keeps_its_other_names(user, model, committed):
+    twin = user.root / "twin"
+    twin.hardlink_to(committed)
+    Cast(model, main=[tasks(APART)], worker_1=[edit("line 3", "changed")])
+    user.chat()
+    assert "changed" in twin.read_text() and twin.samefile(committed)
+    assert not list(user.project.glob(".omp-*"))

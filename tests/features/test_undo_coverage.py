@@ -70,7 +70,10 @@ def test_only_what_a_tool_rebuilds_is_left_out(user):
     rebuilt = ["node_modules/a.js", "env/pyvenv.cfg", "env/lib/a.py", "target/CACHEDIR.TAG", "target/a.o"]
     for name in covered + rebuilt:
         user.write(name, name)
-    work(user, bash("echo edited >> node_modules/a.js"))
+    work(user, bash("echo edited >> node_modules/a.js; cd env/lib && sed -i s/a/b/ *.py"))
+    assert "changed in" not in slash(user, "/undo")
+    assert all((user.project / name).read_text() == name for name in rebuilt)
+    work(user, bash("find node_modules/ -name '*.js' -exec touch {} +"))
     assert "anything that commands changed in node_modules" in slash(user, "/undo")
     work(user, bash("touch build/CACHEDIR.TAG"), bash("rm -r ./*"))
     said = slash(user, "/undo")
@@ -437,3 +440,15 @@ def test_a_script_that_undo_puts_back_is_still_known_for_the_models(user):
     assert "Denied" in user.chat(bash("sh run.sh"), say("Done."), flags=["--no-session"]).stderr
     slash(user, "/undo")
     assert user.use_tools(bash("sh run.sh"), mode="write") == ["the users"]
+
+
+@pytest.mark.skipif(not hasattr(os, "setxattr"), reason="Python reads extended attributes only on Linux")
+def test_a_restored_file_keeps_its_extended_attributes(user):
+    file = user.write("a.txt", "mine")
+    try:
+        os.setxattr(file, "user.tag", b"red")
+    except OSError:
+        pytest.skip("this file system has no extended attributes")
+    work(user, bash("echo changed > a.txt"))
+    slash(user, "/undo")
+    assert file.read_text() == "mine" and os.getxattr(file, "user.tag") == b"red"

@@ -29,8 +29,8 @@ class Granted:
         # What the model may read with one tool, it may read with another.
         if os.path.isfile(value) and (READ, value) in self._grants:
             return True
-        places = (value, *map(str, Path(value).parents)) if kind == READ else ()
-        return any((SANDBOX_READ, place) in self._grants for place in places)
+        places = (value, *map(str, Path(value).parents))
+        return kind == READ and any((SANDBOX_READ, place) in self._grants for place in places)
 
     def allows_command(self, line: str) -> bool:
         return any(matches(pattern, line) for pattern in self._patterns)

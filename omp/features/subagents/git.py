@@ -75,9 +75,8 @@ class Git:
         if not self._filters_off:
             return []
         tracked = await self.run("ls-files", "-z")
-        fields = os.fsdecode(await self.run("check-attr", "-z", "--stdin", "filter", stdin=tracked)).split(
-            "\0"
-        )
+        attributes = await self.run("check-attr", "-z", "--stdin", "filter", stdin=tracked)
+        fields = os.fsdecode(attributes).split("\0")
         pairs = zip(fields[::3], fields[2::3], strict=False)
         return [name for name, driver in pairs if driver in self._filters_off and self._is_there(name)]
 

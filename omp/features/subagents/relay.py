@@ -40,7 +40,8 @@ class Relay(Frontend):
         match event:
             case ToolStarted(_, title, tier, paths):
                 self._calls += 1
-                self.written.update(map(Path, paths if tier == "write" else ()))
+                if tier == "write":
+                    self.written.update(map(Path, paths))
                 self.show(f"{self.effort} · {secrets.mask(title)}")
             case MessageAdded(AssistantMessage() as reply) if text := text_of(reply.content).strip():
                 if reply.stop_reason == "stop" and not reply.calls:

@@ -9,8 +9,8 @@ import os
 import shlex
 import shutil
 import stat
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from omp.base import storage
@@ -143,13 +143,32 @@ class Worktree:
         files = [path for path in map(self._original.joinpath, modified) if not path.is_symlink()]
         before = {path: (path.stat().st_mode, _line_end(path)) for path in files}
         if merged:
-            await original.run("apply", stdin=merged)
+            with _keeping_hard_links(files):
+                await original.run("apply", stdin=merged)
         for path, (mode, old_end) in before.items():
             _restore_permissions(path, mode)
             # Under `autocrlf` or `text=auto`, git rewrites every line end of a file that it patches.
             if old_end and (new_end := _line_end(path)) and new_end != old_end and b"\r\n" not in merged:
                 storage.replace_file(path, path.read_bytes().replace(new_end, old_end))
         self.patch.unlink()
+
+
+@contextmanager
+def _keeping_hard_links(files: list[Path]) -> Iterator[None]:
+    """git makes a patched file anew, which would leave its other names with the old content."""
+    spares = {path: path.with_name(f".omp-{short_id()}.tmp") for path in files if path.stat().st_nlink > 1}
+    try:
+        for path, spare in spares.items():
+            os.link(path, spare)
+        yield
+        for path, spare in spares.items():
+            with path.open("rb") as patched:
+                storage.overwrite_in_place(spare, patched)
+            shutil.copymode(path, spare)
+            spare.replace(path)
+    finally:
+        for spare in spares.values():
+            spare.unlink(missing_ok=True)
 
 
 def _restore_permissions(path: Path, old: int) -> None:

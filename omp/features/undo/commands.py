@@ -76,7 +76,9 @@ class Commands:
         else:
             options = [Option(str(n), one_line(typed)) for n, (_, typed) in enumerate(latest_first, 1)]
             number = await self._pick("Go back to before which prompt?", options)
-            scope = number and await self._pick("Restore what?", [Option(*item) for item in SCOPES.items()])
+            if not number:
+                return
+            scope = await self._pick("Restore what?", [Option(*item) for item in SCOPES.items()])
             if not scope:
                 return
         if number not in map(str, range(1, len(latest_first) + 1)):

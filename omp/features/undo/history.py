@@ -36,7 +36,7 @@ def load(store: Store, step_ids: Sequence[str]) -> list[Step]:
 
 
 def net_changes(steps: Iterable[Step]) -> list[Change]:
-    """A commit in a nested repository stays, as in the project's own. Other changes to its `.git` do not."""
+    """A commit in a nested repository stays, as the user may build on it. Damage to its `.git` does not."""
     changes = combined(change for step in steps for change in step.changes)
     in_git = [change for change in changes if b"/.git/" in change.name]
     disturbed = {_repository_of(change) for change in in_git if not _is_gits_bookkeeping(change)}
@@ -82,8 +82,9 @@ def _load(store: Store, step_id: str) -> Step:
             journal.close()
             raise
         journal.finish(followed)
+        if not step.entries[0].reversal:
+            store.credit_agent([*step.changes, *followed.changes])
         step = read_step(path)
-        store.credit_agent(step.changes if step and not step.entries[0].reversal else ())
     return step or Step("", [Entry(lost=[GONE])])
 
 

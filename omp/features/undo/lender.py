@@ -58,7 +58,9 @@ class Lender:
             return listing, {}
         for name in changed:
             offers.pop(name, None)
-        return listing, offers if identity == repository.identity() else {}
+        if identity != repository.identity():
+            return listing, {}
+        return listing, offers
 
     def filtered(self, attribute_files: Iterable[bytes]) -> list[bytes]:
         """The tracked files that a filter or an encoding may change without changing their size."""
@@ -98,7 +100,7 @@ class Lender:
                     # Only where sizes were not compared: it was checked out under an `autocrlf` of the past.
                     if len(data) != missing[blob] == len(data) + data.count(b"\n"):
                         with_crlf[blob] = blobs.add_bytes(data.replace(b"\n", b"\r\n"))
-        for change in changes if with_crlf else ():
+        for change in changes:
             if change.before and change.before.blob in with_crlf:
                 change.before = replace(change.before, blob=with_crlf[change.before.blob])
 
@@ -106,9 +108,8 @@ class Lender:
         if self._is_mostly_loose() and not self._may_convert(listing):
             return [ANY_SIZE] * len(rows)  # git would open a file for each
         request = b"\n".join([row[ID] for row in rows])
-        return map(
-            int, self._git("cat-file", "--buffer", "--batch-check=%(objectsize)", stdin=request).split()
-        )
+        sizes = self._git("cat-file", "--buffer", "--batch-check=%(objectsize)", stdin=request)
+        return map(int, sizes.split())
 
     def _is_mostly_loose(self) -> bool:
         """Judged by one of the 256 folders, as git does."""

@@ -23,6 +23,7 @@ class Call(Struct):
     opaque: bool = False
     """It may change others too."""
     command: bytes = b""
+    cwd: Path = Path()
     let_into: tuple[Path, ...] = ()
     """The places that it has asked the sandbox for."""
     is_unconfined: bool = False
@@ -53,6 +54,7 @@ def of(host: Host, use: ToolUse, *, is_apart: bool) -> Call | None:
         # A merge, or a formatter that the user has hooked in, names no files beforehand.
         opaque=opaque or waits_for_job or is_apart or host.changes_unnamed_files(),
         command=(access.command or "").encode(errors="replace"),
+        cwd=access.cwd or host.cwd,
         let_into=tuple(place for place in _asked_for(host, use) if not place.is_relative_to(scratch)),
         is_unconfined=access.tier == "exec" and access.confinement is not Confinement.SANDBOX,
     )

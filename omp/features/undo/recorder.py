@@ -66,12 +66,13 @@ class Recorder:
     async def begin(self, key: object, call: Call) -> None:
         async with self._turn:
             recording = self._logged()
+            if folders := recording.rebuilt_in(call.command):
+                await self.in_thread(partial(recording.cover_named, folders, call))
             call.started = time.time()
             recording.activity.calls[key] = call
             recording.journal.append(Entry(busy_since=recording.activity.busy_since))
             if call.is_unconfined:
                 recording.note("anything that commands did outside the project")
-            recording.note_mentioned(call.command)
             if call.opaque and recording.tree is None:
                 recording.note("what commands changed while omp could not record it")
 

@@ -3,14 +3,16 @@
 import os
 import re
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from omp.base.errors import OmpError
 from omp.features.undo import refs
 from omp.features.undo.activity import Activity, Author
+from omp.features.undo.blobs import SMALL_BYTES
 from omp.features.undo.changes import NO_COPY, Change, Version, same
 from omp.features.undo.copier import Gap, status_of
+from omp.features.undo.reach import Call
 from omp.features.undo.repository import staged_between
 from omp.features.undo.scanner import is_settled, stamp_of
 from omp.features.undo.steps import Entry, Journal
@@ -20,6 +22,7 @@ from omp.workspace import rebuilt
 
 RECHECK_SHARE = 5  # a full look at the end may take a fifth of the time that the run took
 QUICK_SECONDS = 0.05
+MAX_NAMED_IN_REBUILT = 200
 
 Judge = Callable[[Change], tuple[Author, int]]
 
@@ -138,11 +141,24 @@ class Recording:
             self._noted.add(lost)
             self.journal.append(Entry(lost=[lost], busy_since=self.activity.busy_since))
 
-    def note_mentioned(self, command: bytes) -> None:
-        """What happens in a tool's folder is not seen, so /undo names those that a command did."""
-        for folder in self.tree.scanner.rebuilt if self.tree and command else ():
-            name = re.escape(os.path.basename(folder))
-            if re.search(rb"(?<![\w.-])%b/(?!\.?bin/)" % name, command):
+    def rebuilt_in(self, command: bytes) -> list[bytes]:
+        """The folders that are left out because a tool makes them, and into which a command reaches."""
+        if self.tree is None:
+            return []
+        named = set(re.findall(rb"([\w.-]+)/(?!\.?bin/)", command))
+        return [folder for folder in self.tree.scanner.rebuilt if os.path.basename(folder) in named]
+
+    def cover_named(self, folders: list[bytes], call: Call) -> None:
+        """In those, a file is covered if the command names it. Failing that, /undo names the folder."""
+        from omp.workspace.running.shell.mentions import files_named  # an edit needs no shell grammar
+
+        _, changed = files_named(call.command.decode(), call.cwd)
+        names = {os.fsencode(path) for path in changed}
+        for folder in folders:
+            inside = [name for name in names if name.startswith(folder + b"/")]
+            covered = list(filter(_is_small_or_new, inside[:MAX_NAMED_IN_REBUILT]))
+            self.cover_files(covered)
+            if not covered or covered != inside:
                 self.note(f"anything that commands changed in {self._label(folder)}, which a tool makes")
 
     def stop(self) -> None:
@@ -176,17 +192,20 @@ class Recording:
         tree.scanner.stopped = False  # an interrupt may have come too late for the stocktaking
         left_out = tree.scanner.rebuilt
         changes = tree.look()
-        by_agent = self.activity.is_opaque
         self._look_at_git(entry)
-        for folder in sorted(left_out ^ tree.scanner.rebuilt) if by_agent else ():
+        if self.activity.is_opaque:
+            entry.lost += self._fates_of_rebuilt(left_out, tree.scanner.rebuilt)
+        return changes
+
+    def _fates_of_rebuilt(self, before: set[bytes], now: set[bytes]) -> Iterator[str]:
+        for folder in sorted(before ^ now):
             name = os.path.basename(folder)
             if name == rebuilt.PYTHON_CACHE:
                 continue
             if not os.path.lexists(folder):
-                entry.lost.append(f"{self._label(folder)} (the tool that made it can make it again)")
-            elif folder not in left_out and not name.endswith(b"_cache"):
-                entry.lost.append(f"{self._label(folder)} (a tool has made it, and it stays)")
-        return changes
+                yield f"{self._label(folder)} (the tool that made it can make it again)"
+            elif folder in now and not name.endswith(b"_cache"):
+                yield f"{self._label(folder)} (a tool has made it, and it stays)"
 
     def _look_at_git(self, entry: Entry) -> None:
         store = self._store
@@ -238,6 +257,10 @@ def _better(recorded: Version | None, in_tree: Version | None) -> Version | None
     if recorded and lacks_copy and in_tree and in_tree.has_content and in_tree.size == recorded.size:
         return in_tree
     return recorded
+
+
+def _is_small_or_new(name: bytes) -> bool:
+    return not os.path.lexists(name) or (os.path.isfile(name) and os.path.getsize(name) <= SMALL_BYTES)
 
 
 def _may_differ(name: bytes, stamp: bytes) -> bool:

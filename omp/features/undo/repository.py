@@ -23,10 +23,10 @@ MAX_SEARCHES = 20  # for more, a table pays
 
 
 class Repository:
-    def __init__(self, root: Path, git_dir: Path) -> None:
+    def __init__(self, root: Path, git_dir: Path, common_dir: Path) -> None:
         self.root = root
         self.git_dir = git_dir
-        self.common_dir = _common_dir(git_dir)
+        self.common_dir = common_dir
         self.index = git_dir / "index"
         self._env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
         self._env["GIT_DIR"] = str(git_dir)
@@ -126,14 +126,6 @@ def staged_between(old: bytes, new: bytes) -> list[GitChange]:
     before = _entries(row for row in old_rows if row.partition(b"\t")[2] in names)
     after = _entries(row for row in new_rows if row.partition(b"\t")[2] in names)
     return [GitChange(name, before.get(name, []), after.get(name, [])) for name in sorted(names)]
-
-
-def _common_dir(git_dir: Path) -> Path:
-    """A linked work tree keeps its objects and branches in the main repository."""
-    try:
-        return git_dir / os.fsdecode((git_dir / "commondir").read_bytes().strip())
-    except OSError:
-        return git_dir
 
 
 def _rows(listing: bytes) -> set[bytes]:

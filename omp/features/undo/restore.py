@@ -203,7 +203,7 @@ class Restoration:
         try:
             self._write_draft(draft, version)
             if exists:
-                _take_owner(draft, name, version)
+                _take_attributes(draft, name, version)
                 with self._keeping(name):
                     os.replace(draft, name)
             else:
@@ -260,13 +260,16 @@ class Restoration:
         self.done.append(Change(name, before, after, evidence=NAMED))
 
 
-def _take_owner(draft: bytes, name: bytes, version: Version) -> None:
+def _take_attributes(draft: bytes, name: bytes, version: Version) -> None:
+    """The owner, the ACL and the extended attributes of the file that the draft replaces."""
     present = os.lstat(name)
-    new = os.lstat(draft)
-    if (present.st_uid, present.st_gid) != (new.st_uid, new.st_gid) and not version.is_link:
-        with suppress(PermissionError):
-            os.chown(draft, present.st_uid, present.st_gid)
-            os.chmod(draft, stat.S_IMODE(version.mode))  # a new owner clears setuid
+    if version.is_link or not stat.S_ISREG(present.st_mode):
+        return
+    with suppress(OSError):
+        shutil.copystat(os.fsdecode(name), os.fsdecode(draft))
+        os.chown(draft, present.st_uid, present.st_gid)
+    os.utime(draft)  # so that a build tool sees the change
+    os.chmod(draft, stat.S_IMODE(version.mode))
 
 
 def _remove(name: bytes) -> None:

@@ -187,9 +187,8 @@ class Scanner:
                     kind = status.st_mode & 0o170000
                     if kind != stat.S_IFREG and kind != stat.S_IFLNK:
                         continue
-                    if (
-                        changed := status.st_ctime_ns
-                    ) < long_ago:  # spelled out, since it is most of the work
+                    changed = status.st_ctime_ns
+                    if changed < long_ago:  # `stamp_of` spelled out, since this is most of the work
                         stamps[entry.name] = pack(
                             status.st_mode, status.st_size, changed, status.st_ino, status.st_nlink
                         )

@@ -142,7 +142,7 @@ def concede(step: Step, rivals: Iterable[Step]) -> None:
     for entry in (entry for rival in rivals for entry in rival.entries):
         for change in entry.changes:
             claims.setdefault(change.name, []).append((entry, change))
-    for entry in step.entries if claims else ():
+    for entry in step.entries:
         own = []
         for change in entry.changes:
             theirs = [

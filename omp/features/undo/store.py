@@ -33,9 +33,13 @@ class Store:
         self.steps = self.folder / "steps"
         self.manifest = self.folder / "manifest"
         self.blobs = Blobs(self.folder / "blobs")
-        self.repository = Repository(project.root, project.git_dir) if project.git_dir else None
-        self.refs = Refs(self.repository) if self.repository else None
-        self.lender = Lender(self.repository, self.folder / "git") if self.repository else None
+        self.repository: Repository | None = None
+        self.refs: Refs | None = None
+        self.lender: Lender | None = None
+        if project.git_dir and project.common_dir:
+            self.repository = Repository(project.root, project.git_dir, project.common_dir)
+            self.refs = Refs(self.repository)
+            self.lender = Lender(self.repository, self.folder / "git")
 
     def prepare(self) -> None:
         """Make the folders, in place of anything else that has their names."""

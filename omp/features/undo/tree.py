@@ -69,10 +69,11 @@ class Tree:
         if store.lender and self._borrowed.listing:
             store.lender.pin()
         now = Manifest(FORMAT, self.roots, self._borrowed.listing, self._listings)
-        if wanted or (manifest.roots, manifest.index, len(known)) != (
-            now.roots,
-            now.index,
-            len(now.listings),
+        if (
+            wanted
+            or now.roots != manifest.roots
+            or now.index != manifest.index
+            or len(now.listings) != len(known)
         ):
             storage.write_private(saved_as, encode_manifest(now), durable=False)
             store.adopt_manifest(saved_as)
@@ -127,7 +128,8 @@ class Tree:
         for folder in folders:
             if old := known.get(folder):
                 self._count(old, -1)
-                for name in old.stamps.keys() - (now[folder].stamps if folder in now else ()):
+                left = now.get(folder, Listing(0)).stamps
+                for name in old.stamps.keys() - left:
                     self._copier.gaps.pop(os.path.join(folder, name), None)
             if new := now.get(folder):
                 self._count(new, 1)
@@ -149,11 +151,7 @@ class Tree:
             return
         yield folder, Version(listing.mode)
         for name, stamp in listing.stamps.items():
-            if (
-                other is None
-                or other.stamps.get(name) != stamp
-                or (listing.has_recent and not is_settled(stamp))
-            ):
+            if other is None or _may_differ(listing, other, name, stamp):
                 path = os.path.join(folder, name)
                 blob = listing.blobs.get(name) or self._borrowed.of(path.removeprefix(self._top))
                 yield path, version_of(stamp, blob or NO_COPY)
@@ -230,13 +228,17 @@ def _forget(listing: Listing, name: bytes) -> None:
     listing.blobs.pop(name, None)
 
 
+def _may_differ(listing: Listing, other: Listing, name: bytes, stamp: bytes) -> bool:
+    return other.stamps.get(name) != stamp or (listing.has_recent and not is_settled(stamp))
+
+
 def _inherit(new: Listing, old: Listing | None) -> dict[bytes, bytes]:
     """Take over the contents of the files that have not changed. Returns the stamps of the others."""
     if old is None:
         return new.stamps
     changed = {}
     for name, stamp in new.stamps.items():
-        if old.stamps.get(name) != stamp or (new.has_recent and not is_settled(stamp)):
+        if _may_differ(new, old, name, stamp):
             changed[name] = stamp
         elif name in old.blobs:
             new.blobs[name] = old.blobs[name]

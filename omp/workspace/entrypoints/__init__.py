@@ -10,9 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
-
-from omp.base import jsonio, storage, yamlfile
+from omp.base import storage, yamlfile
 from omp.base.errors import OmpError
 
 if TYPE_CHECKING:
@@ -24,11 +22,10 @@ def of_config(config: Path, root: Path) -> list[Path]:
     if not config.is_file() or not re.search(rb"hooks|extensions|lsp", storage.read_bytes(config)):
         return []
     data = yamlfile.load_mapping(config)
-    found = []
-    hooks = data.get("hooks")
-    for hook in hooks if isinstance(hooks, list) else ():
-        if isinstance(hook, dict):
-            found += of_command(str(hook.get("command")), root)
+    found: list[Path] = []
+    if isinstance(hooks := data.get("hooks"), list):
+        commands = [str(hook.get("command")) for hook in hooks if isinstance(hook, dict)]
+        found += (file for command in commands for file in of_command(command, root))
     if config.parent.parent == root:
         modules = data.get("extensions")
         if not isinstance(modules, list):
@@ -40,34 +37,31 @@ def of_config(config: Path, root: Path) -> list[Path]:
 
 def of_mcp_file(path: Path, root: Path) -> list[Path]:
     """The project's files that its servers run. Whoever loads the file reports what is wrong with it."""
-    with suppress(OSError, OmpError, ValueError, RecursionError):
+    with suppress(OSError, OmpError):
         text = storage.read_text(path)
         if "command" not in text:
             return []
-        document = _lenient_json(text)
+        from omp.workspace.sources import jsonc
+
+        document = jsonc.parse(text, path)
         if isinstance(document, dict):
             return [file for servers in document.values() for file in _of_servers(servers, root)]
     return []
 
 
-def _lenient_json(text: str) -> object:
-    try:
-        return jsonio.loads(text)
-    except msgspec.DecodeError:
-        import json5
-
-        return json5.loads(text)
-
-
 def _of_servers(servers: object, root: Path) -> list[Path]:
+    if not isinstance(servers, dict):
+        return []
     found = []
-    for server in servers.values() if isinstance(servers, dict) else ():
+    for server in servers.values():
         if not isinstance(server, dict) or not (command := server.get("command")):
             continue
         if isinstance(command, list):
             words = command
+        elif re.match(r"[\w.-]+\s", str(command)):  # a path may have a space, but a bare name has none
+            words = command.split()
         else:
-            words = command.split() if re.match(r"[\w.-]+\s", str(command)) else [command]
+            words = [command]
         if isinstance(server.get("args"), list):
             words = [*words, *server["args"]]
         folder = root / os.path.expanduser(_expanded(server.get("cwd") or "", root))

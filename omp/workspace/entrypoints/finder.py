@@ -14,6 +14,7 @@ from omp.workspace.entrypoints.words import UNKNOWN, values_of, with_unknowns
 
 MAX_DEPTH = 12
 _MAKEFILES = {"just": ("justfile", "Justfile", ".justfile"), "make": ("GNUmakefile", "makefile", "Makefile")}
+_IN_ALL_WORKSPACES = {"-r", "--recursive", "--workspaces", "--filter", "workspace", "workspaces"}
 
 
 class Finder:
@@ -28,9 +29,13 @@ class Finder:
         self._imports = Imports()
         self._depth = 0
         self._doubts = 0
+        """How often something was found to run that its command does not name."""
         self._indirections = 0
+        """How many scripts and recipes lie between the first command and the present one."""
         self._input_is_shown = False
+        """Whether the present command has its input from a file or a here-document."""
         self._launched = False
+        """Whether the project's packages are on PATH by now."""
         self.runs_sources = False
         """Whether it builds or tests the project, or decides only then what to run: any source file may."""
 
@@ -102,7 +107,9 @@ class Finder:
 
     def installed_program(self, name: str, folders: Folders) -> None:
         """Count what the name may lead to among the project's packages."""
-        for folder in folders if self._thorough else ():
+        if not self._thorough:
+            return
+        for folder in folders:
             search = [str(folder / entry) for entry in self._search_path]
             candidates = [shutil.which(name, path=os.pathsep.join(search))]
             if self._launched:
@@ -117,12 +124,12 @@ class Finder:
             return False
         found = list(self._found.named(word, folders))
         is_there = self._run_all(found, folders)
-        for path in found if self._thorough else ():
+        for path in found:
             self._environment_of(path)
         return is_there
 
     def _environment_of(self, program: Path) -> None:
-        if os.path.isfile(program.parent.parent / "pyvenv.cfg"):
+        if self._thorough and os.path.isfile(program.parent.parent / "pyvenv.cfg"):
             self._found.add_named(programs.RUN_BY_A_VENV, [program.parent.parent])
 
     def _implied(self, name: str, folders: Folders) -> None:
@@ -205,9 +212,7 @@ class Finder:
         words = [word for word in arguments if not word.startswith("-")]
         for workspace in values_of(("-w", "--workspace", "--filter"), arguments):
             folders = self._found.entered(workspace, folders)
-        if {"-r", "--recursive", "--workspaces", "--filter", "workspace", "workspaces"}.intersection(
-            arguments
-        ):
+        if _IN_ALL_WORKSPACES.intersection(arguments):
             members = self._found.all_named(("*/package.json", "*/*/package.json"), folders)
             folders = [
                 *folders,
@@ -224,7 +229,9 @@ class Finder:
             self._unknown([word for word in words if word not in ("install", "test")], folders)
 
     def _git(self, arguments: list[str], folders: Folders) -> None:
-        for folder in folders if self._thorough else ():
+        if not self._thorough:
+            return
+        for folder in folders:
             started = git.started_by([word.replace(UNKNOWN, "") for word in arguments], folder, self._root)
             for path in started.settings:
                 self._found.add(path)

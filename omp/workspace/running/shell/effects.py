@@ -24,10 +24,9 @@ def is_read_only(command: str, cwd: Path) -> bool:
 def is_cd(part: Part) -> bool:
     """A `cd` to a place that its text tells."""
     words = part.words
-    plain = len(words) == 2 and not (
-        words[1].is_pattern or words[1].text.startswith("-") or os.environ.get("CDPATH")
-    )
-    return plain and not part.altered and words[0].text == "cd"
+    if len(words) != 2 or words[0].text != "cd" or part.altered:
+        return False
+    return not (words[1].is_pattern or words[1].text.startswith("-") or os.environ.get("CDPATH"))
 
 
 def expand(word: Word, cwd: Path) -> list[str]:
@@ -73,7 +72,9 @@ def files_read(part: Part, cwd: Path) -> list[Path] | None:
     read = [locate(text, cwd) for text in dict.fromkeys(operands)]
     if not found.operands:
         read.append(cwd)
-    for target in read.copy() if found.recursive else ():
+    if not found.recursive:
+        return read
+    for target in read.copy():
         inside = _sensitive_within(target, found.sees_hidden, links=name == "diff")
         if inside is None:
             return None

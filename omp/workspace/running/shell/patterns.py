@@ -63,7 +63,7 @@ def _calls(words: list[str]) -> Iterator[list[str]]:
 
 
 def _may_start_others(words: list[str]) -> bool:
-    program = os.path.basename("".join(words[:1]))
+    program = os.path.basename(words[0]) if words else ""
     if re.fullmatch(_HAS_SUBCOMMANDS, program):
         return not _STARTING_WORDS.isdisjoint(words)
     return not re.fullmatch(_STARTS_NOTHING, program)

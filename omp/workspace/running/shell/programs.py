@@ -108,16 +108,19 @@ def reading(name: str, arguments: list[str]) -> Reading | None:
     if name == "printf" and any(re.search(r"%[-+ #'\d.*hjlLtz]*n", word) for word in arguments):
         return None  # `%n` assigns to a variable, which may be PATH
     if name == "sed":  # only the idiom for printing a range of lines
-        prints = arguments[:1] == ["-n"] and re.fullmatch(r"\d+(,(\d+|\$))?p", "".join(arguments[1:2]))
-        return _scan(Program(), arguments, 2) if prints else None
+        match arguments:
+            case ["-n", script, *_] if re.fullmatch(r"\d+(,(\d+|\$))?p", script):
+                return _scan(Program(), arguments, 2)
+        return None
     return _scan(_PROGRAMS[name], arguments) if name in _PROGRAMS else None
 
 
 def _git(arguments: list[str]) -> Reading | None:
     start = 1 if arguments[:1] == ["--no-pager"] else 0
-    program = _GIT.get("".join(arguments[start : start + 1]))
+    if len(arguments) == start or arguments[start] not in _GIT:
+        return None
     # An option's value is judged as a path too, since subcommands differ on which options take one.
-    return _scan(program, arguments, start + 1, values_are_operands=True) if program else None
+    return _scan(_GIT[arguments[start]], arguments, start + 1, values_are_operands=True)
 
 
 def _find(arguments: list[str]) -> Reading | None:
@@ -162,8 +165,6 @@ def _scan(
         return None
     if program.pattern_first and "e" not in given:
         operands = operands[1:]
-    recursive = program.recursive_with is not None and (
-        not program.recursive_with or program.recursive_with in given
-    )
+    recursive = program.recursive_with == "" or program.recursive_with in given
     sees_hidden = program is not _PROGRAMS["rg"] or not given.isdisjoint({"g", "glob", "t", "type"})
     return Reading(operands if program.opens_operands else [], recursive, sees_hidden)
