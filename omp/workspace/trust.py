@@ -6,11 +6,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from omp.base import jsonio, paths
+from omp.base import jsonio, paths, storage
 from omp.base.errors import OmpError
 from omp.base.project import Project
 from omp.base.wording import listed
-from omp.workspace import entrypoints
 from omp.workspace.sources import claude
 
 MAX_NAMED = 20
@@ -42,10 +41,14 @@ def guarded_files(project: Project) -> list[Path]:
             found += sorted(f for f in path.rglob("*") if f.is_file() and "__pycache__" not in f.parts)
         elif path.is_file():
             found.append(path)
-    for folder in filter(None, (project.config_dir, paths.home())):
-        found += entrypoints.of_config(folder / "config.yml", project.root)
-    for path in (*map(project.root.joinpath, MCP_FILES), _users_mcp_file()):
-        found += entrypoints.of_mcp_file(path, project.root)
+    configs = [folder / "config.yml" for folder in (project.config_dir, paths.home()) if folder]
+    configs = [path for path in configs if _names_programs(path)]
+    mcp_files = list(filter(os.path.isfile, (*map(project.root.joinpath, MCP_FILES), _users_mcp_file())))
+    if configs or mcp_files:
+        from omp.workspace import configured
+
+        found += (file for path in configs for file in configured.of_config(path, project.root))
+        found += (file for path in mcp_files for file in configured.of_mcp_file(path, project.root))
     if claude.settings_files(project):
         from omp.workspace.sources.claude import settings
 
@@ -60,7 +63,7 @@ def check_start(
 
     `copy` is the root of the isolated subagent's work tree in which it starts.
     """
-    from omp.workspace import authorship  # a start without hooks or servers does not need it
+    from omp.workspace import authorship, entrypoints  # a start without hooks or servers needs neither
 
     root = copy or project.root
     scripts = entrypoints.trace(command, folder, root).files
@@ -81,6 +84,13 @@ def check_start(
                 f"would run {_listed(unseen, root)}, which the agent wrote, outside the sandbox. "
                 "The user can allow that with `omp trust`."
             )
+
+
+def _names_programs(config: Path) -> bool:
+    if not config.is_file():
+        return False
+    text = storage.read_bytes(config)
+    return any(key in text for key in (b"hooks", b"extensions", b"lsp"))
 
 
 def _listed(files: list[Path], root: Path) -> str:

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from omp.workspace.entrypoints import of_command, of_mcp_file, trace
+from omp.workspace.configured import of_mcp_file
+from omp.workspace.entrypoints import of_command, trace
 
 FILES = {
     "tools/a.sh": "",
