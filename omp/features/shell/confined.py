@@ -79,7 +79,7 @@ class Confined(Extension):
             return ()
         if not hasattr(use.arguments, "needs"):  # input for a job, whose sandbox stands already
             return ()
-        return list(self._opened().concerns(access.command, access.cwd or self.host.cwd, use.arguments.needs))
+        return await self._opened().concerns(access.command, access.cwd or self.host.cwd, use.arguments.needs)
 
     async def after_tool(self, use: ToolUse, output: Output) -> Output:
         if self._supervisor and use.access.command:

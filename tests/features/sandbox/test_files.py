@@ -127,7 +127,7 @@ def test_a_work_tree_reads_its_history_but_not_the_main_checkout(user):
 def test_what_the_sandbox_did_is_named(user):
     user.write("api/.env", "hunter2")
     (user.project / "link").symlink_to(user.write(user.home / "notes/a", "").parent)
-    moved, linked, listed = confined(user, "mv api server", "cat link/a", "ps aux | grep vite")
+    moved, linked, listed = confined(user, "sh -c 'mv api server'", "cat link/a", "ps aux | grep vite")
     assert "in place, with the folders above them: api/.env" in moved
     assert "The sandbox hides ~/notes" in linked and "only its own processes" in listed
 

@@ -1,9 +1,11 @@
 """Secrets that a sandboxed command cannot read, and their grants. Every file here is the test's own."""
 
 import asyncio
+import json
 import os
 import shutil
 from contextlib import closing, suppress
+from functools import partial
 from unittest import mock
 
 import pytest
@@ -14,6 +16,7 @@ from omp.base.project import Project
 from omp.workspace.running.sandbox import survey
 from tests.support.sandbox import bash, confined, needs_bubblewrap
 from tests.support.scripted_model import call, say
+from tests.support.user import eventually
 
 pytestmark = needs_bubblewrap
 
@@ -25,7 +28,7 @@ def test_secret_files_are_hidden_and_cannot_be_moved_into_view(user):
     results = confined(
         user,
         "cat .env deploy/prod/server.key .env.example; ls .aws",
-        "ln .env hard; mv .env moved; mv deploy node_modules; echo x > .env",
+        "sh -c 'ln .env hard; mv .env moved; mv deploy node_modules; echo x > .env'",
         ("write", {"path": "late/notes.txt", "content": "x"}),
         'echo plain > deploy/a; python3 -c \'import os; os.rename("deploy/a", "late/a")\' && cat late/a',
         "chmod 0 deploy",
@@ -51,6 +54,61 @@ def test_a_secret_that_an_editor_creates_or_replaces_between_two_commands_is_hid
     user.model.respond = save
     _, *reads = confined(user, "true", *["cat config/.env"] * 3)
     assert all("Permission denied" in result for result in reads)
+
+
+def test_a_running_job_loses_sight_of_a_secret_that_is_saved_or_replaced(user):
+    def is_hidden(name):
+        user.write("question", name)
+        return (user.project / f"{name}.hidden").exists()
+
+    def save(request):
+        if len(request.results) == 1:
+            eventually((user.project / "started").exists)
+            for name in (".env", "late.key"):
+                user.write("draft", "hunter2").replace(user.project / name)
+                eventually(partial(is_hidden, name))
+
+    user.write(".env", "A=1")
+    watch = 'touch started; while sleep 0.02; do f=$(cat question); [ -r "$f" ] || touch "$f.hidden"; done'
+    user.model.respond = save
+    confined(user, bash(watch, background=True))
+    assert (user.project / ".env.hidden").exists() and (user.project / "late.key.hidden").exists()
+
+
+def test_a_folder_with_a_secret_is_moved_after_one_question_and_stays_hidden(user):
+    user.write("api/.env", "hunter2")
+    assert "sandbox.write" in confined(user, "mv api server")[0]
+    script = [call("bash", command=each) for each in ("mv api server", "cat server/.env")]
+    user.model.play([*script, say("All done.")])
+    terminal = user.repl("Go.", ready="move or remove api/.env")
+    terminal.enter("y")
+    terminal.wait_idle("All done.")
+    assert "Permission denied" in user.model.requests[-1].results[1]
+    user.configure({"sandbox": {"write": ["server/.env"]}})
+    confined(user, "rm -r server")
+    assert os.listdir(user.project) == [".git"]
+
+
+def test_git_does_not_print_what_a_secret_file_once_held(user):
+    for name, content in ((".env", "A=hunter2"), ("conf/prod.key", "hunter2"), (".env", "A=new")):
+        user.write(name, content)
+        user.git("add", ".")
+        user.git("commit", "-qm", "Change")
+    log, shown = confined(user, "git log -p; git grep hunter HEAD~1", "cd conf && git show HEAD~1:.env")
+    assert "prod.key" in log and "hunter2" not in log and "from git's history" in shown
+
+
+def test_mounted_secrets_and_what_a_deny_rule_names_are_hidden_from_scripts(user):
+    denied = ["Read(./customers/**)", "Read(*.dump)", "Read(dist/**)", "Read(*.lock)"]
+    user.write(".claude/settings.json", json.dumps({"permissions": {"deny": denied}}))
+    hidden = ["customers/a.csv", "db/all.dump", "secrets/database", "node_modules/.env"]
+    for name in hidden:
+        user.write(name, "hunter2-9f8E7d6c5b\n")
+    user.write("dist/a.js", "built ")
+    user.write("uv.lock", "locked ")
+    user.write("look.sh", f"cat dist/a.js uv.lock {' '.join(hidden)}")
+    (result,) = confined(user, "sh look.sh")
+    assert result.startswith("built locked ") and result.count("Permission denied") == 4
 
 
 def test_a_command_that_went_without_a_secret_file_says_so(user, tmp_name):
@@ -119,7 +177,7 @@ def test_thousands_of_key_files_are_all_hidden(user):
     for number in range(3200):
         user.write(f"keys/{number % 400}/{number}.pem", "hunter2")
     user.write("keys/0/readme", "plain")
-    look = "cat keys/*/*.pem 2>/dev/null; cat keys/0/readme; umount keys/0/0.pem; mv keys/1 node_modules"
+    look = "cat keys/*/*.pem 2>/dev/null; cat keys/0/readme; umount keys/0/0.pem; eval mv keys/1 node_modules"
     result, rights = confined(user, look, "grep -h CapEff /proc/[0-9]*/status | sort -u; yes | head -1")
     assert result.startswith("plain") and "hunter2" not in result and (user.project / "keys/1").exists()
     assert rights == "CapEff:\t0000000000000000\ny"

@@ -31,8 +31,7 @@ class Running:
     def __init__(self, launch: Launch, host: Host) -> None:
         self.launch = launch
         self.host = host
-        self.trace = Trace()
-        self.is_job = launch.background
+        self.trace = Trace(is_job=launch.background)
         self.ended = False
         self.ports = 0
         self.answers: dict[str, bool] = {}
@@ -82,7 +81,7 @@ class Gate:
     async def settle(self, running: Running) -> None:
         """A program may give up before the user answers. Its result waits, or the model would try again."""
         for label, (question, askers) in list(self._questions.items()):
-            if running in askers and not running.is_job:
+            if running in askers and not running.trace.is_job:
                 await asyncio.wait([question])
                 if not question.cancelled() and question.result():
                     self._allowed_late[label] = True
@@ -144,10 +143,10 @@ class Gate:
         self._note(self._suspects(), failure)
 
     def has_jobs(self) -> bool:
-        return any(running.is_job for running in self.running)
+        return any(running.trace.is_job for running in self.running)
 
     def announce(self, port: int, outer_port: int, age: float) -> bool:
-        jobs = [running for running in self.running if running.is_job]
+        jobs = [running for running in self.running if running.trace.is_job]
         may_be_a_test = port >= FIRST_RANDOM_PORT or len(jobs) < len(self.running)
         if may_be_a_test and age < SETTLED_SECONDS:
             return False
@@ -160,7 +159,7 @@ class Gate:
         return True
 
     def _suspects(self) -> list[Running]:
-        return [running for running in self.running if not running.is_job] or [*self.running]
+        return [running for running in self.running if not running.trace.is_job] or [*self.running]
 
     def _put(self, destination: Destination, suspects: list[Running]) -> None:
         question = asyncio.create_task(self._decide(destination, suspects))

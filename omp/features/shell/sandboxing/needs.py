@@ -9,6 +9,7 @@ from omp.agent.permissions import Concern, Grant
 from omp.base import paths
 from omp.base.errors import OmpError
 from omp.workspace.running.sandbox import temporary
+from omp.workspace.running.sandbox.denials import Denials
 from omp.workspace.running.sandbox.order import Extras
 from omp.workspace.running.sandbox.settings import SANDBOX_READ, SANDBOX_WRITE
 
@@ -47,7 +48,8 @@ def grant_for(need: str, cwd: Path, host: Host) -> Grant | None:
     if Path.home().resolve().is_relative_to(path) or str(path) in ("/tmp", "/run", "/proc", "/dev"):
         raise OmpError(f"{name} is too much to open. Name what the command needs in it, or use `unconfined`.")
     is_own = any(map(path.is_relative_to, (host.project.root, *host.options.added_folders)))
-    if (is_own and not paths.is_secret(path)) or _is_listed(kind, path, host):
+    is_withheld = paths.is_secret(path) or Denials(host.project, host.settings.project).covers(path)
+    if (is_own and not is_withheld) or is_listed(kind, path, host, exactly=is_withheld):
         return None
     return kind, str(path)
 
@@ -63,6 +65,18 @@ def concerns(asked: Iterable[Grant], host: Host) -> Iterator[Concern]:
         name = paths.display(path, host.cwd)
         setting = SANDBOX_WRITE if kind == WRITE else SANDBOX_READ
         yield Concern(_reason(kind, path, name), (grant,), f"add {name} to the setting {setting.key}")
+
+
+def for_moving(secret: str, host: Host) -> Concern:
+    name = paths.display(Path(secret), host.cwd)
+    reason = f"it would move or remove {name}, which holds secrets, and could read it"
+    return Concern(reason, ((WRITE, secret),), f"add {name} to the setting {SANDBOX_WRITE.key}")
+
+
+def for_history(secret: str, host: Host) -> Concern:
+    name = paths.display(Path(secret), host.cwd)
+    reason = f"it would read {name} from git's history, where it may hold secrets that omp cannot mask"
+    return Concern(reason, ((READ, secret),), f"add {name} to the setting {SANDBOX_READ.key}")
 
 
 def extras(every: Iterable[Grant]) -> Extras:
@@ -82,10 +96,10 @@ def _reason(kind: str, path: Path, name: str) -> str:
         return f"it would read and change {what}, which the sandbox otherwise guards"
     if paths.is_secret(path):
         return f"it would read {what}, which holds secrets; the model sees their values masked"
-    return f"it would read {what}, which is outside the project"
+    return f"it would read {what}, which the sandbox otherwise hides"
 
 
-def _is_listed(kind: str, path: Path, host: Host) -> bool:
+def is_listed(kind: str, path: Path, host: Host, *, exactly: bool) -> bool:
     names = host.settings[SANDBOX_WRITE if kind == WRITE else SANDBOX_READ]
     listed = [paths.resolve(name, host.project.root) for name in names]
-    return path in listed or (not paths.is_secret(path) and any(map(path.is_relative_to, listed)))
+    return path in listed or (not exactly and any(map(path.is_relative_to, listed)))

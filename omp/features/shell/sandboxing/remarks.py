@@ -30,7 +30,7 @@ def secrets_wanted(seen: Evidence) -> list[str]:
     withheld = seen.trace.secrets
     if not withheld or seen.lines("adding files failed"):
         return []
-    names = {os.path.basename(word.rstrip("/")) for word in seen.words_beside(f"{FORBIDDEN}|{READ_ONLY}")}
+    names = {name for word in seen.words_beside(f"{FORBIDDEN}|{READ_ONLY}") for name in word.split("/")}
     named = [word for word in seen.command_words if paths.is_secret(word.removeprefix("/"))]
     if named and seen.programs <= READ_NOTHING:
         named = []
@@ -112,7 +112,7 @@ def _why_read_only(seen: Evidence) -> str:
     if held := seen.shown(path for path in seen.trace.secrets if is_within_any(path, busy)):
         return (
             f"The sandbox holds secret files in place, with the folders above them: {', '.join(held)}. "
-            "To move or remove those, use `unconfined: true`."
+            f"To ask the user, send the command again with {as_needs([f'write:{name}' for name in held])}."
         )
     if all("remove .omp/" in line for line in complaints):
         return "The sandbox guards .omp, so that was left. All else was done."

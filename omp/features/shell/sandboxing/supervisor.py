@@ -1,6 +1,7 @@
 """Runs a session's commands in the sandbox, and tells model and user what it did to them."""
 
 import asyncio
+import os
 import re
 import shlex
 from collections.abc import AsyncIterator, Iterator
@@ -12,23 +13,24 @@ from omp.agent import grants
 from omp.agent.host import Host
 from omp.agent.permissions import Concern, Grant
 from omp.agent.tool import ToolUse
-from omp.base import process, secrets
+from omp.base import process, secretfiles, secrets
 from omp.base.errors import OmpError
 from omp.base.text import one_line
 from omp.features.shell.launch import UNATTENDED, Launch
-from omp.features.shell.sandboxing import needs, remarks
+from omp.features.shell.sandboxing import foresight, needs, remarks
 from omp.features.shell.sandboxing.evidence import Evidence
 from omp.features.shell.sandboxing.gate import Gate, Running
 from omp.features.shell.sandboxing.history import HistoryQuestions
 from omp.workspace.running.sandbox import temporary
 from omp.workspace.running.sandbox.git import verbs
 from omp.workspace.running.sandbox.order import Order
-from omp.workspace.running.sandbox.policy import Wrapped
+from omp.workspace.running.sandbox.policy import Wrapped, is_within_any
 from omp.workspace.running.sandbox.sandbox import Sandbox, open_backend
 from omp.workspace.running.sandbox.settings import SANDBOX_READ
 from omp.workspace.running.sandbox.storage import Storage
 
 SHORTEST_SLEEP_SECONDS = 0.05
+MAX_MOVED_SECRETS = 10  # more do not fit in a question
 
 
 class Shared:
@@ -89,18 +91,23 @@ class Supervisor:
     def __init__(self, host: Host, shared: Shared) -> None:
         self._host = host
         self.shared = shared
-        self._asked: dict[tuple[Path, tuple[str, ...]], tuple[Grant, ...]] = {}
+        self._asked: dict[tuple[str, Path, tuple[str, ...]], tuple[Grant, ...]] = {}
         """What `needs` meant when the user was asked, since a job could redirect a path afterwards."""
         self._commands: dict[int, Running] = {}
         """By the id of their launch."""
 
-    def concerns(self, command: str, cwd: Path, asked_for: tuple[str, ...]) -> Iterator[Concern]:
+    async def concerns(self, command: str, cwd: Path, asked_for: tuple[str, ...]) -> list[Concern]:
         host = self._host
-        self._asked[cwd, asked_for] = needs.wanted(asked_for, cwd, host)
-        yield from needs.concerns(self._asked[cwd, asked_for], host)
+        asked = needs.wanted(asked_for, cwd, host)
+        found = list(needs.concerns(asked, host))
+        found += await self._foreseen(command, cwd, asked)
+        if found:  # the answer may be "always"
+            self.shared.forget_grants()
+        self._asked[command, cwd, asked_for] = tuple(grant for each in found for grant in each.grants)
         used = set().union(*self._git_verbs(command, cwd).values())
         if not host.read_only and used.isdisjoint(verbs.UNCONFINED):  # or it will not be started
-            yield from self.shared.history.concerns(used)
+            found += self.shared.history.concerns(used)
+        return found
 
     def with_shared_tmp(self, use: ToolUse) -> ToolUse:
         """For a call outside the sandbox. Its paths in /tmp then lead where they do for commands inside."""
@@ -143,7 +150,7 @@ class Supervisor:
         """What still runs has become a job."""
         for running in self._commands.values():
             if running.launch.command == command:
-                running.is_job = True
+                running.trace.is_job = True
 
     def remarks(self, launch: Launch, output: str, *, failed: bool) -> list[str]:
         running = self._commands.get(id(launch))
@@ -195,9 +202,8 @@ class Supervisor:
         # The terminal is taken only inside, so that Ctrl-C reaches the command and not the sandbox.
         if launch.terminal:
             command = f"exec setsid --ctty --wait bash -c {shlex.quote(command)}"
-        if launch.needs:  # the answer may have been "always"
-            self.shared.forget_grants()
-        extras = needs.extras((*self._asked.get((launch.cwd, launch.needs), ()), *self.shared.granted()))
+        asked = self._asked.get((launch.command, launch.cwd, launch.needs), ())
+        extras = needs.extras((*asked, *self.shared.granted()))
         git = self._git_verbs(launch.command, launch.cwd)
         for verb, why in verbs.UNCONFINED.items():
             if not any(verb in used for used in git.values()):
@@ -208,6 +214,24 @@ class Supervisor:
         return Order(
             command, launch.cwd, UNATTENDED, launch.read_only, self._named_folders(launch), extras, git
         )
+
+    async def _foreseen(self, command: str, cwd: Path, asked: tuple[Grant, ...]) -> list[Concern]:
+        host = self._host
+        moved = [] if host.read_only else foresight.moved_or_removed(command, cwd)
+        shown = list(foresight.read_from_history(command, cwd, host.project.root))
+        if not (moved or shown):
+            return []
+        withheld = await self.shared.sandbox(host).secrets_withheld(Order(command, cwd))
+        held = [path for path in withheld if is_within_any(path, moved) and (needs.WRITE, path) not in asked]
+        held = [path for path in held if os.path.isfile(path) or os.path.isdir(path)]  # and no socket
+        found = [needs.for_moving(path, host) for path in held] if len(held) <= MAX_MOVED_SECRETS else []
+        for path in shown:
+            is_gone = not os.path.exists(path) and secretfiles.is_always_secret(path)
+            if is_within_any(path, withheld) or (
+                is_gone and not needs.is_listed(needs.READ, Path(path), host, exactly=True)
+            ):
+                found.append(needs.for_history(path, host))
+        return found
 
     def _git_verbs(self, command: str, cwd: Path) -> dict[Path, frozenset[str]]:
         host = self._host
@@ -222,6 +246,13 @@ class Supervisor:
         return tuple(folder for folder in self._host.readable() if str(folder) in text)
 
     def _tell_of_secrets(self, running: Running, seen: Evidence) -> None:
+        if running.trace.exposed and not running.ended:
+            names = ", ".join(seen.shown(running.trace.exposed))
+            if names not in self.shared.warned:
+                self.shared.warned.add(names)
+                self._host.warn(
+                    f"`{_short(running.launch)}` can read {names}, saved since. Restart it to hide that."
+                )
         wanted = remarks.secrets_wanted(seen)
         files = wanted or remarks.secrets_perhaps_wanted(seen)
         if not files:

@@ -3,7 +3,7 @@
 import os
 import re
 
-from omp.base import paths
+from omp.base import secretfiles
 from omp.workspace.running.sandbox.survey import Findings, identity
 
 MAY_MAKE_REPOSITORY = r"\b(clone|init|new|create|cp)\b"
@@ -36,11 +36,11 @@ class Authorship:
     def is_concerned(self, command: str) -> bool:
         """Whether the project is worth another look after this command."""
         free = self._states.keys() - self._earlier
-        return bool(free or re.search(MAY_MAKE_REPOSITORY, command) or _secret_names(command))
+        return bool(free or re.search(MAY_MAKE_REPOSITORY, command) or secret_names_in(command))
 
     def learn(self, command: str, before: Findings, after: Findings, started_ns: int) -> None:
         """`before` is all that was found when the command started. It must name a secret file to own it."""
-        names = _secret_names(command)
+        names = secret_names_in(command)
         free = self._states.keys() - self._earlier
         new = set(after.private).difference(before.private) | free
         made = [path for path in after.private if path in new and os.path.basename(path) in names]
@@ -59,8 +59,8 @@ class Authorship:
         self._earlier = set(self._states)
 
 
-def _secret_names(command: str) -> set[str]:
-    return set(filter(paths.has_secret_name, re.findall(r"[\w.@+-]+", command)))
+def secret_names_in(command: str) -> set[str]:
+    return set(secretfiles.secret_names(re.findall(r"[\w.@+-]+", command)))
 
 
 def _state(path: str) -> object:

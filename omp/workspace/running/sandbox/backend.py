@@ -23,6 +23,10 @@ class Backend:
                 wrapped.argv, Path(policy.cwd), sink, env=wrapped.env, pass_fds=wrapped.pass_fds
             )
 
+    async def hide(self, policy: Policy, paths: list[str]) -> bool:
+        """Hide more from the command that is running under this very policy. Says whether that worked."""
+        return False
+
     async def rest(self) -> None:
         """Give up what waits for another command."""
 

@@ -2,10 +2,12 @@
 
 import asyncio
 import os
+import re
 import subprocess
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from functools import cache
+from pathlib import Path
 
 from omp.base import process
 from omp.base.errors import OmpError
@@ -42,6 +44,8 @@ class Bubblewrap(Backend):
         self._network: tuple[Namespace, Ports] | None = None
         self._idle: dict[str, Resident] = {}
         """For each working folder, a sandbox that waits for another command."""
+        self._reports: dict[int, int] = {}
+        """For the policy of each running command, by its id: the file in which bubblewrap tells of it."""
 
     async def run(self, policy: Policy, command: str, sink: process.Sink) -> int:
         network, ports = await self._shared()
@@ -57,6 +61,7 @@ class Bubblewrap(Backend):
                 launcher = self._launcher(policy, network, ports, held, "--new-session")
                 resident = Resident(launcher, terms, held.pop_all())
         ports.enter()
+        self._reports[id(policy)] = resident.launcher.pass_fds[0]
         try:
             code = await resident.run(command, sink)
         except BaseException:
@@ -64,6 +69,7 @@ class Bubblewrap(Backend):
             raise
         finally:
             ports.leave()
+            del self._reports[id(policy)]
         if self._idle.setdefault(policy.cwd, resident) is not resident:
             await resident.close()
         return code
@@ -75,9 +81,20 @@ class Bubblewrap(Backend):
             launcher = self._launcher(policy, network, ports, held)
             ports.enter()
             held.callback(ports.leave)
+            self._reports[id(policy)] = launcher.pass_fds[0]
+            held.callback(self._reports.pop, id(policy))
             # Process 1 ignores most signals, so the command must not become it.
             argv = [*launcher.argv, "bash", "--norc", "-c", 'bash -c "$0"; exit', command]
             yield Wrapped(argv, launcher.env, launcher.pass_fds)
+
+    async def hide(self, policy: Policy, paths: list[str]) -> bool:
+        report = os.pread(self._reports[id(policy)], 1000, 0) if id(policy) in self._reports else b""
+        first_process = re.search(rb'"child-pid": (\d+)', report)
+        if first_process is None:
+            return False
+        argv = [*namespace.python("cover.py"), "0", "join", first_process[1].decode()]
+        done = await process.run(argv, Path("/"), env={}, stdin=_listing(list(map(mounts.cover, paths))))
+        return done.code == 0
 
     async def rest(self) -> None:
         while self._idle:
@@ -117,7 +134,7 @@ class Bubblewrap(Backend):
     def _launcher(
         self, policy: Policy, network: Namespace, ports: Ports, held: ExitStack, *options: str
     ) -> Wrapped:
-        """All but the command. What it needs while it runs is put on `held`."""
+        """All but the command. What it needs is put on `held`. The first descriptor is for its report."""
         assert self._shelf
         for path in policy.protected:
             if _inode(path) is None:
@@ -131,11 +148,18 @@ class Bubblewrap(Backend):
         protected = {
             path: _open_protected(path, held) for path in policy.protected if path not in substituted
         }
-        handles = [*protected.values()]
-        layout = [*passages, *layout, *views, *(mounts.opened(*pair) for pair in protected.items())]
+        handles = [_memory_file(b"", held), *protected.values()]
+        unreadable = mounts.bind(self._storage.unreadable, mounts.UNREADABLE)
+        layout = [
+            *passages,
+            *layout,
+            *views,
+            unreadable,
+            *(mounts.opened(*pair) for pair in protected.items()),
+        ]
         covering, then = self._covering([*covers, *pins], handles, held)
         argv = [*network.entrance, self._bwrap, *ISOLATION, *options, *mounts.arguments(layout), *covering]
-        argv += [*mounts.sealing(layout), "--chdir", policy.cwd, "--", *then]
+        argv += [*mounts.sealing(layout), "--info-fd", str(handles[0]), "--chdir", policy.cwd, "--", *then]
         return Wrapped(argv, proxy.with_proxy(policy.env, ports.proxy_port), handles)
 
     def _covering(
@@ -146,18 +170,8 @@ class Bubblewrap(Backend):
         if len(covers) <= FEW_COVERS:
             sources = ((f"{unreadable}/{os.path.basename(source)}", target) for source, target in covers)
             return [word for pair in sources for word in ("--ro-bind", *pair)], []
-        listing = os.memfd_create("covers")
-        held.callback(os.close, listing)
-        handles.append(listing)
-        os.pwrite(listing, b"\0".join(os.fsencode(path) for cover in covers for path in cover), 0)
-        arguments = [
-            "--cap-add",
-            "CAP_SYS_ADMIN",
-            "--ro-bind",
-            unreadable,
-            os.path.dirname(mounts.UNREADABLE_FILE),
-        ]
-        return arguments, [*namespace.python("cover.py"), str(listing)]
+        handles.append(_memory_file(_listing(covers), held))
+        return ["--cap-add", "CAP_SYS_ADMIN"], [*namespace.python("cover.py"), str(handles[-1]), "run"]
 
     def _hold_mount_points_in_tmp(self, layout: list[Mount], held: ExitStack) -> None:
         for mount in layout:
@@ -167,6 +181,17 @@ class Bubblewrap(Backend):
                     os.unlink(path)
                 is_folder = not mount.source or os.path.isdir(mount.source)
                 held.enter_context(placeholders.mount_point(path, is_folder=is_folder))
+
+
+def _listing(covers: list[Cover]) -> bytes:
+    return b"\0".join(os.fsencode(path) for cover in covers for path in cover)
+
+
+def _memory_file(content: bytes, held: ExitStack) -> int:
+    handle = os.memfd_create("omp")
+    held.callback(os.close, handle)
+    os.pwrite(handle, content, 0)
+    return handle
 
 
 def _open_protected(path: str, held: ExitStack) -> int:

@@ -8,8 +8,9 @@ from msgspec import Struct
 from omp.workspace.running.sandbox.policy import Policy, is_within, is_within_any, prefixes
 
 OWN_FOLDER = "/run/omp"
-UNREADABLE_FILE = f"{OWN_FOLDER}/unreadable/file"
-UNREADABLE_FOLDER = f"{OWN_FOLDER}/unreadable/folder"
+UNREADABLE = f"{OWN_FOLDER}/unreadable"
+UNREADABLE_FILE = f"{UNREADABLE}/file"
+UNREADABLE_FOLDER = f"{UNREADABLE}/folder"
 SECOND_VIEW = f"{OWN_FOLDER}/pins"
 Cover = tuple[str, str]
 """One of the two unreadable things, and the path that it is put on."""
@@ -87,6 +88,10 @@ def places(path: str, mounts: Iterable[Mount]) -> Iterator[str]:
     for mount in mounts:
         if mount.source and path.startswith(f"{mount.source}/"):
             yield mount.target + path.removeprefix(mount.source)
+
+
+def cover(path: str) -> Cover:
+    return UNREADABLE_FOLDER if os.path.isdir(path) else UNREADABLE_FILE, path
 
 
 def hiding(hidden: Iterable[str], mounts: list[Mount]) -> tuple[list[Mount], list[Cover]]:

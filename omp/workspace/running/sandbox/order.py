@@ -32,12 +32,16 @@ class Order(Struct, frozen=True):
 class Trace(Struct):
     """Filled in as the command runs."""
 
+    is_job: bool = False
+    """No call waits for it any more."""
     policy: Policy | None = None
     found: Findings = field(default_factory=Findings)
     secrets: list[str] = []
     """The project's files that it could not read."""
+    exposed: list[str] = []
+    """Those that were saved while it ran, and could not be hidden from it."""
     unseen_changes: list[str] = []
-    """Those among them that differ from git's index, which git could not see."""
+    """The secret files that differ from git's index, which git could not see."""
     withheld_variables: list[str] = []
     not_kept: list[str] = []
     """Which of its changes to the repository were dropped, and why."""

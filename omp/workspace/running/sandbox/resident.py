@@ -31,6 +31,7 @@ CODE_DIGITS = 3
 class Resident:
     def __init__(self, launcher: Wrapped, terms: object, held: ExitStack) -> None:
         """`terms` tells whether it still suits a later command, and `held` is released when it has gone."""
+        self.launcher = launcher
         self.terms = terms
         token = os.urandom(8).hex()
         self._marker = b"\0" + token.encode()

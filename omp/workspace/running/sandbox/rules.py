@@ -124,8 +124,8 @@ class Rules:
         extras = order.extras
         storage = self._storage
         listed_reads = self._beyond(self._listed(self._settings[SANDBOX_READ]))
-        changeable = [*self.folders, *self._beyond(self._listed(self._settings[SANDBOX_WRITE]))]
-        changeable += self._beyond(extras.writes)
+        listed_writes = self._listed(self._settings[SANDBOX_WRITE])
+        changeable = [*self.folders, *self._beyond((*listed_writes, *extras.writes))]
         readable = [*self._programs, *listed_reads, *self._git_folders]
         readable += self._beyond((*extras.reads, *map(str, order.readable)))
         # What the user has opened for writing stays so, whatever else lies in it.
@@ -136,7 +136,7 @@ class Rules:
             readable += changeable
             changeable = []
         else:
-            uncovered = set(found.private).difference(withheld, extras.writes)
+            uncovered = set(found.private).difference(withheld, extras.writes, listed_writes)
             protected = sorted(
                 {*self._controls, *self._others_rules(), *found.controls, *filter(os.path.exists, uncovered)}
             )
@@ -180,20 +180,13 @@ class Rules:
         original = self._settings.project.root
         if original == self._root:
             return []
-        for name in ("PATH", "VIRTUAL_ENV"):
-            if name in self._env:
-                folders = (
-                    self._in_copy(folder, str(original)) for folder in self._env[name].split(os.pathsep)
-                )
-                self._env[name] = os.pathsep.join(folders)
+        moved = dependencies.variables_for(original, self._root)
+        self._env |= {name: value for name, value in moved.items() if name in self._env}
         installed = [str(folder) for folder in dependencies.installed(original)]
         return [
             *installed,
             *(found for folder in installed for found in machine.interpreter_of(f"{folder}/bin/python")),
         ]
-
-    def _in_copy(self, folder: str, original: str) -> str:
-        return str(self._root) + folder.removeprefix(original) if is_within(folder, original) else folder
 
     def _add_programs(self, folders: Iterable[str]) -> None:
         """They stay for the session, so that its sandbox need not be made again each time."""
@@ -234,7 +227,7 @@ class Rules:
 
     def _uncovered(self) -> list[str]:
         """A link counts only under a secret's own name, since a command could plant one."""
-        listed = self._listed(self._settings[SANDBOX_READ])
+        listed = self._listed([*self._settings[SANDBOX_READ], *self._settings[SANDBOX_WRITE]])
         return [
             *listed,
             *(os.path.realpath(path) for path in listed if paths.has_secret_name(os.path.basename(path))),

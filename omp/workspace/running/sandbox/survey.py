@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from omp.base import paths, process
+from omp.base import paths, process, secretfiles
 from omp.base.errors import OmpError
 from omp.base.project import Project
 from omp.workspace.git import GIT
+from omp.workspace.running.sandbox.denials import Denials
 
 if TYPE_CHECKING:
     from omp.workspace.watcher import Watcher
 
 CONTROLS = (".git", ".omp")
-DEPENDENCIES = frozenset({"node_modules", "site-packages", "__pycache__"})
+PACKAGE_FOLDERS = ("node_modules", "site-packages")
+"""The packages in them are not searched: they are public, and installers must be able to replace them."""
 FIXTURE_FOLDERS = frozenset({"test", "tests", "testdata", "fixtures", "__fixtures__", "__tests__", "spec"})
 TEMPLATES = (".example", ".sample", ".template", ".dist")
 MAX_FOLDERS = 200_000
@@ -45,7 +47,10 @@ class _Listing(Struct, frozen=True):
 class Survey:
     """Walks the project before each command, and lists only the folders that have changed."""
 
-    def __init__(self, place: Project) -> None:
+    def __init__(self, place: Project, original: Project | None = None) -> None:
+        """`original` is the project whose rules apply."""
+        self._projects = (place, original or place)
+        self._denials = Denials(*self._projects)
         self._root = place.root
         self._git_dir = place.git_dir
         self._listings: dict[str, _Listing] = {}
@@ -59,6 +64,10 @@ class Survey:
     async def findings(self) -> Findings:
         if self._walking and not self._walking.done():
             await asyncio.wait([self._walking])  # its caller may have been cancelled
+        denials = Denials(*self._projects)
+        if denials.texts != self._denials.texts:
+            self._denials = denials
+            self._listings = {}
         if len(self._listings) >= LARGE_FOLDERS and self._watcher is None:
             from omp.workspace.watcher import Watcher
 
@@ -116,7 +125,7 @@ class Survey:
             self._watcher.watch(folder)
         try:
             changed = os.lstat(folder).st_ctime_ns
-            return before if before and before.changed == changed else _list(folder, changed)
+            return before if before and before.changed == changed else _list(folder, changed, self._denials)
         except (FileNotFoundError, NotADirectoryError):
             return _Listing(0)
         except OSError:
@@ -156,20 +165,30 @@ class Survey:
         return not FIXTURE_FOLDERS.isdisjoint(folders) and paths.SECRET_FOLDERS.isdisjoint(folders)
 
 
-def _list(folder: str, changed: int) -> _Listing:
+def _list(folder: str, changed: int, denials: Denials) -> _Listing:
     listing = _Listing(changed if time.time_ns() - changed > SETTLED_NS else 0)
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            name = entry.name.lower()
-            if name in CONTROLS and not entry.is_symlink():
-                listing.controls.append(entry.path)
-            elif entry.is_symlink() or entry.is_file():
-                if paths.has_secret_name(name):
-                    listing.doubtful.append(entry.path)
-            elif name in paths.SECRET_FOLDERS or not entry.is_dir():  # or a socket, or a named pipe
-                listing.private.append(entry.path)
-            elif name not in DEPENDENCIES:
-                listing.folders.append(entry.path)
+    own_name = os.path.basename(folder).lower()
+    with os.scandir(folder) as scan:
+        entries = list(scan)
+    denied = denials.among([entry.path for entry in entries]) if denials.texts else set()
+    files = []
+    for entry in entries:
+        name = entry.name.lower()
+        if entry.is_symlink():
+            files.append(entry.name)
+        elif name in CONTROLS:
+            listing.controls.append(entry.path)
+        elif denied and entry.path in denied:
+            listing.private.append(entry.path)
+        elif entry.is_file():
+            files.append(entry.name)
+        elif name in paths.SECRET_FOLDERS or not entry.is_dir():  # or a socket, or a named pipe
+            listing.private.append(entry.path)
+        elif own_name not in PACKAGE_FOLDERS and name != "__pycache__":
+            listing.folders.append(entry.path)
+    if own_name not in secretfiles.MOUNTED_SECRETS:
+        files = secretfiles.secret_names(files)
+    listing.doubtful.extend(f"{folder}/{name}" for name in files)
     return listing
 
 
@@ -180,3 +199,8 @@ def identity(path: str) -> tuple[int, int] | None:
     except OSError:
         return None
     return status.st_ino, status.st_ctime_ns
+
+
+def inode(path: str) -> int | None:
+    state = identity(path)
+    return state[0] if state else None

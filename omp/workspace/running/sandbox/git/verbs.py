@@ -105,17 +105,24 @@ def verbs_in(command: str, cwd: Path, folders: Collection[Path]) -> dict[Path, f
 
 def git_calls(command: str, cwd: Path) -> Iterator[tuple[Path, list[str]]]:
     """Where each runs, and its words from the verb on."""
-    if "git" not in command:
-        return
+    if "git" in command:
+        for folder, (program, *words) in calls(command, cwd):
+            if program == "git" and words:
+                yield folder, words
+
+
+def calls(command: str, cwd: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Where each program runs, and its words. Git's come without the options before its verb."""
     follows_cd = "(cd " not in command  # a subshell's lasts only so long
     for part in parse(command).parts:
         program, *words = [word.text for word in part.words] or [""]
+        program = os.path.basename(program)
+        folder = cwd
         if program == "cd" and follows_cd and len(words) == 1 and not re.search(r"[$`]|^-", words[0]):
             cwd = paths.resolve(words[0], cwd)
-        elif os.path.basename(program) == "git":
+        elif program == "git":
             folder, words = _after_options(words, cwd)
-            if words:
-                yield folder, words
+        yield folder, [program, *words]
 
 
 def _after_options(words: list[str], folder: Path) -> tuple[Path, list[str]]:
