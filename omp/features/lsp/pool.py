@@ -39,8 +39,9 @@ class Pool:
         own = self.host.settings[LSP_SERVERS]
         if own != self._looked_up:
             self._looked_up = own
+            servers = catalog.configured(own).items()
             self._installed = {
-                n: s for n, s in catalog.configured(own).items() if self._is_there(n, s, n in own)
+                name: each for name, each in servers if self._is_there(name, each, name in own)
             }
         return self._installed
 
@@ -90,7 +91,7 @@ class Pool:
         self._starts = {}
         self._failures = {}
         self._looked_up = None
-        await asyncio.gather(*(server.connection.close() for server in servers.values()))
+        await asyncio.gather(*(server.close() for server in servers.values()))
 
     def status(self) -> str:
         rows = [[name, " ".join(each.extensions), self._state(name)] for name, each in self.installed.items()]
@@ -122,7 +123,7 @@ class Pool:
         from omp.features.lsp.server import Server
 
         if dead := self._servers.pop(name, None):
-            await dead.connection.close()
+            await dead.close()
             if self._starts.get(name, 0) >= MAX_STARTS:
                 self._failures[name] = dead.connection.ended
                 return
@@ -140,7 +141,7 @@ class Pool:
             self._failures[name] = explain(error)
         finally:
             if server and self._servers.get(name) is not server:
-                await server.connection.close()
+                await server.close()
 
     def _approved_command(self, name: str) -> list[str]:
         """No server starts from a file that the model wrote."""

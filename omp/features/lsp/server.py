@@ -12,15 +12,12 @@ from omp.base.errors import OmpError
 from omp.base.version import VERSION
 from omp.features.lsp.catalog import language_id
 from omp.features.lsp.connection import Connection
+from omp.features.lsp.disk import Disk
 from omp.features.lsp.settings import LanguageServer
 from omp.features.lsp.source import Source, path_of
-from omp.workspace.search import files
 
 MAX_OPEN_FILES = 20  # servers check every open file again after each change
 LOADING_SECONDS = 30
-CREATED = 1
-CHANGED = 2
-DELETED = 3
 CAPABILITIES = {
     "general": {"positionEncodings": ["utf-16"]},
     "window": {"workDoneProgress": True},
@@ -63,7 +60,7 @@ class Server:
         self._numbers_its_reports = False
         self._versions: dict[Path, int] = {}
         self._outdated: set[Path] = set()
-        self._on_disk: dict[str, tuple[int, int]] = {}
+        self._disk = Disk(root, f"{{{self.glob},*.toml,*.mod,*config.json,package.json}}")
 
     @property
     def in_use(self) -> bool:
@@ -71,7 +68,7 @@ class Server:
 
     async def start(self, argv: list[str], variables: dict[str, str]) -> None:
         await self.connection.open(argv, self.root, variables)
-        self._on_disk = await self._survey()
+        await self._disk.changes()
         reply = await self.connection.request(
             "initialize",
             {
@@ -91,6 +88,10 @@ class Server:
             self._working.add("status")  # it answers with nothing until it reports that it has loaded
         self.connection.notify("initialized", {})
         self.connection.notify("workspace/didChangeConfiguration", {"settings": self._options.settings})
+
+    async def close(self) -> None:
+        self._disk.close()
+        await self.connection.close()
 
     @asynccontextmanager
     async def up_to_date(self, but_for: Path | None = None) -> AsyncIterator[None]:
@@ -157,11 +158,7 @@ class Server:
         self._outdated.discard(path)
 
     async def _report_changes(self, but_for: Path | None) -> None:
-        before = self._on_disk
-        now = await self._survey()
-        self._on_disk = now
-        changes = {name: CHANGED if name in before else CREATED for name, _ in now.items() - before.items()}
-        changes |= dict.fromkeys(before.keys() - now.keys(), DELETED)
+        changes = await self._disk.changes()
         if events := [{"uri": (self.root / name).as_uri(), "type": kind} for name, kind in changes.items()]:
             self.connection.notify("workspace/didChangeWatchedFiles", {"changes": events})
         for path in list(self.open_files):
@@ -171,10 +168,6 @@ class Server:
                 self.show(self.open_files[path] if path == but_for else Source.read(path))
             except (OmpError, OSError):
                 self._close(path)
-
-    async def _survey(self) -> dict[str, tuple[int, int]]:
-        names = await files.list_files(self.root, f"{{{self.glob},*.toml,*.mod,*config.json,package.json}}")
-        return await asyncio.to_thread(_stamps, self.root, names)
 
     def _on_message(self, method: str, params: Any) -> Any:
         self._news.set()
@@ -201,15 +194,6 @@ class Server:
             self._working.discard(token)
         else:
             self._working.add(token)
-
-
-def _stamps(root: Path, names: list[str]) -> dict[str, tuple[int, int]]:
-    stamps = {}
-    for name in names:
-        with suppress(OSError):
-            status = os.stat(f"{root}/{name}")
-            stamps[name] = status.st_mtime_ns, status.st_size
-    return stamps
 
 
 def _section(settings: Any, dotted: str | None) -> Any:
