@@ -180,3 +180,16 @@ def wait_long(terminal, check):
             break
         terminal.pump(0.02)
     terminal.wait_until(check)
+
+
+def test_a_job_of_an_ordinary_user_loses_sight_of_a_new_secret(user):
+    def save(request):
+        if len(request.results) == 1:
+            users.eventually((user.project / "started").exists)
+            user.write(".env", "hunter2")
+            users.eventually((user.project / "hidden").exists)
+
+    user.model.respond = save
+    watch = "touch started; until [ -e .en? ] && [ ! -r .en? ]; do sleep 0.02; done; touch hidden"
+    confined(user, call("bash", command=watch, background=True))
+    assert (user.project / "hidden").exists()

@@ -4,36 +4,37 @@ import os
 import re
 from pathlib import Path
 
-from omp.base.project import Project
+from omp.agent.host import Host
+from omp.workspace.running.sandbox.survey import Denials
 from omp.workspace.sources import claude
 
 # People deny these to save tokens, and builds need them.
-BUILT = (
-    r"(?i)(.*/)?(node_modules|vendor|\.?venv|__pycache__|dist|build|out|target|coverage|\.next|\.cache|\.git)(/.*)?"
-    r"|.*([.-]lock(\.\w+)?|\.(lockb|sum|log|map|min\.\w+|pyc))"
-)
+BUILT_FOLDERS = r"node_modules|vendor|\.?venv|__pycache__|dist|build|out|target|coverage|\.next|\.cache"
+BUILT = rf"(?i)(.*/)?({BUILT_FOLDERS})(/.*)?|.*([.-]lock(\.\w+)?|\.(lockb|sum|log|map|min\.\w+|pyc))"
 
 
-class Denials:
-    def __init__(self, project: Project, original: Project) -> None:
-        """An isolated subagent works in a copy of the `original` project."""
-        self._root = project.root
-        self._folders = (project.root, project.root, original.root)
-        self._rules = []
-        if claude.settings_files(original):
-            from omp.workspace.sources.claude import settings
+def in_force(host: Host) -> Denials | None:
+    original = host.settings.project
+    if not claude.settings_files(original):
+        return None
+    from omp.workspace.sources.claude import permissions, settings
 
-            denied = (rule for file in settings.load(original) for rule in file.rules["deny"])
-            self._rules = [rule for rule in denied if rule.about_paths and rule.about_reading]
-        self.texts = [rule.text for rule in self._rules]
+    root = host.project.root
+    folders = permissions.folders_of(root, host.project, original)
+    denied = (rule for file in settings.load(original) for rule in file.rules["deny"])
+    rules = [rule for rule in denied if rule.about_paths and rule.about_reading]
 
-    def among(self, paths: list[str]) -> set[str]:
+    def among(paths: list[str]) -> set[str]:
         found = set()
-        for rule in self._rules:
+        for rule in rules:
             rest = iter(paths)
-            while covered := rule.first_covered(rest, self._folders):
+            while covered := rule.first_covered(rest, folders):
                 found.add(str(covered))
-        return {path for path in found if not re.fullmatch(BUILT, os.path.relpath(path, self._root))}
+        return {path for path in found if not re.fullmatch(BUILT, os.path.relpath(path, root))}
 
-    def covers(self, path: Path) -> bool:
-        return bool(self.among([str(path)]))
+    return Denials([rule.text for rule in rules], among) if rules else None
+
+
+def covers(host: Host, path: Path) -> bool:
+    denials = in_force(host)
+    return bool(denials and denials.among([str(path)]))

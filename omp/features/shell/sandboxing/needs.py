@@ -8,8 +8,8 @@ from omp.agent.host import Host
 from omp.agent.permissions import Concern, Grant
 from omp.base import paths
 from omp.base.errors import OmpError
+from omp.features.shell.sandboxing import denials
 from omp.workspace.running.sandbox import temporary
-from omp.workspace.running.sandbox.denials import Denials
 from omp.workspace.running.sandbox.order import Extras
 from omp.workspace.running.sandbox.settings import SANDBOX_READ, SANDBOX_WRITE
 
@@ -48,7 +48,7 @@ def grant_for(need: str, cwd: Path, host: Host) -> Grant | None:
     if Path.home().resolve().is_relative_to(path) or str(path) in ("/tmp", "/run", "/proc", "/dev"):
         raise OmpError(f"{name} is too much to open. Name what the command needs in it, or use `unconfined`.")
     is_own = any(map(path.is_relative_to, (host.project.root, *host.options.added_folders)))
-    is_withheld = paths.is_secret(path) or Denials(host.project, host.settings.project).covers(path)
+    is_withheld = paths.is_secret(path) or denials.covers(host, path)
     if (is_own and not is_withheld) or is_listed(kind, path, host, exactly=is_withheld):
         return None
     return kind, str(path)

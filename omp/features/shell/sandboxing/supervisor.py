@@ -17,7 +17,7 @@ from omp.base import process, secretfiles, secrets
 from omp.base.errors import OmpError
 from omp.base.text import one_line
 from omp.features.shell.launch import UNATTENDED, Launch
-from omp.features.shell.sandboxing import foresight, needs, remarks
+from omp.features.shell.sandboxing import denials, foresight, needs, remarks
 from omp.features.shell.sandboxing.evidence import Evidence
 from omp.features.shell.sandboxing.gate import Gate, Running
 from omp.features.shell.sandboxing.history import HistoryQuestions
@@ -52,7 +52,14 @@ class Shared:
         added = host.options.added_folders
         key = (host.project.root, *added)
         if key not in self._sandboxes:
-            self._sandboxes[key] = Sandbox(host.project, host.settings, added, self.storage, self.backend)
+            self._sandboxes[key] = Sandbox(
+                host.project,
+                host.settings,
+                added,
+                self.storage,
+                self.backend,
+                partial(denials.in_force, host),
+            )
         return self._sandboxes[key]
 
     def granted(self) -> list[Grant]:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from omp.workspace.running.sandbox.order import Order, Trace
 from omp.workspace.running.sandbox.policy import Policy, Wrapped, is_within_any
 from omp.workspace.running.sandbox.rules import Rules
 from omp.workspace.running.sandbox.storage import Storage
-from omp.workspace.running.sandbox.survey import Findings, Survey, inode
+from omp.workspace.running.sandbox.survey import Denials, Findings, Survey, inode
 
 WATCH_SECONDS = 0.1
 WATCH_SHARE = 0.02  # of the time, at most, goes to watching for a running command
@@ -38,13 +38,19 @@ def open_backend(project: Project, settings: Settings, storage: Storage, gate: G
 
 class Sandbox:
     def __init__(
-        self, project: Project, settings: Settings, added: Iterable[Path], storage: Storage, backend: Backend
+        self,
+        project: Project,
+        settings: Settings,
+        added: Iterable[Path],
+        storage: Storage,
+        backend: Backend,
+        denials: Callable[[], Denials | None],
     ) -> None:
         self._project = project
-        self._original = settings.project
+        self._denials = denials
         self._backend = backend
         self._rules = Rules(project, settings, added, storage, substitutes=backend.substitutes)
-        self._surveys = {str(project.root): Survey(project, settings.project)}
+        self._surveys = {str(project.root): Survey(project)}
         self._git = Copies(project, self._rules.folders, storage, backend)
         self._preparing = asyncio.Lock()
         self._prepared = False
@@ -158,13 +164,13 @@ class Sandbox:
             self._project = Project(root, root, root / ".git")
             self._git.notice(self._project)
             self._surveys[str(root)].close()
-            self._surveys[str(root)] = Survey(self._project, self._original)
+            self._surveys[str(root)] = Survey(self._project)
 
     async def _findings(self, order: Order) -> Findings:
         """A question about a folder was not about the secrets and repositories in it."""
         folders = self._rules.folders
         granted = [path for path in (*order.extras.reads, *order.extras.writes) if os.path.isdir(path)]
-        found = await self._surveys[folders[0]].findings()
+        found = await self._surveys[folders[0]].findings(self._denials())
         for folder in (*folders[1:], *(path for path in granted if not is_within_any(path, folders))):
             if folder not in self._surveys:
                 self._surveys[folder] = Survey(Project(Path(folder), Path(folder)))

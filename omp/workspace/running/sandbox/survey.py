@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,6 @@ from omp.base import paths, process, secretfiles
 from omp.base.errors import OmpError
 from omp.base.project import Project
 from omp.workspace.git import GIT
-from omp.workspace.running.sandbox.denials import Denials
 
 if TYPE_CHECKING:
     from omp.workspace.watcher import Watcher
@@ -34,6 +34,14 @@ class Findings(Struct, frozen=True):
     """The private files that git tracks."""
 
 
+class Denials(Struct, frozen=True):
+    """The user's rules against reading paths."""
+
+    texts: list[str]
+    among: Callable[[list[str]], set[str]]
+    """Those of some paths that they cover."""
+
+
 class _Listing(Struct, frozen=True):
     changed: int
     """When the folder last changed, or 0 if that is no guide."""
@@ -47,10 +55,8 @@ class _Listing(Struct, frozen=True):
 class Survey:
     """Walks the project before each command, and lists only the folders that have changed."""
 
-    def __init__(self, place: Project, original: Project | None = None) -> None:
-        """`original` is the project whose rules apply."""
-        self._projects = (place, original or place)
-        self._denials = Denials(*self._projects)
+    def __init__(self, place: Project) -> None:
+        self._denials: Denials | None = None
         self._root = place.root
         self._git_dir = place.git_dir
         self._listings: dict[str, _Listing] = {}
@@ -61,11 +67,10 @@ class Survey:
         self._watcher: Watcher | None = None
         self._walking: asyncio.Future[None] | None = None
 
-    async def findings(self) -> Findings:
+    async def findings(self, denials: Denials | None = None) -> Findings:
         if self._walking and not self._walking.done():
             await asyncio.wait([self._walking])  # its caller may have been cancelled
-        denials = Denials(*self._projects)
-        if denials.texts != self._denials.texts:
+        if (denials and denials.texts) != (self._denials and self._denials.texts):
             self._denials = denials
             self._listings = {}
         if len(self._listings) >= LARGE_FOLDERS and self._watcher is None:
@@ -165,12 +170,12 @@ class Survey:
         return not FIXTURE_FOLDERS.isdisjoint(folders) and paths.SECRET_FOLDERS.isdisjoint(folders)
 
 
-def _list(folder: str, changed: int, denials: Denials) -> _Listing:
+def _list(folder: str, changed: int, denials: Denials | None) -> _Listing:
     listing = _Listing(changed if time.time_ns() - changed > SETTLED_NS else 0)
     own_name = os.path.basename(folder).lower()
     with os.scandir(folder) as scan:
         entries = list(scan)
-    denied = denials.among([entry.path for entry in entries]) if denials.texts else set()
+    denied = denials.among([entry.path for entry in entries]) if denials else set()
     files = []
     for entry in entries:
         name = entry.name.lower()
