@@ -3,6 +3,7 @@
 import ctypes
 import os
 import struct
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,7 +24,7 @@ SHARE_OF_WATCHES = 4  # the user's editor and dev server need them too
 
 
 class Watcher:
-    """A folder that cannot be watched is just never `quiet`."""
+    """A folder that cannot be watched is just never `quiet`, and so is each one outside Linux."""
 
     def __init__(self, *, contents: bool = False) -> None:
         """With `contents`, a write to one of its files changes a folder too."""
@@ -31,14 +32,15 @@ class Watcher:
         self.quiet: set[str] = set()
         """The folders that have not changed since `watch`, as of the last `poll`."""
         self._libc = ctypes.CDLL(None)
-        self._handle: int = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._handle = -1
+        if sys.platform == "linux":
+            self._handle = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
         self._folders: dict[int, str] = {}
         self._limit = 0
         if self._handle >= 0:
             with suppress(OSError):
-                self._limit = (
-                    int(Path("/proc/sys/fs/inotify/max_user_watches").read_text()) // SHARE_OF_WATCHES
-                )
+                allowed = int(Path("/proc/sys/fs/inotify/max_user_watches").read_text())
+                self._limit = allowed // SHARE_OF_WATCHES
 
     def watch(self, folder: str) -> None:
         """Call it before looking at the folder, so that no change falls in between."""
@@ -65,3 +67,5 @@ class Watcher:
     def close(self) -> None:
         if self._handle >= 0:
             os.close(self._handle)
+        self._handle = -1
+        self._limit = 0

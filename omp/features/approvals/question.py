@@ -70,6 +70,10 @@ def grants_for(concerns: list[Concern]) -> tuple[Grant, ...]:
 def _described(wanted: tuple[Grant, ...]) -> str:
     names = []
     for kind, value in wanted:
+        if kind in ("command", "exact command") and (grants.ANY_CODE, value) in wanted:
+            continue  # that one says it all
         shown = paths.display(Path(value)) if value.startswith("/") else value
-        names.append(_GRANT_WORDS.get(kind, "`{}`").format(one_line(shown, 200)))
+        if kind == grants.ANY_CODE:
+            shown = one_line(shown, 30)  # what follows it matters more
+        names.append(_GRANT_WORDS.get(kind, "`{}`").format(shown))
     return listed(list(dict.fromkeys(names)))

@@ -14,8 +14,9 @@ from omp.base.project import Project
 from omp.features.subagents.task import OTHER_TOOLS, Kind
 from omp.workspace.sources import frontmatter
 from omp.workspace.sources.claude import agents, tools
-from omp.workspace.sources.frontmatter import Folder, as_list
+from omp.workspace.sources.frontmatter import as_list
 from omp.workspace.sources.inventory import Inventory, Unused
+from omp.workspace.sources.places import Folder, folders
 
 _ALWAYS_THERE = ("ask", "message")
 
@@ -35,7 +36,7 @@ class Header(Struct, frozen=True):
 
 
 def from_files(project: Project, inventory: Inventory) -> dict[str, Kind]:
-    return inventory.collect(frontmatter.folders(project, "agents", *OTHER_TOOLS), _read)
+    return inventory.collect(folders(project, "agents", *OTHER_TOOLS), _read)
 
 
 def allows(kind: Kind, tool: Tool[Any]) -> bool:

@@ -12,8 +12,7 @@ from omp.base.text import columns, one_line
 from omp.features.subagents.settings import MAX_DEPTH
 from omp.features.subagents.task import BUNDLED, OTHER_TOOLS, Assignment, Kind, Task
 from omp.llm.messages import UserMessage, View
-from omp.workspace.sources import frontmatter
-from omp.workspace.sources.inventory import Inventory
+from omp.workspace.sources import places
 
 if TYPE_CHECKING:
     from omp.features.subagents.team import Team
@@ -65,8 +64,9 @@ class Subagents(Extension):
 def _kinds(host: Host) -> dict[str, Kind]:
     """The project's kinds hide the user's of the same name, and those hide the bundled ones."""
     kinds = {kind.name: kind for kind in BUNDLED}
-    if frontmatter.folders(host.settings.project, "agents", *OTHER_TOOLS):
+    if places.folders(host.settings.project, "agents", *OTHER_TOOLS):
         from omp.features.subagents import definitions
+        from omp.workspace.sources.inventory import Inventory
 
         kinds |= definitions.from_files(host.settings.project, Inventory(host.warn))
     return kinds
