@@ -149,6 +149,37 @@ def test_a_dropped_stash_and_a_moved_branch_are_put_back(user, command):
         assert state() == after
 
 
+GIT_WORK = (
+    *("echo $RANDOM > a.txt", "echo $RANDOM > new.txt", "git add -A", "git commit -qam Agent"),
+    *("git commit -q --amend -m Amended", "git switch -qc new", "git switch -q other", "git switch -q main"),
+    *("git switch -q --detach", "git reset -q HEAD~", "git reset -q --hard HEAD~", "git merge -q other"),
+    *("git branch -m main renamed", "git branch -f other", "git rebase -q other", "git cherry-pick other"),
+)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("OMP_UNDO_SEEDS", "3"))))
+def test_random_work_in_git_is_undone_and_redone(user, seed):
+    def state():
+        queries = ("status --short --branch", "for-each-ref", "ls-files --stage", "rev-parse HEAD")
+        return [user.git(*query.split()) for query in queries], tree(user.project)
+
+    for branch, name in (("main", "a.txt"), ("other", "b.txt"), ("main", "c.txt")):
+        user.git("checkout", "-qB", branch, *(["HEAD~"] if name == "c.txt" else []))
+        user.write(name, name)
+        commit_all(user)
+    user.git("add", user.write("a.txt", "staged"))
+    user.write("c.txt", "unstaged")
+    dice = random.Random(seed)
+    commands = ["git commit -qam First", *dice.choices(GIT_WORK, k=6)]
+    before = state()
+    work(user, *map(bash, commands))
+    after = state()
+    said = slash(user, "/undo overwrite")
+    assert state() == before, (commands, said)
+    said = slash(user, "/redo")
+    assert state() == after or "it has ended" in said, (commands, said)
+
+
 def test_a_merge_that_the_agent_left_open_is_ended(user):
     user.write("a.txt", "base")
     commit_all(user)

@@ -119,3 +119,8 @@ WORDS = [
 @given(st.lists(st.sampled_from(WORDS), max_size=6))
 def test_a_script_is_found_whatever_follows_it(root, words):
     assert root / "b.py" in of_command(f"./b.py; {shlex.join(words)}", root)
+
+
+def test_a_package_file_with_comments_still_leads_to_its_scripts(root):
+    (root / "package.json").write_text('{"scripts": {"test": "sh tools/a.sh",}} // for Bun')
+    assert root / "tools/a.sh" in of_command("bun run test", root)

@@ -54,7 +54,10 @@ def _expanded(text: str) -> str:
 
 def package_commands(text: str, words: list[str]) -> list[str]:
     """The scripts that a package manager with these arguments would run."""
-    scripts = _package(text).get("scripts")
+    package = _package(text)
+    if not package:  # Bun reads one with comments, so in doubt each of its strings may be a script
+        return re.findall(r'"((?:[^"\\]|\\.)*)"', text)
+    scripts = package.get("scripts")
     if not isinstance(scripts, dict):
         return []
     names = [{"t": "test"}.get(word, word) for word in words]
