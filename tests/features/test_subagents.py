@@ -181,6 +181,19 @@ def test_a_definition_gives_the_prompt_and_the_tools_however_it_is_saved(user, m
         assert sorted(request.tool_names) == ["grep", "message", "read"]
 
 
+def test_limits_in_brackets_bind_an_agent_and_its_own_subagents(user, model):
+    header = "tools: Bash(touch:*, mkdir:*), Write(docs/**) Task\ndisallowedTools: Bash(touch secret*)"
+    user.write(".omp/agents/narrow.md", f"---\n{header}\n---\nKeep to it.")
+    commands = ["touch a && mkdir b | cat", "touch c; rm a", "touch secret", "touch $(rm a)"]
+    steps = [call("bash", command=command) for command in commands]
+    steps += [call("write", path=path, content="") for path in ("docs/d", "e")]
+    main = [tasks({"task": "Go", "agent": "narrow"})]
+    cast = Cast(model, main=main, narrow_1=[*steps, tasks("Remove a")], worker_2=[steps[1]])
+    user.chat(flags=YOLO)
+    assert sorted(path.name for path in user.project.glob("[!.]*")) == ["a", "b", "docs"]
+    assert "only as Bash(touch:*) and Bash(mkdir:*)" in cast["worker-2"][-1].results[0]
+
+
 def test_bad_definitions_are_named_once_and_skipped(user, model):
     user.write(".omp/agents/broken.md", "---\ntools: [read\n---\nText")
     user.write(".omp/agents/empty.md", "---\nname: empty\n---\n")

@@ -74,29 +74,39 @@ def _read(folder: Folder, path: Path) -> Kind:
         raise OmpError(f"{path}: omp runs no hooks from an agent's file, so this one would lack its guard.")
     if skills := as_list(header.skills):
         body = f"{body}\n\nBegin by loading these skills: {', '.join(skills)}."
-    wanted = None if header.tools is None else _tool_names(header.tools)
-    if wanted is not None and skills:
+    wanted, allowed_calls = _tool_names(header.tools or "")
+    wanted |= {call.partition("(")[0].lower() for call in allowed_calls}
+    if skills:
         wanted |= {"skill"}
+    disallowed, forbidden_calls = _tool_names(header.disallowed_tools)
     in_other_tool = folder.path.parent != paths.home() and folder.path.parent.name != ".omp"
     return Kind(
         name,
         header.description or body.partition("\n")[0].lstrip("# "),
         body,
-        wanted,
+        None if header.tools is None else wanted,
         agents.model_of(header.model, in_other_tool=in_other_tool),
         read_only=header.read_only or header.permission_mode == "plan",
         from_project=folder.project is not None,
-        disallowed_tools=_tool_names(header.disallowed_tools),
+        disallowed_tools=disallowed,
+        allowed_calls=allowed_calls,
+        forbidden_calls=forbidden_calls,
         caveat=_caveat(header),
     )
 
 
-def _tool_names(listed: str | list[str]) -> frozenset[str]:
-    """`Read Grep` is written as well as `Read, Grep`, and `All tools` for no limit."""
-    names = [re.sub(r"(?s)\(.*\)", "", item).lower() for item in as_list(listed)]
-    if names in (["all"], ["all tools"], ["inherit"]):
-        return frozenset("*")
-    return frozenset(word for name in names for word in name.split())
+def _tool_names(listed: str | list[str]) -> tuple[frozenset[str], tuple[str, ...]]:
+    """The plain names, and the entries with a limit in brackets, one for each limit.
+
+    `Read Grep` is written as well as `Read, Grep`, and `All tools` for no limit.
+    """
+    text = ", ".join(as_list(listed))
+    if text.lower() in ("all", "all tools", "inherit"):
+        return frozenset("*"), ()
+    entries = re.findall(r"([^\s,()]+)(?: ?\(((?:[^()]|\([^()]*\))*)\))?", text)
+    plain = frozenset(name.lower() for name, limits in entries if limits.strip() in ("", "*"))
+    limited = (entry for entry in entries if entry[0].lower() not in plain)
+    return plain, tuple(f"{name}({limit})" for name, limits in limited for limit in as_list(limits))
 
 
 def _caveat(header: Header) -> str:
@@ -105,8 +115,6 @@ def _caveat(header: Header) -> str:
         unheeded.append("`hooks`")
     if isinstance(header.mcp_servers, dict) or any(isinstance(s, dict) for s in _listed(header.mcp_servers)):
         unheeded.append("the servers that `mcpServers` defines")
-    if any("(" in name.replace("(*)", "") for name in as_list(header.tools or "")):
-        unheeded.append("the limits in brackets in `tools`")
     return f"it is loaded without {' and '.join(unheeded)}" if unheeded else ""
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from omp.agent.events import Progress
+from omp.agent.extension import Extension
+from omp.agent.group import Factory, Group
 from omp.agent.host import Host
 from omp.agent.inbox import Timing
 from omp.agent.log.entries import CustomEntry
@@ -19,6 +21,7 @@ from omp.base.tasks import uninterrupted
 from omp.base.text import clean, one_line, prompt_beside
 from omp.base.wording import listed
 from omp.features.subagents import definitions
+from omp.features.subagents.limits import Limits
 from omp.features.subagents.member import Member
 from omp.features.subagents.message import SendMessage
 from omp.features.subagents.relay import Relay
@@ -48,6 +51,11 @@ class Crew(Protocol):
     async def run(
         self, parent: Host, depth: int, assignments: Sequence[Assignment], context: ToolContext
     ) -> Output: ...
+
+
+class _Equipment(Group):
+    def for_helper(self, host: Host) -> Extension:
+        return _Equipment(host, self.helper_factories())
 
 
 class Subagent:
@@ -130,11 +138,14 @@ class Subagent:
             self.host = None
             await uninterrupted(session.close())
 
-    def _equip(self, host: Host) -> Member:
+    def _equip(self, host: Host) -> Extension:
         tools: list[Tool[Any]] = [SendMessage(host, self, self.team.members)]
         if self.depth < host.settings[MAX_DEPTH]:
             tools.append(Task(host, self.team.kinds, partial(self.team.run, host, self.depth + 1)))
-        return Member(host, tools)
+        members: list[Factory] = [partial(Member, tools=tools)]
+        if self._kind.allowed_calls or self._kind.forbidden_calls:
+            members.append(partial(Limits, kind=self._kind))
+        return _Equipment(host, members)
 
     async def _work_apart(self) -> None:
         worktree = Worktree(self.parent.project, self.name)

@@ -30,6 +30,9 @@ class Kind(Struct, frozen=True):
     read_only: bool = False
     from_project: bool = False
     disallowed_tools: frozenset[str] = frozenset()
+    allowed_calls: tuple[str, ...] = ()
+    forbidden_calls: tuple[str, ...] = ()
+    """Both with a limit in brackets, as `Bash(git diff:*)`."""
     caveat: str = ""
 
 
