@@ -26,7 +26,7 @@ class Setup(Struct, frozen=True):
 
 def setup_for(program: str, root: Path, cwd: Path) -> Setup:
     name = os.path.basename(program)
-    environment = _find(root, cwd) if name in ("ty", "pylsp") or "pyright" in name else None
+    environment = _find(root, cwd) if _is_for_python(program) else None
     if environment is None:
         return Setup()
     if name == "ty":  # it only reads
@@ -35,6 +35,20 @@ def setup_for(program: str, root: Path, cwd: Path) -> Setup:
     if name == "pylsp":  # Jedi imports nothing from paths that it is given so
         return Setup({"pylsp": {"plugins": {"jedi": {"extra_paths": folders}}}})
     return Setup({"python": {"pythonPath": str(_stand_in(environment, folders, root))}})
+
+
+def packages_stamp(program: str, root: Path, cwd: Path) -> object:
+    """It differs once the environment has been made, or a package installed. Servers notice neither."""
+    environment = _find(root, cwd) if _is_for_python(program) else None
+    if environment is None:
+        return None
+    records = environment.glob("lib/*/site-packages/*")
+    return environment, {path.name for path in records if path.suffix in (".dist-info", ".pth", ".egg-link")}
+
+
+def _is_for_python(program: str) -> bool:
+    name = os.path.basename(program)
+    return name in ("ty", "pylsp") or "pyright" in name
 
 
 def merged(defaults: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:

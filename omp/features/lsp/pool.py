@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+from collections import Counter
 from collections.abc import Coroutine
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,7 +21,7 @@ from omp.workspace import trust
 if TYPE_CHECKING:
     from omp.features.lsp.server import Server
 
-MAX_STARTS = 3  # a server that keeps dying is given up
+MAX_DEATHS = 3  # a server that keeps dying is given up
 
 
 class Pool:
@@ -29,8 +30,10 @@ class Pool:
         self._installed: dict[str, LanguageServer] = {}
         self._looked_up: dict[str, LanguageServer] | None = None
         self._servers: dict[str, Server] = {}
-        self._starts: dict[str, int] = {}
+        self._deaths: Counter[str] = Counter()
         self._failures: dict[str, str] = {}
+        self._packages: dict[str, object] = {}
+        """What was installed when each server started."""
         self._starting = asyncio.Lock()
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -62,8 +65,11 @@ class Pool:
         return any(name not in self._failures for name in self.candidates(path))
 
     def running(self, path: Path) -> "Server | None":
-        started = (self._servers[name] for name in self.candidates(path) if name in self._servers)
-        return next((server for server in started if not server.connection.ended), None)
+        for name in self.candidates(path):
+            server = self._servers.get(name)
+            if server and not server.connection.ended and self._packages[name] == self._packages_now(name):
+                return server
+        return None
 
     async def server_for(self, path: Path) -> "Server":
         names = self.candidates(path)
@@ -88,7 +94,7 @@ class Pool:
         await asyncio.gather(*self._tasks, return_exceptions=True)
         servers = self._servers
         self._servers = {}
-        self._starts = {}
+        self._deaths.clear()
         self._failures = {}
         self._looked_up = None
         await asyncio.gather(*(server.close() for server in servers.values()))
@@ -118,16 +124,26 @@ class Pool:
         program, *arguments = catalog.command_of(name, server)
         return [str(self.host.project.root / program) if "/" in program else program, *arguments]
 
+    def _packages_now(self, name: str) -> object:
+        from omp.features.lsp.environments import packages_stamp
+
+        return packages_stamp(
+            self._command(name, self.installed[name])[0], self.host.project.root, self.host.cwd
+        )
+
     async def _start(self, name: str) -> None:
         from omp.features.lsp import environments
         from omp.features.lsp.server import Server
 
-        if dead := self._servers.pop(name, None):
-            await dead.close()
-            if self._starts.get(name, 0) >= MAX_STARTS:
-                self._failures[name] = dead.connection.ended
+        if old := self._servers.pop(name, None):
+            death = old.connection.ended
+            await old.close()
+            if death:
+                self._deaths[name] += 1
+            if self._deaths[name] >= MAX_DEATHS:
+                self._failures[name] = death
                 return
-        self._starts[name] = self._starts.get(name, 0) + 1
+        self._packages[name] = self._packages_now(name)
         server = None
         try:
             command = self._approved_command(name)

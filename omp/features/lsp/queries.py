@@ -119,8 +119,10 @@ class Query:
 
     def _symbol_rows(self, symbols: list[dict[str, Any]] | None, indent: str = "") -> Iterator[str]:
         kinds = dict(enumerate(SYMBOL_KINDS.split()))
-        nested = all("range" in symbol for symbol in symbols or [])
-        for symbol in sorted(symbols or [], key=lambda each: nested and each["range"]["start"]["line"]):
+        symbols = symbols or []
+        if all("range" in symbol for symbol in symbols):  # those of one file; a search has its own order
+            symbols.sort(key=lambda symbol: symbol["range"]["start"]["line"])
+        for symbol in symbols:
             place = symbol.get("location", symbol)
             lines = "-".join(str(place["range"][end]["line"] + 1) for end in ("start", "end"))
             where = f"{self.name(path_of(place['uri']))}:" if self.arguments.symbol else indent

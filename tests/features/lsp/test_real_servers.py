@@ -108,3 +108,15 @@ def test_the_virtual_environment_is_seen_and_none_of_it_runs(user, name):
     )
     assert problems == "No problems." and "side: int" in hover
     assert not (user.root / "ran").exists()
+
+
+@pytest.mark.parametrize("name", ["pyright", "ty"])
+def test_an_environment_that_is_made_later_is_seen(user, name):
+    user.env["PATH"] = f"{installed(name)}{os.pathsep}{user.env['PATH']}"
+    user.configure({"lsp": {"servers": {other: {"enabled": False} for other in KNOWN if other != name}}})
+    user.write("main.py", "import late\n\nprint(late)\n")
+    user.run("trust")
+    install = f"{sys.executable} -m venv --without-pip .venv && cd .venv/lib/*/site-packages && touch late.py"
+    check = call("lsp", action="diagnostics", path="main.py")
+    before, _, after = user.use_tools(check, call("bash", command=install), check)
+    assert "late" in before and after == "No problems."
