@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta
-from msgspec.structs import replace
 
 from omp.agent.tool import Output, ToolContext, doc
 from omp.base.errors import OmpError
@@ -25,7 +24,6 @@ if TYPE_CHECKING:
     from omp.workspace.search.files import Match, Query
 
 MAX_CONTEXT_LINES = 500
-ONLY_UNICODE = "[In a file of a legacy encoding, such as Windows-1252, only ASCII text is found]"
 MAX_ROWS = 5000
 Natural = Annotated[int, Meta(ge=0)]
 _MODES = {
@@ -96,10 +94,7 @@ class Grep(Search[GrepArguments]):
             return "" if files.is_off_limits(folder / name, target) else files.name(folder / name)
 
         report = _lines if arguments.output_mode == "content" else _files
-        output = await report(arguments, query, target, shown)
-        if output.text == "No matches." and not arguments.pattern.isascii():
-            return replace(output, text=f"{output.text}\n{ONLY_UNICODE}")
-        return output
+        return await report(arguments, query, target, shown)
 
 
 def _query(arguments: GrepArguments, glob: str) -> "Query":

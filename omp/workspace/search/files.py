@@ -9,15 +9,18 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from omp.base import executables, process
+from omp.base import executables, process, storage
 from omp.base.errors import OmpError
 from omp.base.project import find_project
 from omp.workspace import git
+from omp.workspace.editing.encodings import Stored
 from omp.workspace.search import globs
 
 SEARCH_SECONDS = 60
 MAX_LINE_BYTES = 4000
+MAX_DECODED_BYTES = 32 << 20
 MAX_COLUMN = 3000  # the cut may halve a key, which could then not be masked
 _ANY_FILE = ("", "*", "**", "**/*")
 _RIPGREP = (
@@ -82,12 +85,8 @@ async def search(
     query: Query, target: Path, on_match: Callable[[Match], bool], *, ordered: bool = False
 ) -> None:
     """Report each matching line and its context, until `on_match` returns false."""
-    options = [
-        "--line-number",
-        "--column",
-        f"--before-context={query.before}",
-        f"--after-context={query.after}",
-    ]
+    options = ["--line-number", "--column"]
+    options += [f"--before-context={query.before}", f"--after-context={query.after}"]
     layout = _RIPGREP_FIELDS if executables.find("rg") else _GIT_FIELDS
     if ordered and executables.find("rg"):  # git always sorts
         options.append("--sort=path")
@@ -121,6 +120,42 @@ async def count_matches(query: Query, target: Path, *, up_to_one: bool = False) 
 
 
 async def _grep(
+    query: Query, target: Path, options: list[str], on_line: Callable[[str, bytes], bool]
+) -> None:
+    """Like `_grep_bytes`. Text beyond ASCII is looked for in decoded copies of files that are not UTF-8."""
+    if query.pattern.isascii() or not executables.find("rg"):
+        await _grep_bytes(query, target, options, on_line)
+        return
+    suspects: list[str] = []
+
+    def note(name: str, rest: bytes) -> bool:
+        suspects.append(name)
+        return True
+
+    not_utf8 = replace(query, pattern=r"^[\s\S]*$", multiline=False)
+    await _grep_bytes(not_utf8, target, ["--invert-match", "--count", "--max-count=1"], note)
+    with tempfile.TemporaryDirectory(prefix="omp-") as copies:
+        folder = target if target.is_dir() else target.parent
+        decoded = {
+            name for name in suspects if await asyncio.to_thread(_decode, folder / name, Path(copies, name))
+        }
+        await _grep_bytes(query, target, options, lambda name, rest: name in decoded or on_line(name, rest))
+        if decoded:
+            await _grep_bytes(query, Path(copies), options, on_line)
+
+
+def _decode(source: Path, copy: Path) -> bool:
+    """Make a UTF-8 copy, if the file has another encoding."""
+    with suppress(OSError, OmpError):
+        stored = Stored.of(storage.read_bytes(source, MAX_DECODED_BYTES))
+        if stored.encoding:
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(stored.utf8)
+            return True
+    return False
+
+
+async def _grep_bytes(
     query: Query, target: Path, options: list[str], on_line: Callable[[str, bytes], bool]
 ) -> None:
     """Pass on each line of the output as a file's name and the rest, until `on_line` returns false."""

@@ -170,7 +170,15 @@ def test_glob_follows_a_link_that_a_command_has_just_made(user):
     assert (before, after) == ("lib/util.py", "alias/util.py\nlib/util.py")
 
 
-def test_a_miss_says_that_legacy_encodings_match_only_ascii(user):
-    user.write("a.txt", "Größe der Übersicht\n".encode("cp1252"))
-    missed, plain = user.use_tools(call("grep", pattern="Größe"), call("grep", pattern="absent"))
-    assert "only ASCII" in missed and "only ASCII" not in plain
+@pytest.mark.skipif(not shutil.which("rg"), reason="needs ripgrep")
+def test_text_beyond_ascii_is_found_once_in_every_encoding(user):
+    text = "Größe der Übersicht für Äpfel\r\n"
+    for encoding in ("cp1252", "utf-8", "utf-16"):
+        user.write(f"docs/{encoding}.txt", text.encode(encoding))
+    everywhere, named = user.use_tools(
+        call("grep", pattern="Größe|der"), call("grep", pattern="Äpfel", path="docs/cp1252.txt")
+    )
+    assert everywhere.split("\n") == [
+        f"docs/{name}.txt:1:{text[:-2]}" for name in ("cp1252", "utf-16", "utf-8")
+    ]
+    assert named == everywhere.partition("\n")[0]
