@@ -50,7 +50,7 @@ def _entries(root: SgNode) -> Iterator[tuple[int, int, int, int]]:
         node, depth = waiting.pop()
         span = node.range()
         first = span.start.line + 1
-        last = span.end.line + (span.end.column > 0)
+        last = span.end.line + 1 if span.end.column else span.end.line
         while node.kind() in WRAPPERS and (inner := node.field("definition") or node.field("declaration")):
             node = inner
         kind = node.kind()
@@ -64,4 +64,5 @@ def _entries(root: SgNode) -> Iterator[tuple[int, int, int, int]]:
             name = node.field("name") or (kind == "function_definition" and node.field("declarator")) or node
             yield depth, first, last, name.range().start.line
         if (container or size > LONG_BODY or (size > 1 and not listed)) and depth < MAX_DEPTH:
-            waiting += ((child, depth + listed) for child in reversed(node.children()))
+            inner_depth = depth + 1 if listed else depth
+            waiting += ((child, inner_depth) for child in reversed(node.children()))

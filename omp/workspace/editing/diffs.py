@@ -67,7 +67,8 @@ def shared_ends(one: Sequence[object], other: Sequence[object]) -> tuple[int, in
 
 
 def tally(diff: str) -> str:
-    added, removed = (diff.count("\n" + sign) for sign in "+-")
+    added = diff.count("\n+")
+    removed = diff.count("\n-")
     return f"+{added} -{removed}"
 
 
@@ -101,7 +102,8 @@ def _shared_runs(
         for next_a, next_b in [*anchors, (len(one), len(other))]:
             if next_a > a and next_b > b:
                 yield from _shared_runs(one[a:next_a], other[b:next_b], i + a, k + b, depth=depth + 1)
-            yield i + next_a, k + next_b, int(next_a < len(one))
+            if next_a < len(one):
+                yield i + next_a, k + next_b, 1
             a = next_a + 1
             b = next_b + 1
     elif len(one) == len(other):

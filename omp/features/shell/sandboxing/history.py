@@ -21,6 +21,8 @@ class HistoryQuestions:
         self._gate = gate
         self._underway: set[str] = set()
         """The verbs that finish what the user has let begin, such as a rebase that met a conflict."""
+        self._refused: set[Change] = set()
+        """Of the changes that no verb covers. An installer, such as husky, would try again each time."""
 
     def concerns(self, found: Iterable[str]) -> Iterator[Concern]:
         for verb in sorted((verbs.DEEDS.keys() & found) - self._underway):
@@ -42,24 +44,31 @@ class HistoryQuestions:
         task = asyncio.current_task()
         if not changes or (task and task.cancelling()):
             return not changes
-        deeds = [f"- {change.deed}" for change in changes]
-        if len(deeds) > MAX_NAMED:  # those that no verb covers matter most, and are never left out
-            grave = [f"- {change.deed}" for change in changes if not change.verbs]
-            usual = [deed for deed in deeds if deed not in grave]
-            deeds = [*grave, *usual[:MAX_NAMED]]
-            if usual[MAX_NAMED:]:
-                deeds.append(f"- and {len(usual) - MAX_NAMED} more")
+        if self._refused.issuperset(changes):
+            return False
         names = []
         if all(change.verbs for change in changes):
             names = sorted({change.verbs[0] for change in changes})
-        text = "\n".join(["Keep what the command did in git? It would:", *deeds])
+        text = "\n".join(["Keep what the command did in git? It would:", *_listed(changes)])
         answer = await self._gate.ask([running], text, [(GIT, name) for name in names])
         if answer is None:
             remedy = " and ".join(map(_remedy, names)) or "run omp in a terminal"
             running.note(f"Nobody is here to approve that. The user can {remedy}.")
-        elif answer.text:
-            running.note(f"The user refused it: {answer.text}")
-        return answer is not None and answer.key in ("once", "always")
+            return False
+        if answer.key in ("once", "always"):
+            return True
+        self._refused.update(change for change in changes if not change.verbs)
+        running.note(f"The user refused that. {answer.text}".rstrip())
+        return False
+
+
+def _listed(changes: list[Change]) -> list[str]:
+    """Those that no verb covers matter most, and are never left out."""
+    grave = [change.deed for change in changes if not change.verbs]
+    usual = [change.deed for change in changes if change.verbs]
+    if len(usual) > MAX_NAMED:
+        usual[MAX_NAMED:] = [f"make {len(usual) - MAX_NAMED} more such changes"]
+    return [f"- {deed}" for deed in grave + usual]
 
 
 def _is_granted(change: Change, host: Host) -> bool:

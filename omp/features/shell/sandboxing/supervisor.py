@@ -108,9 +108,10 @@ class Supervisor:
         asked = needs.wanted(asked_for, cwd, host)
         found = list(needs.concerns(asked, host))
         found += await self._foreseen(command, cwd, asked)
-        if found:  # the answer may be "always"
-            self.shared.forget_grants()
-        self._asked[command, cwd, asked_for] = tuple(grant for each in found for grant in each.grants)
+        self._asked.pop((command, cwd, asked_for), None)
+        if found:
+            self._asked[command, cwd, asked_for] = tuple(grant for each in found for grant in each.grants)
+            self.shared.forget_grants()  # the answer may be "always"
         used = set().union(*self._git_verbs(command, cwd).values())
         if not host.read_only and used.isdisjoint(verbs.UNCONFINED):  # or it will not be started
             found += self.shared.history.concerns(used)

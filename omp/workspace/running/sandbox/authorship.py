@@ -23,25 +23,23 @@ class Authorship:
         self._states = {path: state for path, state in self._states.items() if _state(path) == state}
         if not self._states:
             return found, []
-        free = self._states.keys() - self._earlier
+        free = self._free
         controls = [path for path in found.controls if path not in free]
         private = [path for path in found.private if path not in free]
-        return Findings(controls, private, found.committed - free), sorted(
-            self._earlier & self._states.keys()
-        )
+        readable = sorted(self._earlier & self._states.keys())
+        return Findings(controls, private, found.committed - free), readable
 
     def owns(self, path: str) -> bool:
         return path not in self._earlier and self._states.get(path) == _state(path)
 
     def is_concerned(self, command: str) -> bool:
         """Whether the project is worth another look after this command."""
-        free = self._states.keys() - self._earlier
-        return bool(free or re.search(MAY_MAKE_REPOSITORY, command) or secret_names_in(command))
+        return bool(self._free or re.search(MAY_MAKE_REPOSITORY, command) or secret_names_in(command))
 
     def learn(self, command: str, before: Findings, after: Findings, started_ns: int) -> None:
         """`before` is all that was found when the command started. It must name a secret file to own it."""
         names = secret_names_in(command)
-        free = self._states.keys() - self._earlier
+        free = self._free
         new = set(after.private).difference(before.private) | free
         made = [path for path in after.private if path in new and os.path.basename(path) in names]
         for path in after.controls:
@@ -53,6 +51,10 @@ class Authorship:
                 made.append(path)
         self._states |= {path: _state(path) for path in made}
         self._earlier.difference_update(made)
+
+    @property
+    def _free(self) -> set[str]:
+        return self._states.keys() - self._earlier
 
     def end_run(self) -> None:
         self._states = {path: state for path, state in self._states.items() if not path.endswith("/.git")}

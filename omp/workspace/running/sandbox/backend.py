@@ -1,10 +1,15 @@
 """What enforces a policy."""
 
+import subprocess
+from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
 from omp.base import process
+from omp.base.text import one_line
 from omp.workspace.running.sandbox.policy import Policy, Wrapped
+
+PROBE_SECONDS = 30
 
 
 class Backend:
@@ -31,3 +36,13 @@ class Backend:
         """Give up what waits for another command."""
 
     async def close(self) -> None: ...
+
+
+def probe(argv: list[str], cwd: str = "/", env: Mapping[str, str] | None = None) -> str:
+    """Why a trial run failed, if it did."""
+    try:
+        done = subprocess.run(argv, cwd=cwd, env=env, input=b"", capture_output=True, timeout=PROBE_SECONDS)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return type(error).__name__
+    said = one_line((done.stderr + done.stdout).decode(errors="replace"), 160)
+    return (said or f"exit code {done.returncode}") if done.returncode else ""

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-import subprocess
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from functools import cache
@@ -11,9 +10,8 @@ from pathlib import Path
 
 from omp.base import process
 from omp.base.errors import OmpError
-from omp.base.text import one_line
 from omp.workspace.running.sandbox import machine, mounts, namespace, placeholders, proxy
-from omp.workspace.running.sandbox.backend import Backend
+from omp.workspace.running.sandbox.backend import Backend, probe
 from omp.workspace.running.sandbox.caches import Shelf
 from omp.workspace.running.sandbox.hosts import Gate
 from omp.workspace.running.sandbox.mounts import Cover, Mount
@@ -27,7 +25,6 @@ ISOLATION = (
     *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL", "--die-with-parent"),
     *("--as-pid-1", "--dev", "/dev", "--tmpfs", "/dev/shm", "--proc", "/proc", "--dir", "/var/tmp"),
 )
-PROBE_SECONDS = 10
 FEW_COVERS = 40  # beyond this, starting a program that mounts them is quicker than bubblewrap
 
 
@@ -216,13 +213,4 @@ def _inode(path: str) -> int | None:
 def failure(bwrap: str) -> str:
     """Why bubblewrap cannot make a sandbox on this machine, if it cannot."""
     system = mounts.arguments(mounts.shown(folder) for folder in machine.SYSTEM if os.path.isdir(folder))
-    argv = [bwrap, *ISOLATION, "--unshare-net", *system, "/bin/sh", "-c", ":"]
-    try:
-        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=PROBE_SECONDS)
-    except (OSError, subprocess.TimeoutExpired) as error:
-        return type(error).__name__
-    if done.returncode == 0:
-        return ""
-    return (
-        one_line((done.stderr + done.stdout).decode(errors="replace"), 160) or f"exit code {done.returncode}"
-    )
+    return probe([bwrap, *ISOLATION, "--unshare-net", *system, "/bin/sh", "-c", ":"])

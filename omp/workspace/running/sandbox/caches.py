@@ -83,14 +83,8 @@ class Shelf:
         for cache in self._caches:
             if cache.seeded:
                 folder = self.folders[cache.name]
-                arguments += [
-                    "--overlay-src",
-                    cache.path,
-                    "--overlay",
-                    folder,
-                    self._made("work", cache),
-                    folder,
-                ]
+                work = self._made("work", cache)
+                arguments += ["--overlay-src", cache.path, "--overlay", folder, work, folder]
         return arguments
 
     def close(self) -> None:

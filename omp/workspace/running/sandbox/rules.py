@@ -57,8 +57,10 @@ class Rules:
         self._programs = [*machine.programs(self._root), *self._preferences.shown, *self._borrowed_packages()]
         self._masked: set[object] = set()
         self._last: tuple[object, Policy] | None = None
-        self._sockets: tuple[float, list[str]] = (0, [])
-        self._sources: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
+        self._shown: tuple[str, ...] = ()
+        self._real_prefixes: tuple[str, ...] = ()
+        self._sockets: list[str] = []
+        self._sockets_until = 0.0
 
     async def prepare(self) -> None:
         """Once, before the first policy."""
@@ -217,13 +219,14 @@ class Rules:
 
     def _sockets_within(self, shown: tuple[str, ...]) -> list[str]:
         """The survey finds those in the project at once. These are in folders that it does not search."""
-        if shown != self._sources[0]:
-            self._sources = shown, tuple(f"{os.path.realpath(path)}/" for path in shown)
-        elif time.monotonic() < self._sockets[0] + SOCKET_SECONDS:
-            return self._sockets[1]
-        found = sorted(path for path in machine.sockets() if path.startswith(self._sources[1]))
-        self._sockets = time.monotonic(), found
-        return found
+        if shown != self._shown:
+            self._shown = shown
+            self._real_prefixes = prefixes(map(os.path.realpath, shown))
+            self._sockets_until = 0
+        if time.monotonic() >= self._sockets_until:
+            self._sockets = sorted(path for path in machine.sockets() if path.startswith(self._real_prefixes))
+            self._sockets_until = time.monotonic() + SOCKET_SECONDS
+        return self._sockets
 
     def _uncovered(self) -> list[str]:
         """A link counts only under a secret's own name, since a command could plant one."""

@@ -3,7 +3,6 @@
 import os
 import shlex
 import socket
-import subprocess
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Iterator
@@ -12,29 +11,21 @@ from pathlib import Path
 from typing import Any
 
 from omp.base import executables, jsonio
-from omp.base.text import one_line
 from omp.workspace.running.sandbox import dialer, machine, placeholders
-from omp.workspace.running.sandbox.backend import Backend
+from omp.workspace.running.sandbox.backend import Backend, probe
 from omp.workspace.running.sandbox.hosts import LOCALHOST, Destination, Gate
 from omp.workspace.running.sandbox.listeners import IPV4, IPV6
 from omp.workspace.running.sandbox.policy import Policy, Wrapped, is_within_any
 from omp.workspace.running.sandbox.proxy import Proxy
 from omp.workspace.running.sandbox.relay import Door
 
-PROBE_SECONDS = 30
 SYSTEM = (*machine.SYSTEM, "/proc", "/sys", "/dev", "/System", "/Library", "/Applications", "/private")
 SYSTEM_SCRATCH = ("/private/tmp", "/private/var/tmp")
 ANY_PORT = Destination(LOCALHOST, 0)
 # srt itself runs unconfined, and these could make it run a file of the project's.
 INSIDE_ONLY = (
-    "PATH",
-    "NODE_OPTIONS",
-    "NODE_PATH",
-    "BASH_ENV",
-    "ENV",
-    "LD_PRELOAD",
-    "LD_LIBRARY_PATH",
-    "TMPDIR",
+    *("PATH", "NODE_OPTIONS", "NODE_PATH", "BASH_ENV", "ENV"),
+    *("LD_PRELOAD", "LD_LIBRARY_PATH", "TMPDIR"),
 )
 
 
@@ -63,20 +54,9 @@ class Srt(Backend):
             (folder / "start").write_bytes(os.fsencode(_script(policy, command, files, shares_loopback)))
             env = {name: value for name, value in policy.env.items() if name not in INSIDE_ONLY}
             # srt litters the folder where it starts with stand-ins, so that must not be the project.
-            argv = [
-                "/bin/sh",
-                "-c",
-                'cd "$0" && exec "$@"',
-                str(folder),
-                self._srt,
-                "--settings",
-                "settings.json",
-            ]
-            yield Wrapped(
-                [*argv, "-c", f"exec /bin/sh {shlex.quote(str(folder))}/start"],
-                env | _safe_path(self._root) | {"TMPDIR": str(folder)},
-                [],
-            )
+            argv = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(folder), self._srt]
+            argv += ["--settings", "settings.json", "-c", f"exec /bin/sh {shlex.quote(str(folder))}/start"]
+            yield Wrapped(argv, env | _safe_path(self._root) | {"TMPDIR": str(folder)}, [])
 
     async def close(self) -> None:
         if self._proxy:
@@ -145,13 +125,4 @@ def failure(srt: str, root: Path) -> str:
     env = {name: value for name, value in os.environ.items() if name not in INSIDE_ONLY} | _safe_path(root)
     with tempfile.TemporaryDirectory(prefix="omp-") as folder:
         Path(folder, "settings.json").write_text(_settings(nothing, {}))
-        argv = [srt, "--settings", "settings.json", "-c", "true"]
-        try:
-            done = subprocess.run(
-                argv, cwd=folder, env=env, input=b"", capture_output=True, timeout=PROBE_SECONDS
-            )
-        except (OSError, subprocess.TimeoutExpired) as error:
-            return type(error).__name__
-    if done.returncode == 0:
-        return ""
-    return one_line(done.stderr.decode(errors="replace"), 160) or f"exit code {done.returncode}"
+        return probe([srt, "--settings", "settings.json", "-c", "true"], folder, env)

@@ -66,10 +66,9 @@ class Storage:
         """Remove what a killed omp has left."""
         limit = time.time() - TMP_DAYS * 86400
         for folder in self.kept.glob("session-*"):
+            is_alive = os.path.exists(f"/proc/{folder.name.split('-')[1]}")
             with suppress(OSError):
-                if folder.stat().st_mtime < limit and not os.path.exists(
-                    f"/proc/{folder.name.split('-')[1]}"
-                ):
+                if not is_alive and folder.stat().st_mtime < limit:
                     _remove_scratch(folder)
 
 

@@ -21,12 +21,13 @@ NAMING_PROGRAMS = {
     r".*/apply-opt": r"\s*\S",
 }
 PLAIN_ADDRESS = r"((https?|ssh|git|file)://\w|\w[\w.@-]*:(?!:)|\.{0,2}/|file:///)\S*"
+LFS_NOTES = r"lfs\.(repositoryformatversion|.+\.access)"  # it sets them in passing
 # Settings that name no program: a key, its values, and the verbs that set it on their way.
 PLAIN_SETTINGS = (
     (r"branch\..+\.(merge|remote|rebase|vscode-merge-base)", r"[\w./-]+", ADDING),
     (r"(remote|submodule)\..+\.url", PLAIN_ADDRESS, (verbs.SUBMODULE,)),
     (r"remote\..+\.fetch", r"\+?refs/heads/[^:]+:refs/remotes/\S+", (verbs.SUBMODULE,)),
-    (r"submodule\.(.+\.)?active|lfs\.repositoryformatversion", r".*", (verbs.SUBMODULE,)),
+    (r"submodule\.(.+\.)?active", r".*", (verbs.SUBMODULE,)),
     (r"user\.(name|email)", r".*", ()),
 )
 
@@ -55,7 +56,7 @@ async def in_history(before: History, after: History, repository: Repository) ->
 def in_settings(before: Settings, after: Settings) -> Iterator[Change]:
     for key in sorted(before.keys() | after.keys()):
         values = after.get(key, [])
-        if values == before.get(key, []):
+        if values == before.get(key, []) or re.fullmatch(LFS_NOTES, key):
             continue
         shown = one_line(secrets.mask(", ".join(values)), 200)
         deed = f"set {key} to `{shown}`" if values else f"remove the setting {key}"
