@@ -5,6 +5,7 @@ from collections.abc import Callable
 from itertools import count
 from typing import Any
 
+from omp.base import jsonio
 from omp.base.errors import OmpError
 
 Json = dict[str, Any]
@@ -17,6 +18,10 @@ INTERNAL_ERROR = -32603
 
 def message(method: str, params: Any = None) -> Json:
     return {"method": method} if params is None else {"method": method, "params": params}
+
+
+def encode(message: Json) -> bytes:
+    return jsonio.dumps({"jsonrpc": "2.0", **message}).encode()
 
 
 def failure(number: object, code: int, reason: str) -> Json:

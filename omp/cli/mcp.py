@@ -124,12 +124,14 @@ def check(names: tuple[str, ...], as_json: bool) -> None:
     from omp.frontends.signals import run_until_signal
 
     found = _configured()
-    servers = [
-        _server(found, name) for name in names or [n for n in found.servers if found.servers[n].enabled]
-    ]
+    enabled = [each.name for each in found.servers.values() if each.enabled]
+    servers = [_server(found, name) for name in names or enabled]
     if not servers and not found.problems:
         common.remark("No MCP servers to check. Add one with `omp mcp add`.")
-    raise SystemExit(run_until_signal(_check(servers, as_json)) or bool(found.problems and not names))
+    if code := run_until_signal(_check(servers, as_json)):
+        raise SystemExit(code)
+    if found.problems and not names:
+        raise SystemExit(1)
 
 
 @mcp.command()

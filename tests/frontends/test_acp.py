@@ -95,6 +95,17 @@ def test_a_turn_shows_text_calls_diffs_plan_and_usage_and_a_load_replays_it(user
     assert editor.text() == "All done.Again." and "All done." in user.model.requests[0].text
 
 
+def test_the_plan_goes_back_with_the_conversation(user, editor):
+    first, second = (call("todo", todos=[{"content": name, "status": "pending"}]) for name in ("One", "Two"))
+    user.model.play([first, say("Planned."), second, say("Changed.")])
+    editor.initialize()
+    editor.new()
+    for line in ("Plan.", "Change it.", "/undo", "/undo"):
+        editor.prompt(line)
+    plans = [[step["content"] for step in update["entries"]] for update in editor.updates("plan")]
+    assert plans == [["One"], ["Two"], ["One"], []]
+
+
 def test_a_thread_that_never_got_a_prompt_loads_empty_and_is_saved_under_its_id(user, editor):
     with AcpClient(user) as earlier:
         earlier.new()

@@ -106,17 +106,27 @@ def test_any_answer_of_a_language_server_is_used_or_refused(user, use, case):
         use("lsp", {"action": action, "path": "a.toy", "line": 1, "symbol": "one", "new_name": "two"})
 
 
-@fuzz(mutated({"jsonrpc": "2.0", "id": 1, "result": {}}, {"jsonrpc": "2.0", "id": 1, "error": {"code": 1}}))
-def test_a_garbled_mcp_answer_still_ends_its_request(message):
-    from omp.features.mcp.connection import Connection
+@fuzz(
+    message=mutated(
+        {"jsonrpc": "2.0", "id": 1, "result": {}}, {"jsonrpc": "2.0", "id": 1, "error": {"code": 1}}
+    )
+)
+def test_a_garbled_mcp_answer_still_ends_its_request(run, message):
+    from omp.features.mcp.channel import Channel
+    from omp.features.mcp.errors import ServerError
     from omp.features.mcp.link import decode
 
-    connection = Connection("kit", None, None, None, seconds=None)
-    ended = []
-    connection._caller.receive = ended.append
-    if decoded := decode(json.dumps(message)):
-        connection.receive(decoded)
-    assert ended or not (isinstance(message, dict) and {"jsonrpc", "id"} <= message.keys() - {"method"})
+    def answer(request):
+        if decoded := decode(json.dumps(message)):
+            channel.receive(decoded)
+        channel.lose("it ignored the request.")
+
+    channel = Channel("kit", None, seconds=None)
+    channel.link.send = answer
+    try:
+        assert isinstance(run(channel.ask("tools/list", {})), dict)
+    except ServerError as error:
+        assert "ignored" not in str(error) or "jsonrpc" not in message or json.dumps(message.get("id")) != "1"
 
 
 @pytest.fixture

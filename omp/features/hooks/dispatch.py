@@ -66,7 +66,8 @@ class Dispatcher:
             if name is None or (condition and not condition.covers(call, folders)):
                 continue
             # Scripts that were written before `Task` became `Agent` match, and test for, the old name.
-            name = name if name == "Task" else call.names[0]
+            if name != "Task":
+                name = call.names[0]
             facts = {"tool_name": name, "tool_input": call.input, "tool_use_id": use.call.id}
             if not handler.own_event:
                 yield facts

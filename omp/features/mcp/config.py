@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from omp.base import paths, storage
 from omp.base.errors import OmpError
@@ -50,7 +51,7 @@ class Definition(Struct, frozen=True, rename="camel"):
 
     @property
     def transport(self) -> Transport:
-        return TRANSPORTS.get(_type_key(self.type)) or ("stdio" if self.command else "http")
+        return TRANSPORTS.get(_type_key(self.type), "stdio" if self.command else "http")
 
     @property
     def has_credentials(self) -> bool:
@@ -110,8 +111,8 @@ def load(project: Project, brought: dict[str, Any] | None = None) -> Configured:
         except (OmpError, OSError) as error:
             found.problems.append(explain(error))
     for name in found.servers.keys() & switched_off:
-        _, definition, source = msgspec.structs.astuple(found.servers[name])
-        found.servers[name] = Declared(name, msgspec.structs.replace(definition, enabled=False), source)
+        server = found.servers[name]
+        found.servers[name] = replace(server, definition=replace(server.definition, enabled=False))
     return found
 
 

@@ -44,10 +44,6 @@ class Link:
     async def close(self) -> None: ...
 
 
-def encode(message: Json) -> bytes:
-    return jsonio.dumps({"jsonrpc": "2.0", **message}).encode()
-
-
 def decode(text: str) -> Json | None:
     """`None` for what is no message."""
     try:

@@ -50,7 +50,8 @@ class Offer:
         self._follow_catalogs()
         if self._inline is None and self._pool.servers:
             size = len(msgspec.json.encode([tool.spec for tool in self._tools]))
-            self._inline = [tool.name for tool in self._tools if size <= self._host.settings[SCHEMA_BUDGET]]
+            all_fit = size <= self._host.settings[SCHEMA_BUDGET]
+            self._inline = [tool.name for tool in self._tools] if all_fit else []
             self._host.record(CustomEntry("mcp_tools", self._inline))
             self._arrange()
         if self._news:

@@ -39,11 +39,9 @@ class Pool:
 
     async def settled(self, servers: list[Server] | None = None) -> None:
         """Wait briefly for some servers, or all, to connect or fail."""
-        if not (servers := servers or list(self.servers.values())):
-            return
         with suppress(TimeoutError):
             async with asyncio.timeout(self._host.settings[STARTUP_WAIT]):
-                for server in servers:
+                for server in servers or list(self.servers.values()):
                     await server.settled.wait()
 
     def find(self, name: str) -> Server:

@@ -10,13 +10,13 @@ import httpx
 from sseclient import SSEClient
 
 from omp.base.errors import OmpError
-from omp.base.jsonrpc import Json
+from omp.base.jsonrpc import Json, encode
 from omp.base.reporting import explain
 from omp.features.mcp import stateless
 from omp.features.mcp.config import Definition
 from omp.features.mcp.endpoint import FORGOTTEN, SESSION_HEADER, Endpoint, TooLarge, same_origin
 from omp.features.mcp.errors import NotDelivered, Refused, ServerError
-from omp.features.mcp.link import Link, Receiver, decode, encode
+from omp.features.mcp.link import Link, Receiver, decode
 
 EVENTS = "text/event-stream"
 GOODBYE_SECONDS = 1

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from omp.base import paths, secrets, storage
 from omp.base.errors import OmpError
-from omp.base.jsonrpc import Json
+from omp.base.jsonrpc import Json, encode
 from omp.base.project import find_project
 from omp.base.reporting import explain
 from omp.base.text import one_line, printable, strip_colours
 from omp.features.mcp.config import Definition
 from omp.features.mcp.errors import ServerError
-from omp.features.mcp.link import MAX_MESSAGE_BYTES, TOO_LARGE, Link, Receiver, decode, encode
+from omp.features.mcp.link import MAX_MESSAGE_BYTES, TOO_LARGE, Link, Receiver, decode
 from omp.features.mcp.variables import as_strings
 from omp.workspace import trust
 from omp.workspace.running.child import Child

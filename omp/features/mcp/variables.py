@@ -146,7 +146,8 @@ def _register_secrets(definition: Definition) -> None:
         if word.startswith("-") and is_joined:
             _register(option, value)
         elif not word.startswith("-"):
-            _register(before if before.startswith("-") and "=" not in before else "", word)
+            follows_option = before.startswith("-") and "=" not in before
+            _register(before if follows_option else "", word)
     secrets.register(definition.oauth.client_secret)
     secrets.register(definition.oauth.private_key)
 

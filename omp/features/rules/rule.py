@@ -1,6 +1,5 @@
 """One rule file."""
 
-import math
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -188,7 +187,12 @@ def _condition(source: str) -> Condition:
 
 def _unrolled_size(source: str) -> int:
     """An upper bound on the copies made by compiling `(a{999}){999}`, which no timeout covers."""
-    repeats = re.findall(r"([)}\s])?\{\s*(\d[\d\s]*)", source)
-    counts = [(bool(after_group), int("".join(digits.split())) or 1) for after_group, digits in repeats]
-    of_groups = math.prod(number for nests, number in counts if nests)
-    return of_groups * sum((number for nests, number in counts if not nests), 1)
+    copies_of_groups = 1
+    copies_of_characters = 1
+    for follows_group, digits in re.findall(r"([)}\s])?\{\s*(\d[\d\s]*)", source):
+        times = int("".join(digits.split())) or 1
+        if follows_group:
+            copies_of_groups *= times
+        else:
+            copies_of_characters += times
+    return copies_of_groups * copies_of_characters

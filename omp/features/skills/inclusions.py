@@ -13,6 +13,7 @@ from omp.base.errors import OmpError
 from omp.base.reporting import explain
 from omp.base.text import clean, one_line
 from omp.llm.messages import Content, CustomMessage, Image, Text, View
+from omp.workspace.sources.guidance import without_code
 
 MAX_FILES = 50
 _MENTION = r"(?<![^\s(\[*])@([^\s`]{1,1000})"
@@ -21,7 +22,7 @@ Pieces = list[tuple[str, bool]]
 
 def mentioned_files(host: Host, pieces: Pieces) -> list[str]:
     """Each that exists, outside code. A command's paths may also start from the project's root."""
-    prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", "".join(text for text, runs in pieces if not runs))
+    prose = without_code("".join(text for text, runs in pieces if not runs))
     found = (next(_existing(host, name), "") for name in dict.fromkeys(re.findall(_MENTION, prose)))
     return list(dict.fromkeys(filter(None, found)))
 

@@ -73,7 +73,7 @@ class Connection:
         await self._wire.close()
 
     def _post(self, message: Json) -> None:
-        self._wire.write(jsonio.dumps({"jsonrpc": "2.0", **message}).encode())
+        self._wire.write(jsonrpc.encode(message))
 
     def _receive(self, line: bytes) -> None:
         raw: Any = None
@@ -121,7 +121,8 @@ class Connection:
         if error:
             self._post(jsonrpc.failure(number, _code(error), secrets.mask(explain(error))))
             return
-        self._post({"id": number, "result": (result := task.result())})
+        result = task.result()
+        self._post({"id": number, "result": result})
         if isinstance(result, Result):
             result.then()
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from omp.agent.command import Command, Switch
-from omp.agent.events import Event, MessageAdded, Notice, RunEnded, RunStarted, Shown, events_of
+from omp.agent.events import Event, MessageAdded, Notice, Rewound, RunEnded, RunStarted, Shown, events_of
 from omp.agent.frontend import Answer, Frontend, Question
 from omp.agent.log.markdown import fenced
 from omp.agent.options import Options
@@ -111,6 +111,9 @@ class Conversation(Frontend):
                 self._take_settings()
             case MessageAdded(AssistantMessage() as reply):
                 self._cut_off = reply.stop_reason == "length"
+                self.controls.refresh()
+            case Rewound():
+                self._transcript.rewind_plan(self.session.host.log.entries)
                 self.controls.refresh()
             case Shown():
                 self.controls.refresh()

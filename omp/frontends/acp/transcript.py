@@ -1,6 +1,7 @@
 """Turns a session's events into updates, live and on replay alike."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -17,8 +18,9 @@ from omp.agent.events import (
     ToolProgress,
     ToolStarted,
 )
+from omp.agent.log.entries import Entry, message_in
 from omp.agent.log.markdown import fenced
-from omp.agent.report import report_of
+from omp.agent.report import Step, report_of
 from omp.base.ids import short_id
 from omp.base.jsonrpc import Json
 from omp.base.text import clean, one_line, printable
@@ -73,6 +75,7 @@ class Transcript:
         self._progress: dict[str, str] = {}
         self._message_id = ""
         self._streamed = False
+        self._has_plan = False
 
     def replay(self, event: Event) -> None:
         """Only here are prompts sent: live, the editor has them already."""
@@ -119,6 +122,16 @@ class Transcript:
                 self.say(f"> This is yours to send again:\n\n{fenced(text)}")
             case RunEnded():
                 self.abandon_calls()
+
+    def rewind_plan(self, entries: Sequence[Entry]) -> None:
+        """The protocol cannot take text back, but a plan is replaced whole."""
+        results = (
+            message for message in map(message_in, reversed(entries)) if isinstance(message, ToolResult)
+        )
+        lists = (report_of(result).todos for result in results)
+        steps = next((steps for steps in lists if steps is not None), ())
+        if steps or self._has_plan:
+            self._show_plan(steps)
 
     def say(self, markdown: str) -> None:
         """A message of omp's own. The blank lines set it apart in editors that ignore message ids."""
@@ -182,11 +195,12 @@ class Transcript:
             fields["content"] = [_output(text_of(result.content)), *pictures]
         self.change(call.id, status="failed" if result.is_error else "completed", **fields)
         if report.todos is not None:
-            steps = [
-                {"content": step.content, "status": step.status, "priority": "medium"}
-                for step in report.todos
-            ]
-            self._editor.update("plan", entries=steps)
+            self._show_plan(report.todos)
+
+    def _show_plan(self, steps: Sequence[Step]) -> None:
+        self._has_plan = True
+        entries = [{"content": step.content, "status": step.status, "priority": "medium"} for step in steps]
+        self._editor.update("plan", entries=entries)
 
     def _show_progress(self, key: str, text: str) -> None:
         """Live lines, such as those of subagents, appear in the call that is running."""

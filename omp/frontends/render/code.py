@@ -61,7 +61,7 @@ def _nests(line: str, kind: str) -> bool:
     return kind.startswith("Token.Comment") and line.count("/*") != line.count("*/")
 
 
-_kind = cache(str)
+_kind = cache(str)  # spelling a token type out is slow
 
 
 @cache

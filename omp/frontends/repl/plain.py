@@ -147,7 +147,8 @@ def _take_unfinished_line() -> bytes:
     usual = termios.tcgetattr(descriptor)
     immediate = termios.tcgetattr(descriptor)
     immediate[_LOCAL_MODES] &= ~termios.ICANON
-    immediate[_CHARACTERS][termios.VMIN] = immediate[_CHARACTERS][termios.VTIME] = 0
+    immediate[_CHARACTERS][termios.VMIN] = 0
+    immediate[_CHARACTERS][termios.VTIME] = 0
     termios.tcsetattr(descriptor, termios.TCSANOW, immediate)
     try:
         return os.read(descriptor, READ_BYTES)

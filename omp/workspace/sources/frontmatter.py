@@ -13,8 +13,6 @@ from msgspec import Struct
 from omp.base import storage, yamlfile
 from omp.base.errors import OmpError
 from omp.workspace.sources.places import MAX_FILE_BYTES
-from omp.workspace.sources.places import Folder as Folder
-from omp.workspace.sources.places import folders as folders
 
 F = TypeVar("F", bound=Struct)
 

@@ -58,6 +58,11 @@ def texts(
     return found
 
 
+def without_code(markdown: str) -> str:
+    """An `@` in code is a decorator or an address, and names no file."""
+    return re.sub(r"(?s)```.*?```|`[^`\n]*`", "", markdown)
+
+
 def _users_files(names: tuple[str, ...]) -> list[Path]:
     own = _named(paths.home(), names)
     if own or names != INSTRUCTIONS:
@@ -91,7 +96,6 @@ def _named(folder: Path, names: tuple[str, ...]) -> list[Path]:
 
 def _imports(text: str, folder: Path) -> Iterator[Path]:
     if "@" in text:
-        prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", text)
-        for name in re.findall(r"(?<!\S)@([\w~./-]{1,250})", prose):
+        for name in re.findall(r"(?<!\S)@([\w~./-]{1,250})", without_code(text)):
             if os.path.isfile(path := folder / os.path.expanduser(name.rstrip("."))):
                 yield path

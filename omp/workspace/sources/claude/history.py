@@ -29,8 +29,8 @@ from omp.workspace.sources.transcripts import Conversation, Json, Note
 
 _TITLES = {"summary": "summary", "ai-title": "aiTitle", "custom-title": "customTitle"}
 """The records that name a session, weakest first, each with its field."""
-_SAME_ARGUMENTS = {"Bash": "bash", "Read": "read", "Write": "write", "Edit": "edit", "MultiEdit": "edit"}
-_SAME_ARGUMENTS |= {"Glob": "glob", "Grep": "grep", "WebFetch": "fetch", "WebSearch": "web_search"}
+_ALIKE = ("bash", "read", "write", "edit", "glob", "grep", "fetch", "web_search")
+_SAME_ARGUMENTS = {tools.NAMES[name][0]: name for name in _ALIKE} | {"MultiEdit": "edit"}
 _INJECTED_TAGS = r"system-reminder|ide_\w+|local-command-\w+|command-message|task-notification"
 _INJECTED = rf"(?s)<({_INJECTED_TAGS})>(?:(?!<\1>).)*?</\1>"
 _SHORT_NAME_CHARS = 200

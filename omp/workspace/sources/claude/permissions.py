@@ -18,6 +18,7 @@ from omp.workspace.sources.claude.tools import Call
 
 _READERS = ("read", "notebookread", "glob", "grep", "ls")
 _WRITERS = ("edit", "write", "multiedit", "notebookedit")
+_KNOWN_TOOLS = {*map(str.lower, tools.EVERY_NAME), *tools.WITHOUT_COUNTERPART}
 _PARAMETER = r"(run_in_background|dangerouslyDisableSandbox|timeout|isolation|model)\s*:\s*(.*)"
 
 
@@ -140,10 +141,7 @@ class Rule:
         if "*" in tool:
             if not self._restricts and not re.match(r"mcp__[\w-]+__", tool):
                 raise OmpError("a glob may allow only the tools of one MCP server")
-        elif "_" not in tool and self._tool not in {
-            *map(str.lower, tools.EVERY_NAME),
-            *tools.WITHOUT_COUNTERPART,
-        }:
+        elif "_" not in tool and self._tool not in _KNOWN_TOOLS:
             raise OmpError(f"omp has no such tool.{did_you_mean(tool, tools.EVERY_NAME)}".rstrip("."))
         if self._tool == "webfetch" and specifier and not specifier.startswith("domain:"):
             raise OmpError("write `WebFetch(domain:HOST)`")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from omp.base import storage
 from omp.base.errors import OmpError
@@ -22,8 +22,10 @@ from omp.workspace.sources.claude.permissions import Rule, folders_of
 
 _BEHAVIOURS = ("deny", "ask", "allow")
 # Keys whose user would count on them. The others are about Claude Code's looks, models and account.
-_MISSED = {"env", "sandbox", "enabledPlugins", "permissions.defaultMode", "permissions.additionalDirectories"}
-_MISSED |= {"permissions.disableBypassPermissionsMode"}
+_MISSED = (
+    *("env", "sandbox", "enabledPlugins", "permissions.defaultMode"),
+    *("permissions.additionalDirectories", "permissions.disableBypassPermissionsMode"),
+)
 _SCRIPT_SUFFIXES = (".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".rb", ".pl")
 _NOT_SCRIPTS = ("node_modules", ".venv", "__pycache__")
 
@@ -32,7 +34,7 @@ class SettingsFile(Struct):
     path: Path
     shared: bool
     """It lies in the project, so its `allow` rules and its hooks need trust."""
-    rules: dict[str, list[Rule]]
+    rules: dict[str, list[Rule]] = field(default_factory=lambda: {name: [] for name in _BEHAVIOURS})
     hooks: list[Hook] = []
     disables_hooks: bool = False
     problems: dict[str, list[str]] = {}
@@ -100,7 +102,7 @@ def _read(path: Path, project: Project) -> SettingsFile:
     try:
         return _parsed(path, storage.read_text(path), project.root if shared else path.parent, shared)
     except (OmpError, OSError) as error:
-        file = SettingsFile(path, shared, {behaviour: [] for behaviour in _BEHAVIOURS})
+        file = SettingsFile(path, shared)
         file.leave_out("the whole file", explain(error).replace(str(path), path.name).rstrip("."))
         return file
 
@@ -110,7 +112,7 @@ def _parsed(path: Path, text: str, base: Path, shared: bool) -> SettingsFile:
     data = jsonc.parse(text, path)
     if not isinstance(data, dict):
         raise OmpError("expected an object")
-    file = SettingsFile(path, shared, {behaviour: [] for behaviour in _BEHAVIOURS})
+    file = SettingsFile(path, shared)
     file.disables_hooks = data.pop("disableAllHooks", False) is True
     permissions = _part(file, "permissions", data.pop("permissions", None) or {}, dict)
     for behaviour in _BEHAVIOURS:

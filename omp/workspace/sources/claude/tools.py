@@ -85,9 +85,8 @@ def calls(
     if tool == "job" and arguments["action"] == "write":  # a job may run whatever is typed into it
         return [Call(names, arguments), Call(("Bash", tool), {"command": arguments["text"]})]
     if tool == "apply_patch":
-        return [_patch_call(section, cwd) for section in patches.sections(arguments["input"])] or [
-            Call(names, arguments)
-        ]
+        each_file = [_patch_call(section, cwd) for section in patches.sections(arguments["input"])]
+        return each_file or [Call(names, arguments)]
     if writes and tool not in ("write", "edit"):
         change = {
             "old_string": arguments.get("pattern") or arguments.get("symbol", ""),
