@@ -1,5 +1,6 @@
 """A granted download against a bare one, and what many secret files cost a command."""
 
+import subprocess
 from statistics import median
 
 from tests.support.sandbox import Quiet, confined, serving, stub_resolver
@@ -25,9 +26,21 @@ def speed(user, mode, arguments):
 
 
 def command_ms(user):
-    assert confined(user, *["true"] * 11) == ["(no output)"] * 11
+    assert confined(user, *(f"true {number}" for number in range(11))) == ["(no output)"] * 11
     times = [request.at for request in user.model.requests]
     return 1000 * (times[1] - times[0]), 100 * (times[-1] - times[1])
+
+
+def among_branches(user, branches):
+    """Each command has its own copy of the refs."""
+    user.git("commit", "-q", "--allow-empty", "-m", "First")
+    orders = "".join(f"create refs/remotes/origin/user{n % 30}/{n} HEAD\n" for n in range(branches))
+    subprocess.run(["git", "update-ref", "--stdin"], cwd=user.project, input=orders, text=True, check=True)
+    first, later = command_ms(user)
+    return {
+        f"first command, {branches:,} loose refs (ms)": first,
+        "each after that (ms)": later,
+    }
 
 
 def measure(user, scale):
@@ -41,6 +54,7 @@ def measure(user, scale):
             "through the proxy (% of bare)": 100 * speed(user, "write", f"-p packages.test:{port}") / bare,
             "from a local service (% of bare)": 100 * speed(user, "write", f"localhost:{port}") / bare,
         }
+    figures |= among_branches(user, 300 * scale)
     files = 320 * scale
     for number in range(files):
         user.write(f"keys/{number % 40}/{number}.pem", "made up")

@@ -156,7 +156,8 @@ class Confined(Extension):
 
     def _opened(self) -> "Supervisor":
         if self._supervisor is None:
-            from omp.features.shell.sandboxing.supervisor import Shared, Supervisor
+            from omp.features.shell.sandboxing.shared import Shared
+            from omp.features.shell.sandboxing.supervisor import Supervisor
 
             shared = self._parent._opened().shared if self._parent else Shared(self.host)
             self._supervisor = Supervisor(self.host, shared)

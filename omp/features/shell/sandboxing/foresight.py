@@ -5,13 +5,38 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from omp.base import paths
+from omp.agent.host import Host
+from omp.agent.permissions import Concern, Grant
+from omp.base import paths, secretfiles
+from omp.features.shell.sandboxing import needs
 from omp.workspace.running.sandbox.git import verbs
+from omp.workspace.running.sandbox.order import Order
+from omp.workspace.running.sandbox.policy import is_within_any
+from omp.workspace.running.sandbox.sandbox import Sandbox
 
 MOVERS = ("mv", "rm")
+MAX_MOVED_SECRETS = 10  # more do not fit in a question
 
 
-def moved_or_removed(command: str, cwd: Path) -> list[str]:
+async def concerns(order: Order, asked: tuple[Grant, ...], sandbox: Sandbox, host: Host) -> list[Concern]:
+    moved = [] if host.read_only else _moved_or_removed(order.command, order.cwd)
+    shown = list(_read_from_history(order.command, order.cwd, host.project.root))
+    if not (moved or shown):
+        return []
+    withheld = await sandbox.secrets_withheld(order)
+    held = [path for path in withheld if is_within_any(path, moved) and (needs.WRITE, path) not in asked]
+    held = [path for path in held if os.path.isfile(path) or os.path.isdir(path)]  # and no socket
+    found = [needs.for_moving(path, host) for path in held] if len(held) <= MAX_MOVED_SECRETS else []
+    shown = [path for path in shown if is_within_any(path, withheld) or _was_secret(path, host)]
+    return found + [needs.for_history(path, host) for path in shown]
+
+
+def _was_secret(path: str, host: Host) -> bool:
+    is_gone = not os.path.exists(path) and secretfiles.is_always_secret(path)
+    return is_gone and not needs.is_listed(needs.READ, Path(path), host, exactly=True)
+
+
+def _moved_or_removed(command: str, cwd: Path) -> list[str]:
     """The paths that it hands to `mv` or `rm`."""
     if not any(program in command for program in MOVERS):
         return []
@@ -26,7 +51,7 @@ def moved_or_removed(command: str, cwd: Path) -> list[str]:
     return found
 
 
-def read_from_history(command: str, cwd: Path, root: Path) -> Iterator[str]:
+def _read_from_history(command: str, cwd: Path, root: Path) -> Iterator[str]:
     """The files that it names as in `git show HEAD:.env`."""
     for folder, words in verbs.git_calls(command, cwd):
         if words[0] in ("show", "cat-file", "diff") and folder.is_relative_to(root):

@@ -1,7 +1,6 @@
 """Runs a session's commands in the sandbox, and tells model and user what it did to them."""
 
 import asyncio
-import os
 import re
 import shlex
 from collections.abc import AsyncIterator, Iterator
@@ -9,89 +8,24 @@ from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
 
-from omp.agent import grants
 from omp.agent.host import Host
 from omp.agent.permissions import Concern, Grant
 from omp.agent.tool import ToolUse
-from omp.base import process, secretfiles, secrets
+from omp.base import process, secrets
 from omp.base.errors import OmpError
 from omp.base.text import one_line
 from omp.features.shell.launch import UNATTENDED, Launch
-from omp.features.shell.sandboxing import denials, foresight, needs, remarks
+from omp.features.shell.sandboxing import foresight, needs, remarks
 from omp.features.shell.sandboxing.evidence import Evidence
-from omp.features.shell.sandboxing.gate import Gate, Running
-from omp.features.shell.sandboxing.history import HistoryQuestions
+from omp.features.shell.sandboxing.gate import Running
+from omp.features.shell.sandboxing.shared import Shared
 from omp.workspace.running.sandbox import temporary
 from omp.workspace.running.sandbox.git import verbs
 from omp.workspace.running.sandbox.order import Order
-from omp.workspace.running.sandbox.policy import Wrapped, is_within_any
-from omp.workspace.running.sandbox.sandbox import Sandbox, open_backend
+from omp.workspace.running.sandbox.policy import Wrapped
 from omp.workspace.running.sandbox.settings import SANDBOX_READ
-from omp.workspace.running.sandbox.storage import Storage
 
 SHORTEST_SLEEP_SECONDS = 0.05
-MAX_MOVED_SECRETS = 10  # more do not fit in a question
-
-
-class Shared:
-    """What a session has in common with its helpers."""
-
-    def __init__(self, host: Host) -> None:
-        self._project = host.project
-        self._granted: list[Grant] | None = None
-        self.gate = Gate(host)
-        self.history = HistoryQuestions(self.gate)
-        self.storage = Storage(host.project)
-        self.backend = open_backend(host.project, host.settings, self.storage, self.gate)
-        self.links = temporary.Links(self.storage.tmp)
-        self.warned: set[str] = set()
-        """The secret files that the user has been told of in this run."""
-        self._sandboxes: dict[tuple[Path, ...], Sandbox] = {}
-
-    def sandbox(self, host: Host) -> Sandbox:
-        added = host.options.added_folders
-        key = (host.project.root, *added)
-        if key not in self._sandboxes:
-            self._sandboxes[key] = Sandbox(
-                host.project,
-                host.settings,
-                added,
-                self.storage,
-                self.backend,
-                partial(denials.in_force, host),
-            )
-        return self._sandboxes[key]
-
-    def granted(self) -> list[Grant]:
-        if self._granted is None:
-            self._granted = grants.load(self._project)
-        return self._granted
-
-    def forget_grants(self) -> None:
-        self._granted = None
-
-    async def rest(self) -> None:
-        self.forget_grants()
-        for sandbox in self._sandboxes.values():
-            sandbox.distrust()
-        await self.backend.rest()
-
-    def end_run(self) -> None:
-        self.warned.clear()
-        self.history.end_run()
-        for sandbox in self._sandboxes.values():
-            sandbox.end_run()
-
-    def forget(self, root: Path) -> None:
-        for key in [key for key in self._sandboxes if key[0] == root]:
-            self._sandboxes.pop(key).close()
-
-    async def close(self) -> None:
-        await self.backend.close()
-        for sandbox in self._sandboxes.values():
-            sandbox.close()
-        self.links.prune()
-        self.storage.close()
 
 
 class Supervisor:
@@ -107,7 +41,7 @@ class Supervisor:
         host = self._host
         asked = needs.wanted(asked_for, cwd, host)
         found = list(needs.concerns(asked, host))
-        found += await self._foreseen(command, cwd, asked)
+        found += await foresight.concerns(Order(command, cwd), asked, self.shared.sandbox(host), host)
         self._asked.pop((command, cwd, asked_for), None)
         if found:
             self._asked[command, cwd, asked_for] = tuple(grant for each in found for grant in each.grants)
@@ -222,24 +156,6 @@ class Supervisor:
         return Order(
             command, launch.cwd, UNATTENDED, launch.read_only, self._named_folders(launch), extras, git
         )
-
-    async def _foreseen(self, command: str, cwd: Path, asked: tuple[Grant, ...]) -> list[Concern]:
-        host = self._host
-        moved = [] if host.read_only else foresight.moved_or_removed(command, cwd)
-        shown = list(foresight.read_from_history(command, cwd, host.project.root))
-        if not (moved or shown):
-            return []
-        withheld = await self.shared.sandbox(host).secrets_withheld(Order(command, cwd))
-        held = [path for path in withheld if is_within_any(path, moved) and (needs.WRITE, path) not in asked]
-        held = [path for path in held if os.path.isfile(path) or os.path.isdir(path)]  # and no socket
-        found = [needs.for_moving(path, host) for path in held] if len(held) <= MAX_MOVED_SECRETS else []
-        for path in shown:
-            is_gone = not os.path.exists(path) and secretfiles.is_always_secret(path)
-            if is_within_any(path, withheld) or (
-                is_gone and not needs.is_listed(needs.READ, Path(path), host, exactly=True)
-            ):
-                found.append(needs.for_history(path, host))
-        return found
 
     def _git_verbs(self, command: str, cwd: Path) -> dict[Path, frozenset[str]]:
         host = self._host

@@ -10,6 +10,7 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -126,7 +127,7 @@ class Copy:
             copy.symlink_to(real.readlink())
         elif is_own and real.is_dir():
             with suppress(shutil.Error):  # git has removed a file meanwhile
-                shutil.copytree(real, copy, symlinks=True, ignore=shutil.ignore_patterns("*.lock"))
+                shutil.copytree(real, copy, True, self._left_out, shutil.copyfile)
         elif is_own:
             shutil.copy(real, copy)
         elif real.name == "modules" and self.adds_submodules:
@@ -146,6 +147,17 @@ class Copy:
             copy.write_bytes(os.fsencode(self.common))
         else:
             copy.symlink_to(real)
+
+    def _left_out(self, folder: str, names: list[str]) -> list[str]:
+        """Of thousands of remote branches, git consults the reflog only of one that is tracked."""
+        if "/logs/refs/remotes/" in folder:
+            untracked = (name for name in names if f"/{name}\n" not in self._settings)
+            return [name for name in untracked if not os.path.isdir(f"{folder}/{name}")]
+        return [name for name in names if name.endswith(".lock")]
+
+    @cached_property
+    def _settings(self) -> str:
+        return os.fsdecode((self.repository.common / "config").read_bytes())
 
     def _keep_out_of_diffs(self, secrets: list[str]) -> None:
         """`git show` and `git log -p` would print what they held in any commit."""

@@ -76,5 +76,5 @@ def _texts_below(top: Path, inner: str) -> dict[str, str]:
 
 def _text(path: str | Path, folder: int | None = None) -> str:
     with suppress(OSError), opened(path, folder) as file:
-        return os.fsdecode(file.read(MAX_BYTES))
+        return os.fsdecode(file.read(min(os.fstat(file.fileno()).st_size, MAX_BYTES)))
     return ""

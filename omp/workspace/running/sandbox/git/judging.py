@@ -38,7 +38,7 @@ async def in_history(before: History, after: History, repository: Repository) ->
     for name in changed_refs(before, after):
         old = before.refs.get(name, "")
         new = after.refs.get(name, "")
-        if change := await _of_ref(name, old, new, repository, is_current=name in heads):
+        if change := await _of_ref(name, old, new, repository, heads):
             yield change
     if after.head != before.head:
         yield Change(f"switch to {_short(after.head)}", (verbs.SWITCH, *ADDING))
@@ -73,8 +73,9 @@ def changed_refs(before: History, after: History) -> list[str]:
 
 
 async def _of_ref(
-    name: str, old: str, new: str, repository: Repository, *, is_current: bool
+    name: str, old: str, new: str, repository: Repository, heads: tuple[str, str]
 ) -> Change | None:
+    """`heads` are the current branches, before and after."""
     short = _short(name)
     match name.split("/")[1]:
         case "remotes" if new or await repository.is_set("fetch.prune"):
@@ -87,6 +88,8 @@ async def _of_ref(
             return Change(f"make the tag {short}", (verbs.TAG, verbs.FETCH, verbs.PRUNE, *ADDING))
         case "bisect" | "rewritten":
             return Change(f"change {name}", (verbs.BISECT, verbs.REBASE, *verbs.REWRITING))
+        case "heads" if not old and name == heads[0]:
+            return Change(f"add the first commit to {short}", (verbs.COMMIT, *ADDING))
         case "heads" if not old:
             return Change(f"make the branch {short}", (verbs.BRANCH, *ADDING))
         case "heads" if not new:
@@ -94,7 +97,7 @@ async def _of_ref(
         case "heads" if await repository.has_all(new, of=old):
             return Change(f"add commits to {short}", (verbs.COMMIT, *ADDING))
         case "heads":
-            covering = [verbs.REBASE, verbs.DELETE_BRANCH, *(verbs.REWRITING if is_current else ())]
+            covering = [verbs.REBASE, verbs.DELETE_BRANCH, *(verbs.REWRITING if name in heads else ())]
             if await repository.has_all(new, of=f"{old}^@"):
                 return Change(f"replace the last commit of {short}", (verbs.AMEND, *covering))
             return Change(f"take commits off {short}", tuple(covering))

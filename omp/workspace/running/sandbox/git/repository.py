@@ -105,15 +105,13 @@ def files_below(top: Path, *inner: str) -> Iterator[tuple[str, int]]:
 
     No link is followed, since one could lead to the user's own files.
     """
-    prefix = "/".join(inner)
     for path, folders, files, handle in os.fwalk(top):
-        relative = os.path.relpath(path, top)
-        depth = 0 if relative == "." else relative.count("/") + 1
-        if depth < len(inner):
-            folders[:] = [name for name in folders if name == inner[depth]]
+        steps = Path(path).relative_to(top).parts
+        if len(steps) < len(inner):
+            folders[:] = [name for name in folders if name == inner[len(steps)]]
         else:
             for name in files:
-                yield os.path.relpath(f"{relative}/{name}", prefix or "."), handle
+                yield "/".join((*steps[len(inner) :], name)), handle
 
 
 @contextmanager
