@@ -145,7 +145,7 @@ class Recording:
         """The folders that are left out because a tool makes them, and into which a command reaches."""
         if self.tree is None:
             return []
-        named = set(re.findall(rb"([\w.-]+)/(?!\.?bin/)", command))
+        named = set(re.findall(rb"(?<![\w.-])([\w.-]++)/(?!\.?bin/)", command))
         return [folder for folder in self.tree.scanner.rebuilt if os.path.basename(folder) in named]
 
     def cover_named(self, folders: list[bytes], call: Call) -> None:

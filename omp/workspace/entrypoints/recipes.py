@@ -56,7 +56,7 @@ def package_commands(text: str, words: list[str]) -> list[str]:
     """The scripts that a package manager with these arguments would run."""
     package = _package(text)
     if not package:  # Bun reads one with comments, so in doubt each of its strings may be a script
-        return re.findall(r'"((?:[^"\\]|\\.)*)"', text)
+        return re.findall(r'"((?:[^"\\]|\\.)*+)"?', text)
     scripts = package.get("scripts")
     if not isinstance(scripts, dict):
         return []
