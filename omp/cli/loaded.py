@@ -43,7 +43,7 @@ async def lines(settings: Settings, cwd: Path) -> list[Line]:
     definitions.from_files(project, inventories["agent"])
     for noun, inventory in inventories.items():
         found += _definitions(noun, inventory, project.root)
-    return [*found, *_guards(settings), *_servers(project)]
+    return [*found, *_guards(settings, cwd), *_servers(project)]
 
 
 def _instructions(project: Project, cwd: Path, files: list[Path]) -> Iterator[Line]:
@@ -90,13 +90,13 @@ def _definitions(noun: str, inventory: Inventory, root: Path) -> Iterator[Line]:
         yield from (Line(area, f"Not used ({why}): {', '.join(places)}") for why, places in unused.items())
 
 
-def _guards(settings: Settings) -> Iterator[Line]:
+def _guards(settings: Settings, cwd: Path) -> Iterator[Line]:
     for source, hooks in settings.each(HOOKS):
         yield Line("guards", f"{count(len(hooks), 'hook')} from the {source}'s settings.")
     for source, names in settings.each(EXTENSIONS):
         if names:
             yield Line("guards", f"Extensions from the {source}'s settings: {', '.join(names)}")
-    files = claude_settings.load(settings.project)
+    files = claude_settings.load(settings.project, cwd)
     for file in files:
         place = paths.display(file.path, settings.project.root)
         in_force = [

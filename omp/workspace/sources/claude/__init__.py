@@ -13,9 +13,10 @@ def home() -> Path:
     return home_of(".claude")
 
 
-def settings_files(project: Project) -> list[Path]:
-    """Those that exist: the project's, then the user's."""
-    candidates = [f"{project.root}/{name}" for name in SETTINGS_NAMES]
+def settings_files(project: Project, cwd: Path | None = None) -> list[Path]:
+    """Those that exist: the working folder's, as of one package among many, the root's, and the user's."""
+    folders = [cwd, project.root] if cwd and cwd.is_relative_to(project.root) else [project.root]
+    candidates = [f"{folder}/{name}" for folder in folders for name in SETTINGS_NAMES]
     candidates.append(f"{home()}/settings.json")
     return [Path(path) for path in dict.fromkeys(candidates) if os.path.exists(path)]
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from omp.base import storage
 from omp.base.errors import OmpError
@@ -58,9 +59,9 @@ class SettingsFile(Struct):
             affected.append(what)
 
 
-def load(project: Project) -> list[SettingsFile]:
+def load(project: Project, cwd: Path | None = None) -> list[SettingsFile]:
     """The project's files, then the user's, as they are now."""
-    return [_read(path, project) for path in claude.settings_files(project)]
+    return [_read(path, project) for path in claude.settings_files(project, cwd)]
 
 
 def guarded_files(project: Project) -> list[Path]:
@@ -81,10 +82,10 @@ def has_hooks_disabled(file: SettingsFile, files: list[SettingsFile]) -> bool:
     return any(other.disables_hooks and (file.shared or not other.shared) for other in files)
 
 
-def withholds(project: Project, original: Project, path: Path) -> bool:
+def withholds(project: Project, original: Project, path: Path, cwd: Path | None = None) -> bool:
     """Whether a rule denies, or asks before, reading a file that a search came upon."""
-    rules = (rule for file in load(original) for rule in (*file.rules["deny"], *file.rules["ask"]))
-    folders = folders_of(project.root, project, original)
+    rules = (rule for file in load(original, cwd) for rule in (*file.rules["deny"], *file.rules["ask"]))
+    folders = folders_of(cwd or project.root, project, original)
     return any(rule.about_paths and rule.about_reading and rule.covers_path(path, folders) for rule in rules)
 
 
@@ -100,11 +101,24 @@ def _scripts(folder: Path) -> Iterator[Path]:
 def _read(path: Path, project: Project) -> SettingsFile:
     shared = path != claude.home() / "settings.json"
     try:
-        return _parsed(path, storage.read_text(path), project.root if shared else path.parent, shared)
+        file = _parsed(path, storage.read_text(path), path.parent.parent if shared else path.parent, shared)
+        return _restricting_only(file) if shared and path.parent.parent != project.root else file
     except (OmpError, OSError) as error:
         file = SettingsFile(path, shared)
         file.leave_out("the whole file", explain(error).replace(str(path), path.name).rstrip("."))
         return file
+
+
+def _restricting_only(file: SettingsFile) -> SettingsFile:
+    """Trust covers the settings in the project's root alone."""
+    problems = {why: list(what) for why, what in file.problems.items()}
+    kept = replace(file, rules=file.rules | {"allow": []}, hooks=[], problems=problems)
+    why = "in a subfolder only `deny` and `ask` count; move these to the project's root"
+    if file.rules["allow"]:
+        kept.leave_out("`allow`", why, is_guard=False)
+    if file.hooks:
+        kept.leave_out("`hooks`", why)
+    return kept
 
 
 @lru_cache(maxsize=64)  # the files are consulted for each call
