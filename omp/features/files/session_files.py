@@ -82,11 +82,11 @@ class SessionFiles:
         in_state = found.is_relative_to(self._state) and not target.is_relative_to(self._state)
         if in_state or paths.is_secret(found):
             return True
-        if not claude.settings_files(self.host.settings.project):
+        if not claude.settings_files(self.host.settings.project, self.host.cwd):
             return False
         from omp.workspace.sources.claude import settings
 
-        return settings.withholds(self.host.project, self.host.settings.project, found)
+        return settings.withholds(self.host.project, self.host.settings.project, found, self.host.cwd)
 
     def note_replaced(self, path: Path, old: bytes) -> None:
         self._replaced.setdefault(path, set()).add(_text_stamp(old))

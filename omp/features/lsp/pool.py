@@ -55,7 +55,7 @@ class Pool:
         host = self.host
         if not path.is_relative_to(host.project.root) or paths.is_secret(path):
             return False
-        return not withholds(host.project, host.settings.project, path)
+        return not withholds(host.project, host.settings.project, path, host.cwd)
 
     def candidates(self, path: Path) -> list[str]:
         extension = catalog.extension_of(path)

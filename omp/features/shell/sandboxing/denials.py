@@ -15,13 +15,13 @@ BUILT = rf"(?i)(.*/)?({BUILT_FOLDERS})(/.*)?|.*([.-]lock(\.\w+)?|\.(lockb|sum|lo
 
 def in_force(host: Host) -> Denials | None:
     original = host.settings.project
-    if not claude.settings_files(original):
+    if not claude.settings_files(original, host.cwd):
         return None
     from omp.workspace.sources.claude import permissions, settings
 
     root = host.project.root
-    folders = permissions.folders_of(root, host.project, original)
-    denied = (rule for file in settings.load(original) for rule in file.rules["deny"])
+    folders = permissions.folders_of(host.cwd, host.project, original)
+    denied = (rule for file in settings.load(original, host.cwd) for rule in file.rules["deny"])
     rules = [rule for rule in denied if rule.about_paths and rule.about_reading]
 
     def among(paths: list[str]) -> set[str]:
