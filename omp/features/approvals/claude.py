@@ -147,11 +147,11 @@ def _path_grants(kind: str, targets: Iterable[Path], rules: "list[Rule]", host: 
 
 
 def _files(host: Host) -> "list[SettingsFile]":
-    if not claude.settings_files(host.settings.project):
+    if not claude.settings_files(host.settings.project, host.cwd):
         return []
     from omp.workspace.sources.claude import settings
 
-    return settings.load(host.settings.project)
+    return settings.load(host.settings.project, host.cwd)
 
 
 def _folders(host: Host) -> tuple[Path, ...]:

@@ -42,12 +42,8 @@ class Approvals(Extension):
     async def start(self) -> None:
         host = self.host
         self._look_for_secrets()
-        if self._parent:
-            return
-        if claude.settings_files(host.settings.project):
+        if self._parent is None and claude.settings_files(host.settings.project, host.cwd):
             self._loaded().rules.report_faults()
-        for path in claude.settings_below_root(host.project, host.cwd):
-            host.warn(f"{path}: not in force, since only those in the project's root are read.")
 
     def on_prompt(self, message: UserMessage) -> UserMessage:
         self._look_for_secrets()
