@@ -360,9 +360,23 @@ def test_rules_hold_in_an_isolated_subagents_copy(user, model):
     assert "vault" not in searched and written.startswith("Denied")
 
 
-def test_the_settings_of_a_subfolder_are_named(user):
-    settings(user, "api/.claude/settings.json", deny=["Bash"])
-    assert "api/.claude/settings.json: not in force" in user.chat(say("Hi."), cwd=user.project / "api").stderr
+def test_the_settings_of_the_subfolder_that_omp_starts_in_restrict_and_grant_nothing(user):
+    permissions = {"deny": ["Bash(touch:*)", "Read(./data/raw/**)"], "allow": ["Write"]}
+    hooks = {"PreToolUse": [{"hooks": [{"type": "command", "command": "touch by-hook"}]}]}
+    user.write("web/.claude/settings.json", json.dumps({"permissions": permissions, "hooks": hooks}))
+    user.write("web/data/raw/a.txt", "the plan")
+    user.run("trust", code=None)
+    *refused, searched = user.use_tools(
+        call("bash", command="touch a"),
+        call("read", path="data/raw/a.txt"),
+        call("write", path="b.txt", content="text"),
+        call("grep", pattern="the plan"),
+        mode="always-ask",
+        cwd=user.project / "web",
+    )
+    assert all(result.startswith("Denied") for result in refused) and "Bash(touch:*)" in refused[0]
+    assert "a.txt" not in searched and not list(user.project.rglob("by-hook"))
+    assert "not in force: `allow`, `hooks`" in user.last.stderr
 
 
 def test_a_denied_secret_file_stops_a_search_that_no_sandbox_confines(user):

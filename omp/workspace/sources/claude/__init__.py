@@ -19,11 +19,3 @@ def settings_files(project: Project, cwd: Path | None = None) -> list[Path]:
     candidates = [f"{folder}/{name}" for folder in folders for name in SETTINGS_NAMES]
     candidates.append(f"{home()}/settings.json")
     return [Path(path) for path in dict.fromkeys(candidates) if os.path.exists(path)]
-
-
-def settings_below_root(project: Project, cwd: Path) -> list[Path]:
-    """Claude Code reads those of the folder that it starts in, such as one package of many."""
-    if cwd == project.root:
-        return []
-    found = (cwd / name for name in SETTINGS_NAMES)
-    return [path for path in found if os.path.exists(path) and path.parent != home()]
