@@ -74,6 +74,11 @@ def jobs(user, scale):
     yield Job(f"resuming after {20 * scale} prompts", recalled, prompt=prompt, resume=path)
 
 
+def wait_for_server(user):
+    """A real one takes minutes over a long conversation."""
+    assert any(user.run("memory", "sync", code=None).returncode == 0 for _ in range(20))
+
+
 def time_job(user, job, figures):
     saved = job.resume and job.resume.read_bytes()
     runs = [("memory off, -p", DRIVERS["-p"], "off"), *((*each, "hindsight") for each in DRIVERS.items())]
@@ -87,7 +92,7 @@ def time_job(user, job, figures):
         if backend == "hindsight" and not job.succeeded():
             assert REAL, job.label
             figures[LATE] += 1
-        user.run("memory", "sync")
+        wait_for_server(user)
 
 
 def measure(user, scale):
@@ -100,6 +105,7 @@ def measure(user, scale):
         number = 50 * scale
         notes = [{"text": f"Note {n}: {text[:300]}"} for n, text in enumerate(inputs.paragraphs(number))]
         command(f"import of {number}", "import", stdin=json.dumps(notes), shows="Imported")
+        wait_for_server(user)
         command(f"retain among {number}", "retain", FACT, shows="Retained")
         command(f"recall among {number}", "recall", "zebra parser", shows=FACT)
         command(f"export of {number}", "export", shows=FACT)

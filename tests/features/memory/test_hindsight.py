@@ -128,6 +128,16 @@ def test_a_conversation_forgotten_by_its_id_is_not_sent_again(user, hindsight):
     assert "Again" in hindsight.everything() and "mbat" not in hindsight.everything()
 
 
+def test_forgetting_waits_only_for_a_retain_that_holds_the_text(user, hindsight):
+    user.run("memory", "retain", "A wombat opens the door")
+    hindsight.outcome = "processing"
+    user.env["OMP_HINDSIGHT_TIMEOUT_SECONDS"] = "1"
+    user.chat(say("Noted."), prompt="Lunch is at noon.")
+    user.run("memory", "forget", "--match", "wombat", "--yes")
+    assert "wombat" not in hindsight.everything()
+    assert "Try again" in user.run("memory", "forget", "--match", "Lunch", "--yes", code=1).stderr
+
+
 def test_an_edit_leaves_none_of_the_old_words_on_the_server(user, hindsight):
     user.run("memory", "retain", "Deploys go through Argo")
     [item] = json.loads(user.run("memory", "list", "--json").stdout)

@@ -124,23 +124,25 @@ class Hindsight(Backend):
         return None
 
     async def containing(self, text: str, scope: Scope) -> list[Item]:
-        """A document may hold words that none of its facts has, or that an edit took out of them."""
-        await self._courier.drain(silently, tolerant=True)
+        """A document may hold words that none of its facts has, and so may the outbox."""
         found = [rule for rule in await self.rules() if rule.scope == scope]
         word = max(plain_words(text), key=len)
+        waiting = [document for document in self._outbox.documents() if not document.as_rule()]
         for place in self._places.within(scope):
             facts = [
                 each for each in await memories.facts(self._api, place, q=word) if contains(each.text, text)
             ]
             have_facts = {fact.document_id for fact in facts}
+            documents = {}
             for listed in await memories.documents(self._api, place, q=word):
                 if listed.id not in have_facts:
-                    stored = await memories.document(self._api, place, listed.id)
-                    facts.append(memories.as_fact(stored.as_document()))
-            found += memories.visible(facts, self._places)
-        if scope == "project":
-            held = (each for each in self._outbox.documents() if self._places.conversations.tag in each.tags)
-            found += memories.visible(map(memories.as_fact, held), self._places)
+                    documents[listed.id] = (
+                        await memories.document(self._api, place, listed.id)
+                    ).as_document()
+            for document in waiting:
+                if place.tag in document.tags and document.document_id not in have_facts:
+                    documents[document.document_id] = document
+            found += memories.visible([*facts, *map(memories.as_fact, documents.values())], self._places)
         return [item for item in found if contains(item.text, text)]
 
     async def grounds(self, item: Item) -> list[Item]:
@@ -173,11 +175,11 @@ class Hindsight(Backend):
             self._rulebook.remove(place, names)
         removal = Removal(self._api, self._outbox, places)
         async with locks.lease(self._outbox.lease):
-            was_sent = any(parcel.sent for _, parcel in self._outbox.parcels())
+            was_sent = removal.is_on_its_way(erasure)
             if not was_sent:
                 removal.erase_waiting(erasure)
-        if was_sent:  # or the server would store it after the deletion
-            await self._courier.drain(silently, tolerant=True)
+        if was_sent:
+            await self._courier.drain_before_deleting(silently)
         async with locks.lease(self._outbox.lease):
             removal.erase_waiting(erasure)
             await removal.erase(erasure)
@@ -190,7 +192,7 @@ class Hindsight(Backend):
 
     async def clear(self, scope: Scope, progress: Report) -> None:
         places = self._places.own(scope)
-        await self._courier.drain(progress, tolerant=True)  # or the server would store them afterwards
+        await self._courier.drain_before_deleting(progress)
         async with locks.lease(self._outbox.lease):
             await Removal(self._api, self._outbox, places).clear(progress)
         for place in places:

@@ -69,8 +69,20 @@ class Courier:
         self._unsent = True
         self._has_mail.set()
 
-    async def drain(self, progress: Report, *, patient: bool = False, tolerant: bool = False) -> None:
+    async def drain(self, progress: Report, *, patient: bool = False) -> None:
         """Deliver until all is confirmed. Unless patient, give up once the server makes no headway."""
+        if not await self._wait(progress, patient=patient):
+            raise OmpError("Hindsight has received everything, but has not yet confirmed that it is stored.")
+        if self._outbox.failures:
+            raise OmpError(next(iter(self._outbox.failures.values())))
+
+    async def drain_before_deleting(self, progress: Report) -> None:
+        """Or the server would store a retain after the deletion. One that it turned down does not matter."""
+        if not await self._wait(progress, patient=False):
+            raise OmpError("Hindsight is still storing what is to be deleted. Try again in a moment.")
+
+    async def _wait(self, progress: Report, *, patient: bool) -> bool:
+        """Return whether nothing is under way any more."""
         delay = FIRST_POLL_SECONDS
         fewest = 0
         deadline = 0.0
@@ -79,13 +91,10 @@ class Courier:
                 fewest = under_way
                 deadline = time.monotonic() + self._api.timeout
             if time.monotonic() > deadline and not patient:
-                raise OmpError(
-                    "Hindsight has received everything, but has not yet confirmed that it is stored."
-                )
+                return False
             await asyncio.sleep(delay)
             delay = min(delay * 1.5, LONGEST_POLL_SECONDS)
-        if self._outbox.failures and not tolerant:
-            raise OmpError(next(iter(self._outbox.failures.values())))
+        return True
 
     async def _deliver(self, progress: Report, *, confirm: bool = True) -> int:
         had_unsent = self._unsent

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -30,16 +31,23 @@ class Removal:
         self._touched: set[str] = set()
         """Documents."""
 
+    def is_on_its_way(self, erasure: Erasure) -> bool:
+        """Whether the server has been sent the text, and may store it only after a deletion."""
+        sent = (
+            document for _, parcel in self._outbox.parcels() if parcel.sent for document in parcel.documents
+        )
+        return any(self._revised(erasure, document) != document for document in sent)
+
     def erase_waiting(self, erasure: Erasure) -> None:
-        names = {place.document(item.id) for place in self._places for item in erasure.items}
+        self._outbox.revise(partial(self._revised, erasure))
 
-        def revised(document: Document) -> Document | None:
-            if document.document_id in names:
-                return None
-            is_ours = any(place.tag in document.tags for place in self._places)
-            return _redacted(document, erasure.traces) if is_ours else document
-
-        self._outbox.revise(revised)
+    def _revised(self, erasure: Erasure, document: Document) -> Document | None:
+        for place in self._places:
+            if place.tag in document.tags:
+                if any(document.document_id == place.document(item.id) for item in erasure.items):
+                    return None
+                return _redacted(document, erasure.traces)
+        return document
 
     async def erase(self, erasure: Erasure) -> None:
         for place in self._places:
