@@ -71,6 +71,8 @@ def jobs(user, scale):
     reads = [call("read", path=user.write(f"src/part{n}.py", "x = 1\n").as_posix()) for n in range(5 * scale)]
     yield Job(f"{len(reads)} rounds, each on a new file", recalled, [*reads, DONE], prompt)
     path = inputs.write_session(user, 20 * scale)
+    user.chat(DONE, flags=["-r", path])  # which retains what it holds so far
+    wait_for_server(user)
     yield Job(f"resuming after {20 * scale} prompts", recalled, prompt=prompt, resume=path)
 
 
