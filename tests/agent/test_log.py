@@ -14,9 +14,11 @@ from hypothesis import strategies as st
 from omp.agent.frontend import Frontend
 from omp.agent.log import context, reader, usage
 from omp.agent.log.entries import CompactionEntry, CustomEntry
-from omp.agent.log.log import Log
+from omp.agent.log.log import Log, masked
 from omp.agent.options import Options
 from omp.api.runtime import Runtime
+from omp.base import secrets, storage
+from omp.base.errors import OmpError
 from omp.llm.messages import Text, UserMessage
 from tests.support.scripted_model import Reply, say
 from tests.support.user import User
@@ -112,6 +114,39 @@ def test_a_resume_reads_only_the_tail_and_keeps_the_latest_state(compacted):
     assert len(reader.read_recent(compacted).entries) < len(reader.read(compacted).entries) - 8
     log = Log.resume(compacted, save=False)
     assert [entry.data for entry in log.entries if isinstance(entry, CustomEntry)] == [2, 3]
+
+
+def test_records_are_those_of_the_branch_after_a_resume_an_append_and_a_move(compacted):
+    log = Log.resume(compacted)
+    before = log.leaf
+    log.append(CustomEntry("a", 4))
+    assert [record.data for record in log.records("a")] == [2, 3, 4] and log.recorded("b") is None
+    log.move_to(before)
+    log.close()
+    assert log.recorded("a") == 3
+
+
+def test_a_write_that_fails_half_way_does_not_take_the_next_entry_with_it(tmp_path):
+    def fill_disk(descriptor, data):
+        os.write(descriptor, data[:10])
+        raise OSError(28, "No space left on device")
+
+    log = Log.create(tmp_path, tmp_path)
+    log.append(prompt("first"))
+    with mock.patch.object(storage, "write_all", fill_disk), pytest.raises(OmpError):
+        log.append(prompt("lost"))
+    log.append(prompt("second"))
+    assert [entry.message.typed for entry in reader.read(log.path).entries] == ["first", "second"]
+    log.close()
+
+
+PIECES = ["a", " ", "\n", "\\", '"', "ghp_" + "a1" * 18, "db.password=x9Kq2mZ7pL4w", "https://u:s3cretpw@h"]
+
+
+@given(st.lists(st.lists(st.sampled_from(PIECES), max_size=3).map("".join), max_size=4))
+def test_looking_at_an_entrys_texts_together_misses_no_key(texts):
+    data = {"nested": [{"text": text} for text in texts]}
+    assert masked(CustomEntry("a", data)).data == secrets.mask_within(data)
 
 
 def test_damage_to_the_first_kept_record_loses_that_record_only(compacted):

@@ -139,9 +139,9 @@ class Backend(ABC):
         """What stands in the backend's files, as items without an id."""
         return []
 
-    async def edit(self, old: Item, new: Item) -> Item | None:
+    async def edit(self, old: Item, new: Item) -> bool:
         """Change an item in place, if the backend has a way. Otherwise it is retained anew and erased."""
-        return None
+        return False
 
     async def forget(self, name: str, scope: Scope) -> bool:
         """Remove the item with this id; false if the scope has none. The plain `erase` calls it."""

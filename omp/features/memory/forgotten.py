@@ -31,9 +31,8 @@ class Forgotten:
             "global": paths.home() / "memories" / "global" / "forgotten.json",
         }
         self._loaded: object = None
+        self._stored: list[_Stored] = []
         self._traces = Traces(())
-        self._cleared = ""
-        self._changed = ""
 
     def version(self) -> object:
         """It changes whenever something is forgotten, by any process."""
@@ -47,12 +46,11 @@ class Forgotten:
     def cleared(self) -> str:
         """When a memory was last cleared."""
         self._load()
-        return self._cleared
+        return max(each.cleared for each in self._stored)
 
     def changed(self) -> str:
         """When something was last forgotten or cleared."""
-        self._load()
-        return self._changed
+        return max([self.cleared(), *(trace.time for trace in self.traces().every)])
 
     def add(self, traces: list[Trace], scope: Scope) -> None:
         with jsonio.changing_state(self._files[scope], _Stored) as stored:
@@ -83,8 +81,6 @@ class Forgotten:
 
     def _load(self) -> None:
         if (version := self.version()) != self._loaded:
-            stored = [jsonio.read_state(path, _Stored) for path in self._files.values()]
-            self._traces = Traces(trace for each in stored for trace in each.traces)
-            self._cleared = max(each.cleared for each in stored)
-            self._changed = max([self._cleared, *(trace.time for each in stored for trace in each.traces)])
+            self._stored = [jsonio.read_state(path, _Stored) for path in self._files.values()]
+            self._traces = Traces(trace for each in self._stored for trace in each.traces)
             self._loaded = version

@@ -96,22 +96,20 @@ class Keeper:
         alike = [each for each in facts if each.text != item.text and stems(each.text)[:1] == subject]
         return Retained([], alike[:DOUBTFUL])
 
-    async def correct(self, old: Item, new: Item, *, keep: bool = False) -> Item:
-        """Put `new` in the place of `old`, and return it as it is stored."""
+    async def correct(self, old: Item, new: Item, *, keep: bool = False) -> None:
+        """Put `new` in the place of `old`."""
         if old.scope == "project":
             [new] = await asyncio.to_thread(anchors.anchored, self.project, [new])
-        edited = None if keep or old.source == SHARED else await self.backend.edit(old, new)
-        if edited is None:
+        edited = not keep and old.source != SHARED and await self.backend.edit(old, new)
+        if not edited:
             await self.backend.retain([new], old.scope)
         if new.source == BY_USER:
             self.forgotten.renew(new.text, now_iso())
             if copies := self._shared_copies([old]):
                 self.shared.change(add=[new], remove=copies)
         olds = [] if edited or old.id == new.id else [old]
-        await self._erase(
-            olds, await self._traces_of(old, new.text), old.scope, new, keep=keep, text=old.text
-        )
-        return edited or new
+        traces = await self._traces_of(old, new.text)
+        await self._erase(olds, traces, old.scope, new, keep=keep, text=old.text)
 
     async def forget(self, item: Item, *, by_user: bool) -> bool:
         """Return whether the shared file changed. Only the user changes that."""

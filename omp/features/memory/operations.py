@@ -46,9 +46,9 @@ class Operations:
         new = intake.new_note(text, BY_USER, "rule" if old.kind == "rule" else "note")
         if new.text == old.text:
             raise OmpError("Nothing was changed.")
-        stored = await self._keeper.correct(old, new)
-        await self._backend.confirm(stored, self._scope, self._console.progress)
-        self._console.result(f"Replaced {old.id} with {stored.id}.")
+        await self._keeper.correct(old, new)
+        await self._backend.confirm(new, self._scope, self._console.progress)
+        self._console.result(f"Replaced {old.id} with {new.id}.")
 
     async def reflect(self, question: str) -> None:
         self._console.progress("Reflecting…")

@@ -158,13 +158,13 @@ class Hindsight(Backend):
                 ]
         return []
 
-    async def edit(self, old: Item, new: Item) -> Item | None:
+    async def edit(self, old: Item, new: Item) -> bool:
         """Only a rule is patched. A patched fact would leave the old words in its document."""
         place = self._places.within(old.scope)[0]
         if old.kind != "rule" or not await directives.rewrite(self._api, place, old, new):
-            return None
+            return False
         await self._rulebook.fetch(place)
-        return new
+        return True
 
     async def erase(self, erasure: Erasure) -> None:
         places = self._places.within(erasure.scope)
