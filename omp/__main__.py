@@ -15,7 +15,7 @@ def main() -> None:
 
     from omp.base.scope import Scope
 
-    gc.set_threshold(100_000, 10, 10)  # collecting during imports frees nothing
+    gc.set_threshold(1_000_000, 10, 10)  # collecting during imports frees nothing
     streams = [stream for stream in (sys.stdout, sys.stderr) if isinstance(stream, TextIOWrapper)]
     for stream in streams:
         stream.reconfigure(errors="replace")

@@ -22,7 +22,7 @@ from omp.base.project import Project
 from omp.base.settings.layers import Settings
 from omp.llm.client import Client
 from omp.llm.messages import AssistantMessage, Message, View
-from omp.llm.pairing import paired
+from omp.llm.pairing import Pairing
 from omp.llm.request import Model, Request
 from omp.llm.settings import THINKING
 
@@ -89,7 +89,7 @@ class Owner(Protocol):
 
 
 class Host:
-    __slots__ = ("_asking", "_inbox", "_model", "_session", "_setup")
+    __slots__ = ("_asking", "_inbox", "_model", "_pairing", "_session", "_setup")
 
     def __init__(self, session: Owner, setup: Setup) -> None:
         self._session = session
@@ -97,6 +97,7 @@ class Host:
         self._model = setup.model
         self._inbox = Inbox()
         self._asking = asyncio.Lock()
+        self._pairing = Pairing()
 
     # What the session is made of
 
@@ -216,9 +217,8 @@ class Host:
             for name in dict.fromkeys(extensions.loaded_tools())
             if name in tools and tools[name].deferred
         ]
-        return Request(
-            self.model, system, paired(self.log.messages), [tool.spec for tool in offered], self.log.id
-        )
+        history = self._pairing.of(self.log.messages)
+        return Request(self.model, system, history, [tool.spec for tool in offered], self.log.id)
 
     async def before_rewind(self, entries: Sequence[Entry]) -> None:
         await self._session.extensions.before_rewind(entries)

@@ -1,5 +1,6 @@
 """Locks between processes, which the operating system frees when their holder dies."""
 
+import asyncio
 import fcntl
 import os
 from collections.abc import AsyncIterator, Callable
@@ -31,8 +32,6 @@ def is_held(path: Path) -> bool:
 @asynccontextmanager
 async def lease(path: Path, on_wait: Callable[[str], object] = lambda _: None) -> AsyncIterator[None]:
     """Have a folder, or a file that is made if need be, to oneself. Waiting leaves the event loop free."""
-    import asyncio
-
     make_private_dir(path.parent)
     descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR | os.O_CREAT, 0o600)
     try:

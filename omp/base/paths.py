@@ -1,6 +1,7 @@
 """Where omp keeps things, and how it names paths."""
 
 import os
+from functools import lru_cache
 from pathlib import Path
 
 from omp.base.errors import OmpError
@@ -11,7 +12,13 @@ from omp.base.secretfiles import is_secret as is_secret
 
 def home() -> Path:
     """The agent directory."""
-    return Path(os.environ.get("OMP_HOME") or "~/.omp").expanduser().absolute()
+    return _as_path(os.path.abspath(os.path.expanduser(os.environ.get("OMP_HOME") or "~/.omp")))
+
+
+@lru_cache(maxsize=1)
+def _as_path(name: str) -> Path:
+    """A `Path` is slow to make and to spell out, and each tool call asks for the home several times."""
+    return Path(name)
 
 
 def original_home() -> Path:

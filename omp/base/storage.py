@@ -25,6 +25,15 @@ def make_private_dir(folder: Path) -> Path:
     return folder
 
 
+def stamp(path: str | Path) -> tuple[int, int, int] | None:
+    """A value that changes when the file does; `None` while there is no file."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size
+
+
 def read_bytes(path: Path, limit: int = MAX_SETTINGS_FILE_BYTES) -> bytes:
     """Read an ordinary file of bounded size; a link to a device or a pipe would never end."""
     status = path.stat()

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from omp.base import storage
+from omp.base import paths, storage
 from omp.base.errors import OmpError
 
 MAX_NESTING = 100
@@ -100,7 +100,16 @@ def parse_mapping(text: str, origin: str | Path) -> dict[str, Any]:
 
 def load_mapping(path: Path) -> dict[str, Any]:
     """A missing file is empty, and costs no import."""
-    return parse_mapping(storage.read_text(path), path) if path.exists() else {}
+    if not path.exists():
+        return {}
+    text = storage.read_text(path)
+    if path.parent != paths.home():
+        return parse_mapping(text, path)
+    from omp.base import yamlcache
+
+    cache = path.parent / "parsed" / f"{path.name}.json"
+    mapping: dict[str, Any] = yamlcache.parsed(text, cache, lambda: parse_mapping(text, path))
+    return mapping
 
 
 def locate(path: Path, keys: Sequence[str | int]) -> str:

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 import msgspec
 
-from omp.base import paths, secrets, yamlfile
+from omp.base import paths, secrets, storage, yamlfile
 from omp.base.errors import OmpError, did_you_mean
 from omp.base.project import Project
 from omp.base.settings import oh_my_pi
@@ -228,9 +228,7 @@ class Settings:
         return setting.env if source == "environment" else source
 
     def _file_stamp(self) -> list[tuple[int, int, int] | None]:
-        watched = (*self._files.values(), self._trust.store_file())
-        found = (path.stat() if path.exists() else None for path in watched)
-        return [status and (status.st_ino, status.st_mtime_ns, status.st_size) for status in found]
+        return [storage.stamp(path) for path in (*self._files.values(), self._trust.store_file())]
 
 
 def _read_layer(path: Path, schema: Schema) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from omp.base import process
 from omp.base.text import one_line
+from omp.llm import connections
 from omp.workspace import git
 
 STATUS_LINES = 12
@@ -16,8 +17,11 @@ PATIENCE_SECONDS = 1
 async def describe(cwd: Path) -> str:
     """Empty if git fails or is slow: the model can ask for itself."""
     with suppress(TimeoutError, OSError):
-        async with asyncio.timeout(PATIENCE_SECONDS):
-            status, commits = await asyncio.gather(_status(cwd), _commits(cwd))
+        async with asyncio.timeout(PATIENCE_SECONDS) as deadline:
+            setup = await git.without_programs(cwd)
+            status, commits, _ = await asyncio.gather(
+                _status(cwd, setup), _commits(cwd), _prepare_request(deadline)
+            )
         if status is not None:
             return _text(status, commits or [])
     return ""
@@ -34,8 +38,13 @@ def _text(status: list[str], commits: list[str]) -> str:
     return "\n".join(lines)
 
 
-async def _status(cwd: Path) -> list[str] | None:
-    setup = await git.without_programs(cwd)
+async def _prepare_request(deadline: asyncio.Timeout) -> None:
+    """Use the wait for git, on whose time this does not count."""
+    connections.load_libraries()
+    deadline.reschedule(asyncio.get_running_loop().time() + PATIENCE_SECONDS)
+
+
+async def _status(cwd: Path, setup: git.Setup) -> list[str] | None:
     arguments = ("--no-optional-locks", "status", "--short", "--no-branch", "--ignore-submodules=dirty")
     return _lines(await process.run([*git.GIT, "-c", "color.status=false", *arguments], cwd, env=setup.env))
 
