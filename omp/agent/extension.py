@@ -6,6 +6,7 @@ from typing import Any
 
 from omp.agent.command import Command
 from omp.agent.events import Event, Outcome
+from omp.agent.frontend import Question
 from omp.agent.host import Host
 from omp.agent.log.entries import Entry
 from omp.agent.options import Options
@@ -85,6 +86,9 @@ class Extension:
     async def ready(self) -> None:
         """Wait for background start-up work that a run or a command depends on."""
 
+    async def admit(self, message: UserMessage) -> None:
+        """The user's message is due, and still in the inbox. `OmpError` ends the run and hands it back."""
+
     def on_prompt(self, message: UserMessage) -> UserMessage:
         """The user's message is about to be logged; log context ahead of it, or attach to it."""
         return message
@@ -108,6 +112,9 @@ class Extension:
     async def concerns(self, use: ToolUse) -> Iterable[Concern]:
         """Reasons why the user should be asked about a call, in its final form. `OmpError` refuses it."""
         return ()
+
+    async def before_question(self, question: Question) -> None:
+        """The user is about to be asked. `OmpError` refuses the call that the question is about."""
 
     async def after_tool(self, use: ToolUse, output: Output) -> Output:
         return output

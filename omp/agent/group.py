@@ -7,6 +7,7 @@ from typing import Any
 from omp.agent.command import Command
 from omp.agent.events import Event, Outcome
 from omp.agent.extension import Extension
+from omp.agent.frontend import Question
 from omp.agent.host import Host
 from omp.agent.log.entries import Entry
 from omp.agent.options import Options
@@ -79,6 +80,10 @@ class Group(Extension):
         for member in self._members:
             await member.ready()
 
+    async def admit(self, message: UserMessage) -> None:
+        for member in self._members:
+            await member.admit(message)
+
     def on_prompt(self, message: UserMessage) -> UserMessage:
         for member in self._members:
             message = member.on_prompt(message)
@@ -109,6 +114,10 @@ class Group(Extension):
 
     async def concerns(self, use: ToolUse) -> Iterable[Concern]:
         return [concern for member in self._members for concern in await member.concerns(use)]
+
+    async def before_question(self, question: Question) -> None:
+        for member in self._members:
+            await member.before_question(question)
 
     async def after_tool(self, use: ToolUse, output: Output) -> Output:
         for member in self._members:

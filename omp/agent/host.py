@@ -12,7 +12,7 @@ from omp.agent.command import Command
 from omp.agent.events import Event, Notice, Outcome, Shown, events_of
 from omp.agent.frontend import Answer, Frontend, Question
 from omp.agent.inbox import Inbox
-from omp.agent.log.entries import Entry, ModelChange, ModelUsage, latest_data
+from omp.agent.log.entries import Entry, ModelChange, ModelUsage
 from omp.agent.log.log import Log
 from omp.agent.log.usage import spending
 from omp.agent.options import Options
@@ -56,6 +56,7 @@ class Contributions(Protocol):
     def writes_in_background(self) -> bool: ...
     def on_event(self, event: Event) -> None: ...
     async def concerns(self, use: ToolUse) -> Iterable[Concern]: ...
+    async def before_question(self, question: Question) -> None: ...
     async def before_rewind(self, entries: Sequence[Entry]) -> None: ...
     async def reminders(self) -> list[str]: ...
 
@@ -244,6 +245,7 @@ class Host:
 
     async def ask(self, question: Question) -> Answer | None:
         async with self._asking:
+            await self._session.extensions.before_question(question)
             return await self.frontend.ask(question)
 
     def record(self, item: Entry | Message) -> Entry:
@@ -258,7 +260,7 @@ class Host:
 
     def recorded(self, custom_type: str) -> Any:
         """The data of the latest `CustomEntry` of a type on this branch, or `None`."""
-        return latest_data(self.log.entries, custom_type)
+        return self.log.recorded(custom_type)
 
     # Models
 

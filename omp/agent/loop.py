@@ -9,7 +9,7 @@ from omp.agent.calls import run_calls
 from omp.agent.events import ReplyDiscarded
 from omp.agent.extension import Extension, Restart
 from omp.agent.host import Host
-from omp.agent.inbox import Timing
+from omp.agent.inbox import Item, Timing
 from omp.agent.log.entries import CustomEntry
 from omp.agent.settings import FOLLOW_UP_MODE, STEERING_MODE
 from omp.base.errors import OmpError
@@ -27,7 +27,7 @@ async def run(host: Host, extensions: Extension) -> None:
     working = False
     cut_replies = 0
     for turn in count(1):
-        _deliver(host, extensions, follow_ups=not working)
+        await _deliver(host, extensions, follow_ups=not working)
         reply = await _request(host, extensions)
         await run_calls(host, extensions, reply.calls)
         await extensions.after_turn(reply)
@@ -41,19 +41,29 @@ async def run(host: Host, extensions: Extension) -> None:
             raise OmpError(f"Stopped at the limit of --max-turns {turn}. Continue with `omp chat -c`.")
 
 
-def _deliver(host: Host, extensions: Extension, *, follow_ups: bool) -> None:
-    """Move due items to the log. Nothing here awaits, so an item is always in exactly one of the two."""
+async def _deliver(host: Host, extensions: Extension, *, follow_ups: bool) -> None:
+    """Move due items to the log. The move never awaits, so an item is always in exactly one of the two."""
+    admitted: set[Item] = set()
+    # While one is being admitted, the user may type more, or take some back.
+    while waiting := [item for item in _due(host, follow_ups) if item not in admitted]:
+        admitted.add(waiting[0])
+        if isinstance(waiting[0].message, UserMessage):
+            await extensions.admit(waiting[0].message)
+    for item in _due(host, follow_ups):
+        message = item.message
+        if isinstance(message, UserMessage):
+            message = extensions.on_prompt(message)
+        host.record(message)
+        host.inbox.remove(item)
+
+
+def _due(host: Host, follow_ups: bool) -> list[Item]:
     inbox = host.inbox
     settings = host.settings
     due = inbox.due(Timing.STEER, all_typed=settings[STEERING_MODE] == "all")
     if follow_ups and not due:
         due = inbox.due(Timing.FOLLOW_UP, all_typed=settings[FOLLOW_UP_MODE] == "all")
-    for item in inbox.due(Timing.ASIDE, all_typed=True) + due:
-        message = item.message
-        if isinstance(message, UserMessage):
-            message = extensions.on_prompt(message)
-        host.record(message)
-        inbox.remove(item)
+    return inbox.due(Timing.ASIDE, all_typed=True) + due
 
 
 async def _request(host: Host, extensions: Extension) -> AssistantMessage:
@@ -65,7 +75,7 @@ async def _request(host: Host, extensions: Extension) -> AssistantMessage:
             extensions.on_reply(reply)
         except Restart:
             stream.discard()
-            _deliver(host, extensions, follow_ups=False)
+            await _deliver(host, extensions, follow_ups=False)
         except asyncio.CancelledError:
             host.record(stream.reply.unfinished("aborted"))
             raise

@@ -64,13 +64,13 @@ class Attempt:
         reply.continuation = None
         if request.model.truncates_silently:
             blocks = (block for message in request.messages for block in message.content)
-            text_bytes = len(wire.body) - sum(len(block.data) for block in blocks if isinstance(block, Image))
+            text_bytes = wire.body.size - sum(len(block.data) for block in blocks if isinstance(block, Image))
             _refuse_truncation(request.model, text_bytes // MOST_BYTES_A_TOKEN)
         reader = Reader(dialect.decoder(reply, request), reply, listener.on_delta, self._tap)
         try:
             await self._transport.send(wire, auth, reader, dialect.unwrapper())
         finally:
-            self._on_charge(self._budget.charge(reply, len(wire.body)))
+            self._on_charge(self._budget.charge(reply, wire.body.size))
 
 
 def _may_hold_markup(reply: Reply) -> bool:

@@ -89,6 +89,7 @@ class Transport:
         """Fill the reader's reply, or raise `ModelError`."""
         reply = reader.reply
         headers = {"Content-Type": "application/json", "Accept": "text/event-stream", **wire.headers}
+        headers["Content-Length"] = str(wire.body.size)  # without it, httpx would send the body chunked
         response = None
         try:
             async with (

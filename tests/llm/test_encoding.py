@@ -8,13 +8,14 @@ import pytest
 from msgspec.structs import replace
 
 from omp.llm.abilities import of_hosted
-from omp.llm.dialects import new_dialect
+from omp.llm.dialects import WireRequest, new_dialect
+from omp.llm.dialects.body import Body
 from omp.llm.messages import Image, Text, ToolResult, UserMessage, note
 from omp.llm.providers import built_in
 from omp.llm.request import Request, ToolSpec
 from omp.llm.settings import THINKING
 from tests.support import wire
-from tests.support.codec import decode, encode, model_of
+from tests.support.codec import body_of, decode, encode, model_of
 from tests.support.sdk_types import check_request
 from tests.support.wire import ANTHROPIC, APIS, CHAT, GEMINI, RESPONSES, Turn
 
@@ -138,7 +139,14 @@ def test_a_growing_history_is_encoded_once_and_as_if_afresh(api):
     for end in [*range(1, len(messages)), 5, 9]:  # and then shrinks, as at a compaction
         request = Request(model, "", [replace(message) for message in messages[:end]], TOOLS)
         if end < 12:
-            assert dialect.encode(request, None) == new_dialect(model).encode(request, None)
+            assert body_of(dialect.encode(request)) == body_of(new_dialect(model).encode(request))
         else:
             dialect.encode(request, None)
     assert len(encoded) < 5 * len(messages)
+
+
+@pytest.mark.parametrize("sizes", [[], [1], [3 << 20], [300_000] * 11, [5, 2 << 20, 5, 5]])
+def test_a_body_that_is_sent_in_parts_is_the_joined_one_each_time(sizes):
+    items = [str(index % 10).encode() * size for index, size in enumerate(sizes)]
+    wire = WireRequest("", {}, Body(b"[", items, b"]"))
+    assert body_of(wire) == body_of(wire) == b"[" + b",".join(items) + b"]"

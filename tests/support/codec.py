@@ -1,5 +1,6 @@
 """The dialects without a network: bytes in, a message out, and the other way."""
 
+import asyncio
 import json
 
 from omp.llm.dialects import new_dialect
@@ -26,4 +27,13 @@ def decode(model, *chunks, on_delta=lambda delta: None, tap=None):
 
 
 def encode(model, messages, tools=()):
-    return json.loads(new_dialect(model).encode(Request(model, "Be brief.", messages, tools, "s"), None).body)
+    return json.loads(body_of(new_dialect(model).encode(Request(model, "Be brief.", messages, tools, "s"))))
+
+
+def body_of(wire):
+    async def read():
+        return b"".join([part async for part in wire.body])
+
+    body = asyncio.run(read())
+    assert len(body) == wire.body.size
+    return body

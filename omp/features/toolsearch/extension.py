@@ -8,7 +8,7 @@ from typing import Any
 
 from omp.agent.extension import Extension
 from omp.agent.host import Host
-from omp.agent.log.entries import CustomEntry, records
+from omp.agent.log.entries import CustomEntry
 from omp.agent.tool import Arguments, Output, Tool, ToolContext, ToolUse
 from omp.base.text import one_line
 from omp.llm.messages import LOADED_TOOLS
@@ -83,7 +83,7 @@ class ToolSearch(Extension):
 
 def _loaded(host: Host) -> list[str]:
     """Read from the log each time, so that undo and resume agree with the live session."""
-    return list(dict.fromkeys(record.data for record in records(host.log.entries, LOADED)))
+    return list(dict.fromkeys(record.data for record in host.log.records(LOADED)))
 
 
 def _load(host: Host, name: str) -> None:

@@ -46,6 +46,7 @@ class CloudAuth(KeyAuth):
 
     async def async_auth_flow(self, request: httpx.Request) -> Flow:
         cloud = self._cloud
+        await request.aread()  # a signature covers the body
         await cloud.call(lambda: cloud.sign(request, afresh=False))
         response = yield request
         if response.status_code in (401, 403):

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.json import encode as to_json
 
+from omp.llm.dialects.body import Body
 from omp.llm.dialects.history import History
 from omp.llm.messages import Image, Message
 from omp.llm.reply import Reply
@@ -32,7 +33,7 @@ Decoder = Callable[[str], None]
 class WireRequest(Struct, frozen=True):
     url: str
     headers: dict[str, str]
-    body: bytes
+    body: Body
 
 
 class CacheCounts(Struct):
@@ -66,11 +67,11 @@ class Dialect:
         if continuation:
             options |= self.continuing(continuation)
         # The history comes last, so that each request extends the bytes of the one before it.
-        body = b'%s,"%s":[%s]}' % (to_json(options)[:-1], self.history_field.encode(), b",".join(items))
+        head = b'%s,"%s":[' % (to_json(options)[:-1], self.history_field.encode())
         headers = self.headers()
         if session_header := self.model.compat.get("sessionHeader"):
             headers[session_header] = request.session_id
-        return WireRequest(self.url(), headers, body)
+        return WireRequest(self.url(), headers, Body(head, items, b"]}"))
 
     def items(self, request: Request) -> list[bytes]:
         may_add = self.adds_tools_late and self.model.compat.get("toolSearch")
