@@ -134,9 +134,3 @@ def message_in(entry: Entry) -> Message | None:
 
 def records(entries: Iterable[Entry], custom_type: str) -> list[CustomEntry]:
     return [entry for entry in entries if isinstance(entry, CustomEntry) and entry.custom_type == custom_type]
-
-
-def latest_data(entries: Iterable[Entry], custom_type: str) -> Any:
-    """The data of the latest `CustomEntry` of a type, or `None`."""
-    found = records(entries, custom_type)
-    return found[-1].data if found else None
