@@ -39,6 +39,7 @@ class Supervisor:
 
     async def concerns(self, command: str, cwd: Path, asked_for: tuple[str, ...]) -> list[Concern]:
         host = self._host
+        await self.shared.backend.warm_up()
         asked = needs.wanted(asked_for, cwd, host)
         found = list(needs.concerns(asked, host))
         found += await foresight.concerns(Order(command, cwd), asked, self.shared.sandbox(host), host)

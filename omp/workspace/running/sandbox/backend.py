@@ -18,6 +18,9 @@ class Backend:
     substitutes = False
     """Whether it can put one folder in the place of another. If not, variables send programs there."""
 
+    async def warm_up(self) -> None:
+        """A command is likely to come. Begin what the first one would have to wait for."""
+
     def wrapped(self, policy: Policy, command: str) -> AbstractAsyncContextManager[Wrapped]:
         raise NotImplementedError
 

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from omp.base import process
 from omp.base.errors import OmpError
@@ -37,12 +38,21 @@ class Bubblewrap(Backend):
         self._bwrap = bwrap
         self._nsenter = nsenter
         self._opening = asyncio.Lock()
+        self._warming: asyncio.Future[Any] | None = None
         self._shelf: Shelf | None = None
         self._network: tuple[Namespace, Ports] | None = None
         self._idle: dict[str, Resident] = {}
         """For each working folder, a sandbox that waits for another command."""
         self._reports: dict[int, int] = {}
         """For the policy of each running command, by its id: the file in which bubblewrap tells of it."""
+
+    async def warm_up(self) -> None:
+        if self._warming is None:
+            self._warming = asyncio.gather(
+                self._shared(), return_exceptions=True
+            )  # the command reports those
+            for _ in range(2):  # so many steps take it to the start of its program
+                await asyncio.sleep(0)
 
     async def run(self, policy: Policy, command: str, sink: process.Sink) -> int:
         network, ports = await self._shared()
@@ -98,6 +108,8 @@ class Bubblewrap(Backend):
             await self._idle.popitem()[1].close()
 
     async def close(self) -> None:
+        if self._warming:
+            await self._warming
         await self.rest()
         await self._close_network()
         if self._shelf:
