@@ -12,8 +12,9 @@ from omp.workspace.running.shell.sweeps import files_swept
 from omp.workspace.sources.claude import tools
 from omp.workspace.sources.claude.permissions import Rule
 from tests.support.mcp_server import declare, definition
-from tests.support.scripted_model import call, say
+from tests.support.scripted_model import Reply, call, say
 from tests.support.team import Cast, tasks
+from tests.support.user import eventually
 
 ROOT = Path("/srv/app")
 
@@ -202,12 +203,52 @@ def test_claudes_spelling_works_in_bash_deny(user):
 
 
 def test_what_is_not_in_force_is_named_once_and_the_rest_holds(user):
-    hooks = {"Notification": on("", "true"), "Stop": [{"hooks": [{"type": "prompt", "prompt": "Done?"}]}]}
+    hooks = {"TeammateIdle": on("", "true"), "Stop": [{"hooks": [{"type": "prompt", "prompt": "Done?"}]}]}
     own_settings(user, deny=["Bsh(rm *)", "Write"], ask="Read", hooks=hooks)
     user.write(".claude/settings.json", '{"permissions": {"deny": ["Bash"]')
     assert user.use_tools(write())[0].startswith("Denied")
-    for words in ("Bsh(rm *)", "permissions.ask", "Notification", "a Stop hook", "the whole file"):
+    for words in ("Bsh(rm *)", "permissions.ask", "TeammateIdle", "a Stop hook", "the whole file"):
         assert user.last.stderr.count(words) == 1, user.last.stderr
+
+
+def test_a_hook_hears_of_each_question_and_may_refuse_but_not_agree(user, model):
+    def decide(**decision):
+        return reply(hookSpecificOutput={"hookEventName": "PermissionRequest", "decision": decision})
+
+    deciding = on("Bash", decide(behavior="deny", message="Not today.")) + on(
+        "Write", decide(behavior="allow")
+    )
+    own_settings(
+        user,
+        hooks={"PermissionRequest": deciding, "Notification": on("permission_prompt", "cat >> events.jsonl")},
+    )
+    model.play([bash("touch b"), write(), say("Done.")])
+    terminal = user.repl("--approval-mode", "always-ask", "go")
+    terminal.wait_for("Only you can agree")
+    terminal.wait_for("Allow this?")
+    eventually(lambda: (user.project / "events.jsonl").exists() and events(user))
+    terminal.enter("n")
+    terminal.wait_idle("Done.")
+    blocked, refused = model.requests[-1].results
+    assert "Not today." in blocked and "refused" in refused
+    assert [event["message"] for event in events(user)] == ["omp needs your permission to use write"]
+
+
+def test_hooks_hear_of_a_subagents_start_a_failed_request_and_a_compaction_by_hand(user, model):
+    record = "cat >> events.jsonl"
+    hooks = {
+        "SubagentStart": on("", specific(additionalContext="Mind the gap.")),
+        "StopFailure": on("", record),
+    }
+    own_settings(user, hooks=hooks | {"PreCompact": on("manual", record)})
+    cast = Cast(model, main=[tasks("Look"), Reply(status=400)], worker_1=[say("Seen.")])
+    user.chat(code=1)
+    assert "Mind the gap." in cast["worker-1"][0].text and "Mind the gap." not in cast["main"][0].text
+    model.respond = None
+    for _ in range(2):
+        user.chat(say("word " * 20_000), flags=["-c"])
+    user.chat(say("A summary."), prompt="/compact", flags=["-c"], code=None)
+    assert [event["hook_event_name"] for event in events(user)] == ["StopFailure", "PreCompact"]
 
 
 def test_hooks_get_claudes_names_and_fields(user):
@@ -269,13 +310,14 @@ def test_feedback_reaches_the_model_and_a_stop_hook_sends_it_back(user):
     assert all(words in last for words in ("On branch blue.", "Lint failed.", "Run the tests."))
 
 
-def test_a_blocked_prompt_never_reaches_the_model(user):
+def test_a_blocked_prompt_reaches_neither_the_model_nor_the_session(user):
     own_settings(user, hooks={"UserPromptSubmit": on("", "! grep -q hunter2 || { echo No. >&2; exit 2; }")})
     user.chat(say("Hi."), prompt="Hello")
     assert "No." in user.chat(prompt="It is hunter2", flags=["-c"], code=1).stderr
     user.chat(say("Yes."), prompt="Still there?", flags=["-c"])
     assert "Hello" in user.model.requests[-1].text
     assert not any("hunter2" in request.text for request in user.model.requests)
+    assert "hunter2" not in user.sessions()[-1].read_text()
 
 
 def test_continue_false_ends_the_run(user):

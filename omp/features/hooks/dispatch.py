@@ -104,7 +104,7 @@ class Dispatcher:
             trust.check_start(project, claude_hooks.from_project_root(handler.command), project.root)
         except OmpError as error:
             raise Untrusted(str(error)) from None
-        if handler.in_background:
+        if handler.in_background or handler.event == "Notification":
             self._host.background(self._run_aside(handler, facts))
             return Verdict()
         verdict = await self._execute(handler, facts)
@@ -146,7 +146,8 @@ class Dispatcher:
         except OmpError as error:
             self.warn(handler, str(error))
         else:
-            self.queue(handler, verdict.block or verdict.message)
+            if handler.event != "Notification":
+                self.queue(handler, verdict.block or verdict.message)
 
     async def _execute(self, handler: Handler, facts: Facts) -> Verdict:
         host = self._host

@@ -4,16 +4,21 @@ import asyncio
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from omp.agent.events import Event, Outcome, RunEnded, RunStarted
 from omp.agent.extension import Extension
+from omp.agent.frontend import Question
 from omp.agent.host import Host
 from omp.agent.permissions import Concern
 from omp.agent.tool import Output, ToolUse
 from omp.features.hooks.settings import HOOKS
+from omp.llm.failures import ModelError
 from omp.llm.messages import AssistantMessage, UserMessage, text_of
 from omp.workspace.sources import claude
 
 if TYPE_CHECKING:
     from omp.features.hooks.runner import Runner
+
+IDLE_SECONDS = 60
 
 
 class ToolHooks(Extension):
@@ -23,6 +28,9 @@ class ToolHooks(Extension):
         super().__init__(host)
         self._parent = parent
         self._runner: Runner | None = None
+        self._has_begun = False
+        self._judged: dict[str, ToolUse] = {}
+        """The calls of this turn in their final form, by id."""
 
     def for_helper(self, host: Host) -> Extension:
         return ToolHooks(host, self)
@@ -32,6 +40,10 @@ class ToolHooks(Extension):
         return runner is not None and runner.has_hooks()
 
     async def before_request(self) -> None:
+        if not self._has_begun:
+            self._has_begun = True
+            if self._is_subagent and (runner := self._find_runner()):
+                await runner.start_subagent()
         if self._runner:
             self._runner.check_halt()
 
@@ -40,18 +52,32 @@ class ToolHooks(Extension):
         return await runner.guard(use) if runner else use
 
     async def concerns(self, use: ToolUse) -> Iterable[Concern]:
-        return self._runner.questions(use) if self._runner else ()
+        if self._runner is None:
+            return ()
+        self._judged[use.call.id] = use
+        return self._runner.questions(use)
+
+    async def before_question(self, question: Question) -> None:
+        use = self._judged.get(question.tool_call_id)
+        if self._runner and use and use.call is question.call:  # and not a helper's call with the same id
+            await self._runner.before_question(use)
 
     async def after_tool(self, use: ToolUse, output: Output) -> Output:
         return await self._runner.review(use, output) if self._runner else output
 
     async def after_turn(self, reply: AssistantMessage) -> None:
+        self._judged.clear()
         if reply.calls or self.host.inbox.wants_turn or not (runner := self._find_runner()):
             return
         if self._parent is None:
             await runner.check_stop("Stop", text_of(reply.content))
-        elif "message" in self.host.tools():  # a subagent, and not the advisor
+        elif self._is_subagent:
             await runner.check_stop("SubagentStop", text_of(reply.content))
+
+    @property
+    def _is_subagent(self) -> bool:
+        """The advisor is a helper too, but has no `message` tool."""
+        return self._parent is not None and "message" in self.host.tools()
 
     def _find_runner(self) -> "Runner | None":
         """There is none until some hook may be configured."""
@@ -69,8 +95,10 @@ class Hooks(ToolHooks):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self._starting: asyncio.Task[None] | None = None
-        self._prompts: list[tuple[str, str | None]] = []
-        """Those that no hook has seen yet, each with the id of the entry before it."""
+        self._is_conversing = False
+        """The run has turned to the model, so it is more than a command such as `/compact`."""
+        self._model_error = ""
+        self._idling: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
         if runner := self._find_runner():
@@ -80,19 +108,51 @@ class Hooks(ToolHooks):
         if self._starting and not self._starting.done():
             await asyncio.wait([self._starting])  # an abort ends the waiting, not the work
 
-    def on_prompt(self, message: UserMessage) -> UserMessage:
-        self._prompts.append((message.typed, self.host.log.leaf))
-        return message
+    async def admit(self, message: UserMessage) -> None:
+        if runner := self._find_runner():
+            await runner.admit(message.typed)
 
     async def before_request(self) -> None:
-        prompts = self._prompts
-        self._prompts = []
-        if prompts and (runner := self._find_runner()):
-            await runner.screen_prompts(prompts)
+        self._is_conversing = True
+        self._model_error = ""
         await super().before_request()
 
     async def before_cut(self) -> str:
-        return await self._runner.before_cut() if self._runner else ""
+        trigger = "auto" if self._is_conversing else "manual"
+        return await self._runner.before_cut(trigger) if self._runner else ""
+
+    async def before_question(self, question: Question) -> None:
+        await super().before_question(question)
+        if self._runner and question.call:
+            await self._runner.notify(
+                "permission_prompt", f"omp needs your permission to use {question.call.name}"
+            )
+
+    async def on_error(self, error: ModelError) -> bool:
+        self._model_error = str(error)
+        return False
+
+    async def after_run(self, outcome: Outcome) -> None:
+        if self._runner and outcome == "failed" and self._model_error:
+            await self._runner.report_failure(self._model_error)
+
+    def on_event(self, event: Event) -> None:
+        if isinstance(event, RunStarted):
+            self._is_conversing = False
+            self._model_error = ""
+            if self._idling:
+                self._idling.cancel()
+        elif (
+            isinstance(event, RunEnded)
+            and self._runner
+            and self._is_conversing
+            and self.host.frontend.interactive
+        ):
+            self._idling = self.host.background(self._notify_when_idle(self._runner))
+
+    async def _notify_when_idle(self, runner: "Runner") -> None:
+        await asyncio.sleep(IDLE_SECONDS)
+        await runner.notify("idle_prompt", "omp is waiting for your input")
 
     async def close(self) -> None:
         if self._runner:

@@ -31,7 +31,9 @@ IMPORT_SECONDS = 30
 _METHODS = [name for name in vars(Extension) if not name.startswith("_") and name != "for_helper"]
 _GUARDS = ("before_tool", "concerns")
 _MAY_RAISE = {
-    **dict.fromkeys(("before_request", "before_tool", "concerns", "after_tool"), OmpError),
+    **dict.fromkeys(
+        ("admit", "before_request", "before_tool", "concerns", "before_question", "after_tool"), OmpError
+    ),
     **dict.fromkeys(("on_delta", "on_reply"), Restart),
 }
 

@@ -145,6 +145,11 @@ def _claude_verdict(given: object) -> Verdict:
         message=specific.additional_context or "",
         notice=reply.system_message or "",
     )
+    if answer := specific.decision:
+        decision = answer.behavior
+        reason = answer.message or reason
+        if answer.interrupt and decision == "deny":
+            verdict = replace(verdict, halt=reason or NO_REASON)
     if not reply.goes_on:
         verdict = replace(verdict, halt=reply.stop_reason or NO_REASON)
     if decision == "deny" or reply.decision in ("deny", "block"):

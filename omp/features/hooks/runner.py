@@ -2,7 +2,6 @@
 
 from msgspec.structs import replace
 
-from omp.agent.events import InputRestored, Rewound
 from omp.agent.host import Host
 from omp.agent.inbox import Timing
 from omp.agent.permissions import Concern
@@ -53,6 +52,31 @@ class Runner:
     def questions(self, use: ToolUse) -> list[Concern]:
         return self._questions.pop(use.call.id, [])
 
+    async def before_question(self, use: ToolUse) -> None:
+        """A hook may spare the user a question by refusing. It cannot agree, since it knows of no sandbox."""
+        for handler in self._hooks.handlers("PermissionRequest"):
+            for facts in self._hooks.facts_of_call(handler, use):
+                verdict = await self._hooks.attempt(handler, facts)
+                if reason := verdict.block or verdict.halt:
+                    raise OmpError(f"Blocked by {handler.name}: {reason}")
+                if verdict.permission == "allow":
+                    self._host.inform(f"Only you can agree to this, although {handler.name} would.")
+
+    async def notify(self, kind: str, message: str) -> None:
+        await self._tell(
+            "Notification", kind, {"notification_type": kind, "message": message, "title": "omp"}
+        )
+
+    async def report_failure(self, error: str) -> None:
+        facts = {"error": "unknown", "error_details": error, "last_assistant_message": error}
+        await self._tell("StopFailure", "", facts)
+
+    async def start_subagent(self) -> None:
+        """Its first request is about to leave, so messages go straight to the log."""
+        for handler, message in await self._tell("SubagentStart", "", {}):
+            if message:
+                self._host.record(self._hooks.message(handler, message))
+
     async def review(self, use: ToolUse, output: Output) -> Output:
         for handler in self._hooks.handlers("PostToolUseFailure" if output.is_error else "PostToolUse"):
             for facts in self._hooks.facts_of_call(handler, use):
@@ -63,24 +87,14 @@ class Runner:
                 self._hooks.queue(handler, verdict.message)
         return output
 
-    async def screen_prompts(self, prompts: list[tuple[str, str | None]]) -> None:
-        """Each comes with the id of the entry before it. A blocked one is handed back, with those behind it.
-
-        A request is about to leave, so messages go straight to the log.
-        """
-        host = self._host
+    async def admit(self, prompt: str) -> None:
         self._refused_stops = 0
         self._hooks.warn_of_idle_guards()
-        for position, (prompt, previous_entry) in enumerate(prompts):
-            async for handler, verdict in self._hooks.verdicts("UserPromptSubmit", "", {"prompt": prompt}):
-                if reason := verdict.block or verdict.halt:
-                    self._hooks.halt = ""
-                    host.log.move_to(previous_entry)
-                    host.emit(Rewound())
-                    host.emit(InputRestored("\n\n".join(text for text, _ in prompts[position:])))
-                    raise OmpError(f"Not sent, because of {handler.name}: {reason}")
-                if verdict.message:
-                    host.record(self._hooks.message(handler, verdict.message))
+        async for handler, verdict in self._hooks.verdicts("UserPromptSubmit", "", {"prompt": prompt}):
+            if reason := verdict.block or verdict.halt:
+                self._hooks.halt = ""
+                raise OmpError(f"Not sent, because of {handler.name}: {reason}")
+            self._hooks.queue(handler, verdict.message)
 
     def check_halt(self) -> None:
         if reason := self._hooks.halt:
@@ -111,14 +125,13 @@ class Runner:
     async def start(self) -> None:
         resumed = self._host.options.resume is not None
         source = "resume" if resumed else "startup"
-        for handler, message in await self._tell(
-            "SessionStart", source, {"source": source, "resumed": resumed}
-        ):
+        facts = {"source": source, "resumed": resumed}
+        for handler, message in await self._tell("SessionStart", source, facts):
             self._hooks.queue(handler, message)
 
-    async def before_cut(self) -> str:
+    async def before_cut(self, trigger: str) -> str:
         """Claude Code starts a session anew after a compaction, and hooks use that to restore context."""
-        await self._tell("PreCompact", "auto", {"trigger": "auto", "custom_instructions": ""})
+        await self._tell("PreCompact", trigger, {"trigger": trigger, "custom_instructions": ""})
         said = await self._tell("SessionStart", "compact", {"source": "compact"})
         return "\n\n".join(message for _, message in said if message)
 

@@ -9,19 +9,16 @@ from msgspec import Struct, field
 from omp.base.errors import OmpError
 from omp.workspace.sources.claude.permissions import Rule
 
-TOOL_EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
+TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure")
 EVENTS = (
     *TOOL_EVENTS,
-    "SessionStart",
-    "UserPromptSubmit",
-    "Stop",
-    "SubagentStop",
-    "PreCompact",
-    "SessionEnd",
+    *("SessionStart", "UserPromptSubmit", "Notification", "Stop", "StopFailure"),
+    *("SubagentStart", "SubagentStop", "PreCompact", "SessionEnd"),
 )
+_UNKNOWN_SUBJECTS = {"SubagentStart": "agent", "SubagentStop": "agent", "StopFailure": "error"}
 _SECONDS = {"UserPromptSubmit": 30, "SessionEnd": 1.5}
 _USUAL_SECONDS = 600
-_MAX_SECONDS_AT_EXIT = 60
+_MOST_SECONDS = {"SessionEnd": 60, "PermissionRequest": 5}  # an exit or a question waits for these
 _PROJECT_DIR = r"\$CLAUDE_PROJECT_DIR\b|\$\{CLAUDE_PROJECT_DIR(?::-[^}]*)?\}"
 
 
@@ -58,18 +55,16 @@ def hook_of(event: str, matcher: str, declared: Declared, condition: Rule | None
         raise OmpError("omp has no such event")
     if declared.type != "command" or declared.shell != "bash" or not declared.command.strip():
         raise OmpError("omp runs only shell commands")
-    if event == "SubagentStop" and not matches(matcher, ""):
-        raise OmpError("a matcher for the kind of agent is not supported")
     try:
-        matches(matcher, "")
+        if not matches(matcher, "") and event in _UNKNOWN_SUBJECTS:
+            raise OmpError(f"a matcher for the kind of {_UNKNOWN_SUBJECTS[event]} is not supported")
     except re.error as error:
         raise OmpError(f"the matcher `{matcher}` is no regular expression ({error})") from None
     command = declared.command
     if declared.args is not None:
         command = " ".join(map(_as_word, (command, *declared.args)))
     seconds = declared.timeout if declared.timeout > 0 else _SECONDS.get(event, _USUAL_SECONDS)
-    if event == "SessionEnd":
-        seconds = min(seconds, _MAX_SECONDS_AT_EXIT)
+    seconds = min(seconds, _MOST_SECONDS.get(event, seconds))
     return Hook(event, command, matcher, seconds, condition, declared.in_background or declared.rewakes)
 
 
@@ -91,7 +86,16 @@ def _as_word(text: str) -> str:
     return '"$CLAUDE_PROJECT_DIR"'.join(map(shlex.quote, re.split(_PROJECT_DIR, text)))
 
 
+class Decision(Struct, frozen=True):
+    """The answer to a `PermissionRequest`."""
+
+    behavior: Literal["allow", "deny"]
+    message: str | None = None
+    interrupt: bool = False
+
+
 class Specific(Struct, frozen=True, rename="camel"):
+    decision: Decision | None = None
     permission_decision: Literal["allow", "deny", "ask", "defer"] | None = None
     permission_decision_reason: str | None = None
     updated_input: dict[str, Any] | None = None
