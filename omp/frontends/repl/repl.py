@@ -87,7 +87,7 @@ class Repl(Frontend):
         showing = asyncio.create_task(self.screen.run())
         try:
             await asyncio.sleep(0.01)
-            await _warm("omp.api.runtime", "yaml")
+            await _warm("omp.api.runtime")
             self._runtime = self._launch.runtime()
             self._adopt(await self._runtime.open(self._launch.options, self))
             self._spawn(self._begin(prompt, pick))
@@ -225,7 +225,7 @@ class Repl(Frontend):
             await self._submit("/resume", Timing.STEER)
         if prompt:
             await self._submit(prompt, Timing.STEER)
-        await _warm("omp.llm.transport", "markdown_it")
+        await _warm("omp.llm.transport", "httpcore", "markdown_it")
 
     async def _when_open(self, action: Callable[[], None]) -> None:
         await self._opened.wait()
