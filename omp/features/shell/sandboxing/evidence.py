@@ -25,6 +25,7 @@ MISSING = r"no such file|enoent|not found|not exist|can't open|cannot (find|open
 class Evidence:
     def __init__(self, running: Running, policy: Policy, output: str, *, failed: bool) -> None:
         self.policy = policy
+        self.waits = running.waits
         self.trace = running.trace
         self.launch = running.launch
         self.command = running.launch.command

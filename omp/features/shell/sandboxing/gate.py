@@ -36,6 +36,8 @@ class Running:
         self.ports = 0
         self.answers: dict[str, bool] = {}
         """What the user has said about a host, for this command only."""
+        self.waits: dict[str, float] = {}
+        """For each host that the user was slow to allow, the seconds that it took."""
         self._notes: dict[str, bool] = {}
 
     def note(self, text: str) -> None:
@@ -173,13 +175,11 @@ class Gate:
         if destination.is_local:
             text = f"Allow this? It would use your service on {label}, where /undo covers nothing."
         answer = await self.ask(suspects, text, [(HOST, label)])
-        if (waited := time.monotonic() - started) > NOTABLE_WAIT_SECONDS:
-            self._note(
-                suspects, f"It waited {waited:.0f} s for the user's answer about {label}, hence any retries."
-            )
         allowed = answer is not None and answer.key in ("once", "always")
         for suspect in suspects:
             suspect.answers[label] = allowed
+            if allowed and (waited := time.monotonic() - started) > NOTABLE_WAIT_SECONDS:
+                suspect.waits[label] = waited
         if answer is None:
             remedy = f'To allow it, add "{label}" to the setting {SANDBOX_NETWORK.key}.'
             refusal = f"The sandbox refused a connection to {label}. {remedy}"

@@ -12,6 +12,7 @@ from omp.workspace.running.sandbox.policy import is_within, is_within_any
 
 NO_ROUTE = r"network is unreachable|enetunreach|not resolve|name resolution|eai_again|enotfound|dns error"
 NO_LOGIN = r"could not read username|unable to locate credentials|gh auth login|failed to sign|docker\.sock"
+IMPATIENT = r"retry|retries|timed? ?out|deadline"
 PORT_TAKEN = r"address already in use|eaddrinuse"
 LOOKS_AT_PROCESSES = (
     r"(?m)(^|[;&|(`]|\bxargs)\s*(ps|pgrep|pkill|pidof|killall|lsof|fuser|top|kill( -\w+)? \d+)(?=\s|$)"
@@ -62,6 +63,9 @@ def lines(seen: Evidence) -> Iterator[str]:
         yield "A sandboxed command sees only its own processes. The `job` tool lists and stops jobs."
     if _met_read_only(seen):
         yield _why_read_only(seen)
+    for label, seconds in seen.waits.items():
+        if seen.lines(IMPATIENT):
+            yield f"The connection to {label} was held for {seconds:.0f} s while the user was asked about it."
     if not seen.failed:
         return
     if os.geteuid() == 0 and any(map(_is_another_users, map(seen.located, seen.words_beside(FORBIDDEN)))):
