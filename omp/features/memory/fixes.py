@@ -1,5 +1,6 @@
 """Pairing a command that failed with the one that then worked, from exit codes alone."""
 
+import os
 import re
 
 from msgspec import Struct
@@ -35,6 +36,18 @@ class Failure(Struct, frozen=True):
         lines = [one_line(line, 160) for line in printed.split("\n") if has_words(line)]
         telling = [line for line in lines if re.search(_ERROR, line)] or lines
         return cls(_brief(command), " | ".join(list(dict.fromkeys(telling))[-ERROR_LINES:]))
+
+    @property
+    def gist(self) -> str:
+        """The error and the programs that ran. Paths and options would match anything about the project."""
+        said = [self.error]
+        for program, *arguments in _steps(self.command):
+            if program not in _LOOKING:
+                said += [
+                    os.path.basename(program),
+                    *(each for each in arguments[:2] if re.fullmatch(r"\w[\w.:-]*", each)),
+                ]
+        return " ".join(said)
 
     def is_like(self, other: "Failure") -> bool:
         """Times, counts and line numbers differ from one run to the next."""
@@ -149,10 +162,13 @@ def _is_other_target(failed: str, other: str) -> bool:
     return bool(start) and start == other_start and is_test
 
 
+def _steps(command: str) -> list[list[str]]:
+    return [step.split() for step in re.split(r"&&|\|\||[;|]", command) if step.strip()]
+
+
 def _only_looks(command: str) -> bool:
-    steps = [step.split() for step in re.split(r"&&|\|\||[;|]", command) if step.strip()]
     is_writing = re.search(r"(?<![2&])>(?! ?/dev/null|&)| -i\b", command)
     return not is_writing and all(
         step[0] in _LOOKING or step[:2] in (["git", "status"], ["git", "diff"], ["git", "log"])
-        for step in steps
+        for step in _steps(command)
     )

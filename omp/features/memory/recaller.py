@@ -4,6 +4,8 @@ import asyncio
 import os
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from omp.agent.host import Host
 from omp.base.reporting import explain
 from omp.base.text import count, one_line, prompt_beside
@@ -13,6 +15,7 @@ from omp.features.memory.keeper import Keeper
 from omp.features.memory.marks import RECALL_NOTE
 from omp.features.memory.moments import Moment, Moments
 from omp.features.memory.relevance import Cue, is_told_in
+from omp.features.memory.wording import sentences
 from omp.llm.messages import CustomMessage, View, note
 
 DEADLINE_SECONDS = 2
@@ -87,12 +90,14 @@ class Recaller:
             if moment.prompt and turn.id in cue.answers:
                 chosen.append(cue.answers[turn.id])
         served = await keeper.served(chosen[: FOR_A_PROMPT if moment.prompt else FOR_A_TOOL])
+        if moment.path:
+            served = [_about_file(item, cue) if item.is_turn else item for item in served]
         return [cue.excerpt(item, ITEM_CHARACTERS) for item in served]
 
 
 def _cue_for(moment: Moment) -> Cue:
     if moment.failure:
-        return Cue(f"{moment.failure.error} {moment.failure.command}")
+        return Cue(moment.failure.gist)
     if moment.path:
         return Cue(f"{moment.path} {os.path.basename(moment.path)}", moment.path)
     return Cue(moment.prompt)
@@ -105,7 +110,7 @@ def _strength(moment: Moment, cue: Cue, item: Item) -> float:
         return float(is_telling and any(_is_about(item, path) for path in (moment.path, *cue.former_paths)))
     if moment.failure and item.kind == "fix":
         return 2 if moment.failure.is_fixed_by(item) else 0
-    if moment.failure and item.is_turn:
+    if moment.failure and (item.is_turn or item.kind == "summary"):
         return 0
     return cue.strength(item)
 
@@ -115,12 +120,19 @@ def _is_about(item: Item, path: str) -> bool:
     return path in namesakes if namesakes else anchors.names_path(item.text, path)
 
 
+def _about_file(turn: Item, cue: Cue) -> Item:
+    """The rest of a request was about its own task."""
+    paths = (cue.path, *cue.former_paths)
+    said = [each for each in sentences(turn.text) if any(anchors.names_path(each, path) for path in paths)]
+    return replace(turn, text=" ".join(said) or turn.text)
+
+
 def _note(found: list[Item]) -> CustomMessage:
     text = f"{prompt_beside(__file__, 'recalled')}\n{listing(found)}"
     lines = [f"Recalled {count(len(found), 'memory', 'memories')}"]
     for item in found[:NAMED_TO_THE_USER]:
         mark = "(stale) " if item.stale else ""
-        lines.append(f"  {item.id}  {mark}{one_line(item.text, 60)}")
+        lines.append(f"  {item.id}  {mark}{one_line(item.text.replace('**', ''), 60)}")
     if len(found) > NAMED_TO_THE_USER:
         lines.append("  /memory recalled shows them all")
     texts = [item.text for item in found]

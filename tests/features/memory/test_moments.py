@@ -104,6 +104,25 @@ def test_an_earlier_question_comes_with_its_answer(user, local):
     assert "Dramatiq." in user.model.requests[0].text
 
 
+def test_a_failure_recalls_by_its_error_and_programs_and_not_by_its_paths(user, local):
+    facts = [
+        "The helper in shop/tests/common.py hides failures of shop tests",
+        "checker needs a licence file",
+    ]
+    user.run("memory", "import", stdin=json.dumps([{"text": fact} for fact in facts]))
+    user.write("bin/checker", "#!/bin/sh\nexit 1\n").chmod(0o755)
+    user.chat(call("bash", command="bin/checker --all shop/tests/common.py"), say("Done."), flags=YOLO)
+    assert [fact in user.model.requests[-1].text for fact in facts] == [False, True]
+
+
+def test_a_file_recalls_only_what_an_earlier_request_said_of_it(user, local):
+    user.write("NEWS.md", "")
+    user.chat(say("Done."), prompt="Fix the walrus import. Keep NEWS.md in French. Then rest.")
+    user.chat(call("read", path="NEWS.md"), say("Done."))
+    sent = user.model.requests[-1].text
+    assert "Keep NEWS.md in French." in sent and "walrus" not in sent
+
+
 def test_a_like_failure_brings_the_fix(user, backend):
     user.write(
         "build.sh", '[ "$1" = --offline ] || { echo "error: cannot reach registry after $$ ms"; exit 3; }'
