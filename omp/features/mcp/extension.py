@@ -81,7 +81,7 @@ class Mcp(McpTools):
 
     async def _connect_soon(self) -> None:
         await asyncio.sleep(HEAD_START_SECONDS)
-        self._own_pool().start()
+        await self._own_pool().start_one_by_one()
 
     def commands(self) -> Iterable[Command]:
         usage = "[tools|reconnect|login] [SERVER]"

@@ -11,6 +11,8 @@ from omp.features.mcp.forms import Form
 from omp.features.mcp.server import Server
 from omp.features.mcp.settings import STARTUP_WAIT
 
+PACE_SECONDS = 0.15
+
 
 class Pool:
     def __init__(self, host: Host) -> None:
@@ -25,6 +27,15 @@ class Pool:
             if server.state == "idle":
                 server.start()
         self._grace = self._grace or self._host.background(self._wait_for_unknown())
+
+    async def start_one_by_one(self) -> None:
+        """Programs that all start at once make typing lag. Whatever needs one sooner starts it itself."""
+        for server in list(self.servers.values()):
+            if server.state == "idle" and server in self.servers.values():
+                server.start()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(server.settled.wait(), PACE_SECONDS)
+        self.start()  # the time to wait for slow ones runs from here
 
     async def introduced(self) -> None:
         """Return once each server's tools are known, or the time for that has run out."""
