@@ -45,12 +45,16 @@ class FrameBuffer:
 
 
 def data_in(block: bytes) -> list[str]:
-    """The data of each frame."""
+    """The data of each frame. The parser's cost is by the line, so it is spared those that say nothing."""
     from sseclient import SSEClient
 
-    # No dialect needs the names, which repeat what the data says, and the parser's cost is by the line.
-    unnamed = re.sub(rb"\nevent:[^\r\n]*\r?(?=\n)", b"", block) if b"event:" in block[:64] else block
-    return [event.data for event in SSEClient([unnamed]).events()]
+    if b"event:" in block[:64]:  # no dialect needs the names, which repeat what the data says
+        block = re.sub(rb"\nevent:[^\r\n]*\r?(?=\n)", b"", block)
+    if b"\r" not in block and not re.search(rb"\ndata(?<!\n\ndata)", block):
+        # Each frame has one line of data, so they can be parsed as one frame and split again.
+        joined = SSEClient([b"\n".join(filter(None, block.splitlines()))]).events()
+        return [line for event in joined for line in event.data.split("\n")]
+    return [event.data for event in SSEClient([block]).events()]
 
 
 class RawFrame(Struct, frozen=True):

@@ -11,6 +11,7 @@ import httpx
 import msgspec
 from hypothesis import example
 from hypothesis import strategies as st
+from sseclient import SSEClient
 
 from omp.base import jsonio
 from omp.base.text import compact_number
@@ -146,3 +147,23 @@ def test_json_agrees_with_the_standard_library(value, escaped):
 def test_every_spelling_of_ollamas_address_leads_to_one_place(scheme, host, port, ending):
     with patch.dict(os.environ, OLLAMA_HOST=f"{scheme}{host}:{port}{ending}"):
         assert providers.built_in()["ollama"].base_url == f"http://{host}:{port}/v1"
+
+
+SSE_LINES = [
+    b"data: a",
+    b"data:b",
+    b"data",
+    b"data: \xe2\x80\xa8\xc2\x85",
+    b"event: x",
+    b": ping",
+    b" ",
+    b"",
+    b"",
+    b"",
+]
+
+
+@fuzz(st.lists(st.sampled_from(SSE_LINES), max_size=12), st.sampled_from([b"\n", b"\r\n", b"\r"]))
+def test_frames_that_are_parsed_together_have_the_data_that_they_have_apart(lines, end):
+    block = end.join(lines)
+    assert data_in(block) == [event.data for event in SSEClient([block]).events()]
