@@ -23,6 +23,8 @@ PROGRAM = f"{PLACE}/venv/bin/omp"
 PROVIDER_NAMES = {"together_ai": "together", "fireworks_ai": "fireworks"}
 """Harbor's, where omp's differ."""
 
+LASTING_SERVERS = "Your jobs end with this run. If a server must outlast it, detach that with `setsid`."
+
 # uv brings a Python of its own where the container's is too old.
 INSTALL = f"""
 set -e
@@ -71,7 +73,8 @@ class Omp(BaseInstalledAgent):
         logs = self.environment_logs_dir
         env = {**self.model_connection.env, "OMP_HOME": f"{logs}/state", "OMP_UNDO_ENABLED": "false"}
         # The container is the sandbox. The heading keeps a task that starts with a path from being a command.
-        chat = [PROGRAM, "chat", "--json", "--approval-mode", "yolo", *self._model_flags(), *self._flags]
+        chat = [PROGRAM, "chat", "--json", "--approval-mode", "yolo", *self._model_flags()]
+        chat += ["--append-system-prompt", LASTING_SERVERS, *self._flags]
         if self._resume:
             chat.append("--continue")
         chat += ["--", f"Task:\n{instruction}"]

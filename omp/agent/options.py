@@ -34,6 +34,8 @@ class Options(Struct, frozen=True, kw_only=True):
     """The tools of a program that embeds omp."""
     output_schema: dict[str, Any] | None = None
     """The JSON Schema that each answer must fit."""
+    prompts_approve: bool = True
+    """Whether naming a file in a prompt approves reading it. A program may pass on a stranger's words."""
     instructions: str = ""
     """Added to the system prompt."""
 

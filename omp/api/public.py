@@ -100,6 +100,7 @@ def _options(choices: Choices) -> Options:
         # The callback can say yes or no, but not answer the model's own questions.
         withheld_tools=frozenset({"ask"}).difference(tool.name for tool in functions),
         functions=tuple(functions),
+        prompts_approve=False,
         output_schema=choices.get("output_schema"),
         instructions=choices.get("append_system_prompt", ""),
     )

@@ -56,9 +56,8 @@ def first_commits(common: Path) -> tuple[list[str], bool]:
     lines = _read(common / "logs" / "HEAD", REFLOG_BYTES).split("\n")[:-1]
     commits = dict.fromkeys(line.split(" ")[1] for line in lines if " " in line)
     began_here = bool(lines) and "\tcommit (initial)" in lines[0]
-    return [commit for commit in commits if commit.isalnum() and commit.strip("0")][
-        :FIRST_COMMITS
-    ], began_here
+    real = [commit for commit in commits if commit.isalnum() and commit.strip("0")]
+    return real[:FIRST_COMMITS], began_here
 
 
 def stamp(common: Path) -> tuple[int, int]:

@@ -17,7 +17,8 @@ def update(path: Path, changes: Mapping[tuple[str, ...], Any], new_mode: int = 0
     """Set nested keys under a lock; `None` removes one. A file that does not parse is left alone."""
     with storage.locked(path):
         old = storage.read_bytes(path) if path.exists() else b""
-        original = text = storage.read_text(path) if old else ""
+        original = storage.read_text(path) if old else ""
+        text = original
         for keys, value in changes.items():
             text = _changed(text, keys, value, path)
         if text != original:
@@ -33,7 +34,8 @@ def _changed(text: str, keys: Keys, value: Any, path: Path) -> str:
     expected = _with(data, keys, value)
     if expected == data:
         return text
-    text += "\n" if text and not text.endswith("\n") else ""
+    if text and not text.endswith("\n"):
+        text += "\n"
     root = yaml.compose(text, yaml.SafeLoader)
     if isinstance(root, yaml.MappingNode):
         edited = _splice(text, root, expected, keys)
@@ -58,9 +60,9 @@ def _with(data: dict[str, Any], keys: Keys, value: Any) -> dict[str, Any]:
         if not isinstance(section, dict) and value is None:
             return data
         value = _with(section if isinstance(section, dict) else {}, rest, value) or None
-    return (
-        {key: item for key, item in data.items() if key != first} if value is None else data | {first: value}
-    )
+    if value is None:
+        return {key: item for key, item in data.items() if key != first}
+    return data | {first: value}
 
 
 def _splice(text: str, node: yaml.MappingNode, wanted: dict[str, Any], keys: Keys) -> str:
@@ -91,8 +93,9 @@ def _end(node: yaml.Node) -> int:
     if isinstance(node, yaml.CollectionNode) and not node.flow_style:
         last = node.value[-1]
         return _end(last[1] if isinstance(node, yaml.MappingNode) else last)
-    is_block_scalar = isinstance(node, yaml.ScalarNode) and node.style in ("|", ">")
-    return int(node.end_mark.index) - is_block_scalar
+    if isinstance(node, yaml.ScalarNode) and node.style in ("|", ">"):  # its mark is past the line's end
+        return int(node.end_mark.index) - 1
+    return int(node.end_mark.index)
 
 
 def _line_end(text: str, index: int) -> int:

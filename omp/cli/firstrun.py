@@ -152,8 +152,6 @@ async def _listing(provider: Provider, key: str | None) -> list[Facts]:
     async with discovery.connected(provider.model(), key) as link:
         if provider.name == "openrouter":  # its listing is public, and so says nothing about a key
             await link.ask("/v1/key")
-        return await (
-            discovery.served_models(link, provider.server)
-            if provider.server
-            else discovery.hosted_models(link)
-        )
+        if provider.server:
+            return await discovery.served_models(link, provider.server)
+        return await discovery.hosted_models(link)

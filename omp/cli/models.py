@@ -5,6 +5,7 @@ from collections.abc import Coroutine, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+from msgspec import to_builtins
 
 from omp.api.settings import load_settings
 from omp.base.errors import OmpError, did_you_mean
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from omp.llm.auth.broker.client import Broker
     from omp.llm.catalog import Catalog
     from omp.llm.providers import Provider
+    from omp.llm.request import Model
 
 T = TypeVar("T")
 MAX_KEY_CHARS = 16_384
@@ -86,14 +88,7 @@ def list_(text: str, everything: bool, as_json: bool) -> int:
     states = wait_for(overview.readiness(catalog, shown))
     roles = _roles(catalog) if every else {}
     if as_json:
-        rows = [
-            {"model": m.selector, "provider": m.provider, "id": m.id, "api": m.api}
-            | {"contextWindow": m.context_window, "images": m.images, "cost": _rates(m.price)}
-            | {"ready": states[m.provider] == overview.READY, "status": states[m.provider]}
-            | {"roles": roles.get(m.selector, [])}
-            for m in shown
-        ]
-        common.print_json(rows)
+        common.print_json([_row(m, states[m.provider], roles.get(m.selector, [])) for m in shown])
     elif shown:
         table = [["", "model", "window", "price", "status", "roles" if roles else ""]]
         for m in shown:
@@ -117,10 +112,24 @@ def list_(text: str, everything: bool, as_json: bool) -> int:
     return 1 if catalog.disabled and not every else 0
 
 
-def _rates(price: Any) -> dict[str, float] | None:
-    from msgspec import to_builtins
+def _row(model: "Model", status: str, roles: list[str]) -> dict[str, Any]:
+    from omp.llm.overview import READY
 
-    return price and {name: dollars for name, dollars in to_builtins(price).items() if name != "total"}
+    rates = None
+    if model.price:
+        rates = {name: dollars for name, dollars in to_builtins(model.price).items() if name != "total"}
+    return {
+        "model": model.selector,
+        "provider": model.provider,
+        "id": model.id,
+        "api": model.api,
+        "contextWindow": model.context_window,
+        "images": model.images,
+        "cost": rates,
+        "ready": status == READY,
+        "status": status,
+        "roles": roles,
+    }
 
 
 def _roles(catalog: "Catalog") -> dict[str, list[str]]:

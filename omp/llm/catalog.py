@@ -47,7 +47,7 @@ class Catalog:
         self._written: dict[str, Provider] = {}
         for path in filter(os.path.exists, _files(settings)):
             self._read(path)
-        every = {**self._written, **self._built_in, **self._written}
+        every = self._written | self._built_in | self._written  # the user's come first, and win
         self.providers = {name: every[name] for name in every if name not in self.disabled}
         self._served: dict[str, list[Model]] = {}
         self._windows: dict[str, int] = {}

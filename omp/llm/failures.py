@@ -82,10 +82,9 @@ def stopped_by_policy(reason: object, explanation: object = None) -> ModelError:
 
 def names_policy(code: str) -> bool:
     """Whether an error's code, or a reason for stopping, is that of a usage policy."""
-    return code.endswith(("_policy", "policy_violation", "content_filter")) or code in (
-        "refusal",
-        "sensitive",
-    )
+    if code in ("refusal", "sensitive"):
+        return True
+    return code.endswith(("_policy", "policy_violation", "content_filter"))
 
 
 def classify(body: str, status: int = 200, headers: Mapping[str, str] | None = None) -> ModelError:

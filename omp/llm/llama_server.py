@@ -2,21 +2,21 @@
 
 import fcntl
 import os
+import re
+import socket
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from omp.base import executables, jsonio, locks, paths, storage
+from omp.base import executables, jsonio, locks, paths, process, storage
 from omp.base.errors import OmpError
+from omp.base.text import one_line
 from omp.llm.providers import OWN_SERVER, Provider
-
-if TYPE_CHECKING:
-    from subprocess import Popen
 
 PROGRAM = "llama-server"
 INSTALL = "Install llama.cpp with `brew install llama.cpp` or `conda install -c conda-forge llama.cpp`."
@@ -50,12 +50,8 @@ def serving(
     port: int = 0,
     window: int = DEFAULT_WINDOW,
     extra: Sequence[str] = (),
-) -> "Iterator[tuple[Popen[bytes], str]]":
+) -> Iterator[tuple[subprocess.Popen[bytes], str]]:
     """Run the server for a GGUF file or a Hugging Face repository; yield it and its address once ready."""
-    import subprocess
-
-    from omp.base import process
-
     model = _model_arguments(source)
     program = executables.find(PROGRAM)
     if program is None:
@@ -95,9 +91,7 @@ def serving(
         process.forget_group(server.pid)
 
 
-def failure(server: "Popen[bytes]") -> OmpError:
-    from omp.base.text import one_line
-
+def failure(server: subprocess.Popen[bytes]) -> OmpError:
     lines = log_file().read_text("utf-8", "replace").strip().split("\n")
     complaints = [line for line in lines if "error" in line.lower() or "failed" in line.lower()]
     cause = one_line((complaints or lines[-1:])[0], 200)
@@ -126,8 +120,6 @@ def _registered(url: str) -> Iterator[None]:
 
 
 def _model_arguments(source: str) -> list[str]:
-    import re
-
     path = Path(source).expanduser()
     if path.is_file():
         return ["--model", str(path.absolute()), "--alias", path.stem]
@@ -142,8 +134,6 @@ def _model_arguments(source: str) -> list[str]:
 
 
 def _free_port(wanted: int) -> int:
-    import socket
-
     try:
         with socket.create_server(("127.0.0.1", wanted)) as listener:
             return int(listener.getsockname()[1])

@@ -31,9 +31,8 @@ def _in_order(words: list[str], text: str) -> bool:
 
 
 def unknown(name: str, models: list[Model]) -> OmpError:
-    hint = did_you_mean(name, (model.selector for model in models)) or did_you_mean(
-        name, (m.id for m in models)
-    )
+    hint = did_you_mean(name, (model.selector for model in models))
+    hint = hint or did_you_mean(name, (model.id for model in models))
     return UnknownModel(f"No model matches `{name}`.{hint or ' See `omp models`.'}")
 
 

@@ -227,7 +227,9 @@ def _headers(written: dict[str, str | int], keys: Keys) -> dict[str, str]:
     headers = {}
     for name, source in written.items():
         value = str(source).strip()
-        value = headers[name] = os.environ.get(value, value).strip() if names_variable(value) else value
+        if names_variable(value):
+            value = os.environ.get(value, value).strip()
+        headers[name] = value
         if not ((name + value).isascii() and (name + value).isprintable()):
             raise _Mistake([*keys, name], "a header must be one line of ASCII.")
         if any(word in name.lower() for word in ("key", "auth", "token")):

@@ -85,9 +85,10 @@ class Wiretap:
     def record_to(self, path: str) -> None:
         """Append each frame to a file, as a line of JSON."""
         try:
-            file = self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+            file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         except OSError as error:
             raise OmpError(f"Cannot write the frames to {path}: {error.strerror}.") from None
+        self._file = file
         self.observers.append(lambda frame: storage.write_all(file, f"{jsonio.dumps(frame)}\n".encode()))
 
     def close(self) -> None:

@@ -60,7 +60,8 @@ def require(extra: str, *modules: str) -> None:
     except ModuleNotFoundError:
         is_installed = False
     if not is_installed:
-        raise ModelError(f"{extra} needs an extra. Install it with `pip install 'omp[{extra}]'`.", "fatal")
+        advice = f"In omp's checkout, run `pipx install --force '.[{extra}]'`."
+        raise ModelError(f"{extra} needs an extra. {advice}", "fatal")
 
 
 def plain_name(value: str, what: str) -> str:

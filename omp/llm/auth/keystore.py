@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from hashlib import sha256
 from pathlib import Path
 
 from msgspec import Struct
@@ -47,8 +48,6 @@ class Store(Struct):
 
 def key_id(key: str) -> int:
     """Names a key without giving it away."""
-    from hashlib import sha256
-
     return int.from_bytes(sha256(key.encode()).digest()[:4])
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from omp.base import executables, secrets
+from omp.base import executables, process, secrets
 from omp.base.errors import OmpError
 
 COMMAND_SECONDS = 10
@@ -59,8 +59,6 @@ class Commands:
 
 
 async def _run(command: str, owner: str) -> str:
-    from omp.base import process
-
     env = os.environ | {"PATH": os.pathsep.join(executables.safe_search_path())}
     try:
         async with asyncio.timeout(COMMAND_SECONDS):

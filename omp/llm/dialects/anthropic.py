@@ -194,7 +194,8 @@ class _Stream:
     def _start(self, index: int, block: _Piece) -> None:
         if block.type not in _KINDS:
             return
-        part = self._open[index] = self._reply.open(_KINDS[block.type])
+        part = self._reply.open(_KINDS[block.type])
+        self._open[index] = part
         part.id = block.id
         part.name = block.name
         part.redacted = block.type == "redacted_thinking"

@@ -109,7 +109,8 @@ def _replay(thought: Thinking, item: dict[str, Any]) -> None:
         if signature := form.removeprefix(THINKING_CHUNK):
             chunk["signature"] = signature
         if isinstance(content, str):
-            content = item["content"] = [{"type": "text", "text": content}] if content else []
+            content = [{"type": "text", "text": content}] if content else []
+            item["content"] = content
         content.insert(sum(each["type"] == "thinking" for each in content), chunk)
 
 

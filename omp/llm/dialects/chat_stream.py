@@ -151,9 +151,10 @@ class ChatStream:
         if call is None or (fragment.id and call.id and fragment.id != call.id):
             begun = (part for part in self._reply.parts if fragment.id and part.id == fragment.id)
             reused = next(begun, None) if call else None
-            call = self._calls[fragment.index] = reused or self._reply.open("tool")
+            call = reused or self._reply.open("tool")
         elif function.name and call.name and function.arguments and _is_whole("".join(call.pieces)):
-            call = self._calls[fragment.index] = self._reply.open("tool")  # and others give no id at all
+            call = self._reply.open("tool")  # and others give no id at all
+        self._calls[fragment.index] = call
         call.id = call.id or fragment.id or ""
         call.name = call.name or function.name or ""
         if (arguments := function.arguments) is not None:

@@ -1,6 +1,7 @@
 """A conversation as one model may be shown it, whichever models wrote it, encoded once."""
 
 from collections.abc import Callable, Sequence
+from hashlib import sha256
 from itertools import groupby
 from typing import Any
 from zlib import crc32
@@ -112,8 +113,6 @@ class History:
         short = self._model.compat.get("requiresMistralToolIds")
         is_well_formed = _is_short_id if short else _is_plain
         while wire_id in self._taken_ids or not is_well_formed(wire_id):
-            from hashlib import sha256
-
             digest = sha256(f"{wire_id} {len(self._taken_ids)}".encode()).hexdigest()
             wire_id = digest[:9] if short else f"call_{digest[:24]}"
         self._taken_ids.add(wire_id)

@@ -25,7 +25,8 @@ def add_calls(text: str, reply: Reply, request: Request, *, cut: bool) -> None:
     blocks, tail = _split(text, cut=cut)
     has_own_calls = any(part.kind == "tool" for part in reply.parts)
     given = _given(request)
-    prose = lead = reply.text
+    prose = reply.text
+    lead = prose
     said: list[str] = []
     calls: list[Part] = []
     for between, block in blocks:
