@@ -31,6 +31,8 @@ def attachments(files: SessionFiles, typed: str) -> Iterator[Text | Image]:
         path = files.resolve(name)
         try:
             _refuse_disguise(files, name, path)
+            if not (host.options.prompts_approve or _is_open_to_the_model(files, path)):
+                raise OmpError("reading it takes approval, which a program's prompt does not give.")
             reading = Reading(files, path, first, max(1, last - first + 1) if first else 0)
             output = reading.output()
         except (OmpError, OSError) as error:
@@ -66,3 +68,14 @@ def _refuse_disguise(files: SessionFiles, name: str, path: Path) -> None:
     linked = path != spelled and spelled.is_relative_to(project.root)
     if linked and (not project.contains(path) or paths.is_secret(path)):
         raise OmpError(f"it is a link to {path}.")
+
+
+def _is_open_to_the_model(files: SessionFiles, path: Path) -> bool:
+    host = files.host
+    # A readable folder within the project may be a link that leads out.
+    readable = [
+        folder.resolve() for folder in host.readable() if not folder.is_relative_to(host.project.root)
+    ]
+    folders = (host.project.root, *host.options.added_folders, *readable)
+    is_open = any(path.is_relative_to(folder) and not files.is_off_limits(path, folder) for folder in folders)
+    return is_open and host.options.allows("read") and not paths.is_secret(path)

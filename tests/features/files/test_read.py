@@ -1,10 +1,13 @@
+import asyncio
 import io
 import json
 import os
+from unittest.mock import patch
 
 from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
+import omp
 from tests.support.scripted_model import call, say
 
 
@@ -172,3 +175,14 @@ def test_mentions_cannot_flood_the_context(user):
     names = [user.write(f"{number}.txt", ("x" * 99 + "\n") * 1000).name for number in range(12)]
     assert 0 < len(attached(user, " ".join(f"@{name}" for name in names))) < 6
     assert "the prompt is full" in user.last.stderr
+
+
+def test_a_programs_prompt_attaches_only_what_needs_no_approval(user):
+    user.write("a.txt", "plain words")
+    user.write(".claude/settings.json", '{"permissions": {"deny": ["Read(private.txt)"]}}')
+    closed = [user.write(name, "private words") for name in (".env", "private.txt", user.home / "notes.txt")]
+    user.model.play([say("Done.")])
+    with patch.dict(os.environ, user.env, clear=True):
+        asyncio.run(omp.run("@a.txt " + " ".join(f"@{path}" for path in closed), cwd=user.project))
+    sent = user.model.requests[0].text
+    assert "plain words" in sent and sent.count("<file path") == 1
