@@ -19,7 +19,7 @@ from omp.agent.options import Options
 from omp.api.runtime import Runtime
 from omp.base import secrets, storage
 from omp.base.errors import OmpError
-from omp.llm.messages import Text, UserMessage
+from omp.llm.messages import AssistantMessage, Text, ToolCall, ToolResult, Usage, UserMessage
 from tests.support.scripted_model import Reply, say
 from tests.support.user import User
 from tests.support.windows import assert_paired, limit
@@ -138,6 +138,25 @@ def test_a_write_that_fails_half_way_does_not_take_the_next_entry_with_it(tmp_pa
     log.append(prompt("second"))
     assert [entry.message.typed for entry in reader.read(log.path).entries] == ["first", "second"]
     log.close()
+
+
+def test_the_disk_is_waited_for_at_a_prompt_and_an_answer_and_never_in_a_round(tmp_path):
+    def reply(block):
+        return AssistantMessage((block,), "api", "provider", "model", Usage(), "stop")
+
+    log = Log.create(tmp_path, tmp_path)
+    syncs = []
+    with mock.patch.object(os, "fsync") as fsync:
+        for message in (
+            prompt("Go."),
+            reply(ToolCall("1", "read", {})),
+            ToolResult("1", "read", (), False),
+            reply(Text("Done.")),
+        ):
+            log.append(message)
+            syncs.append(fsync.call_count)
+    log.close()
+    assert syncs == [2, 2, 2, 3]  # the first is for the file and for its folder
 
 
 PIECES = ["a", " ", "\n", "\\", '"', "ghp_" + "a1" * 18, "db.password=x9Kq2mZ7pL4w", "https://u:s3cretpw@h"]

@@ -28,7 +28,7 @@ from omp.agent.log.entries import (
 from omp.base import locks, paths, secrets, storage
 from omp.base.errors import OmpError
 from omp.base.ids import now_iso, short_id, uuid7
-from omp.llm.messages import Message
+from omp.llm.messages import AssistantMessage, Message, UserMessage
 
 E = TypeVar("E", bound=Entry)
 
@@ -45,6 +45,8 @@ class Log:
         self.damaged_lines: list[int] = []
         self._records: dict[str, list[CustomEntry]] = {}
         self._file: int | None = None
+        self._has_new_name = False
+        """The disk may not have the folder's entry for the file yet."""
         self._may_be_torn = False
         """A crash or a failed write may have left the file without its last newline."""
         self._unfiled: list[Entry] = []
@@ -138,12 +140,6 @@ class Log:
         for spent in usage.surplus(left, self.entries):
             self.append(spent)
 
-    def sync(self) -> None:
-        """Wait until the disk has the file. This may run in a thread, even as the log is closed."""
-        if path := self.path:
-            with suppress(FileNotFoundError), path.open("rb") as file:
-                os.fsync(file.fileno())
-
     def close(self) -> None:
         if self._file is not None:
             os.close(self._file)
@@ -166,6 +162,8 @@ class Log:
         entry = replace(masked(entry), id=short_id(), parent_id=parent_id, timestamp=now_iso())
         if self.path and (self._file is not None or isinstance(entry, MessageEntry)):
             self._write(self.path, line_of(entry))
+            if _bounds_a_run(entry):
+                self._sync(self.path)
         else:
             self._unfiled.append(entry)
         return entry
@@ -175,6 +173,7 @@ class Log:
             if self._file is None:
                 self._file = create_file(path, self.header, [*map(line_of, self._unfiled), line])
                 self._unfiled = []
+                self._has_new_name = True
                 return
             if self._may_be_torn and os.pread(self._file, 1, os.fstat(self._file).st_size - 1) != b"\n":
                 line = b"\n" + line
@@ -183,6 +182,25 @@ class Log:
             self._may_be_torn = False
         except OSError as error:
             raise OmpError(f"Cannot save the session to {path}: {error.strerror}.") from None
+
+    def _sync(self, path: Path) -> None:
+        """The entry is written, so a file system that cannot sync is no reason to fail."""
+        assert self._file is not None
+        with suppress(OSError):
+            os.fsync(self._file)
+            if self._has_new_name:
+                self._has_new_name = False
+                folder = os.open(path.parent, os.O_RDONLY)
+                try:
+                    os.fsync(folder)
+                finally:
+                    os.close(folder)
+
+
+def _bounds_a_run(entry: Entry) -> bool:
+    """A prompt or an answer. Waiting for the disk in each tool round would cost too much."""
+    message = message_in(entry)
+    return isinstance(message, UserMessage) or (isinstance(message, AssistantMessage) and not message.calls)
 
 
 def new_header(cwd: Path, parent_session: str | None = None, id: str = "") -> Header:

@@ -1,12 +1,10 @@
 """Moving between sessions, and between the branches of one."""
 
-import asyncio
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
 from omp.agent.command import Command, Switch
-from omp.agent.events import Outcome
 from omp.agent.extension import Extension
 from omp.agent.frontend import Option, Question
 from omp.agent.host import Host
@@ -31,11 +29,6 @@ class History(Extension):
         if path := self.host.log.path:
             store.mark_latest(self.host.project, path)
         return message
-
-    async def after_run(self, outcome: Outcome) -> None:
-        """So that a power cut loses no finished answer. Nobody waits for it."""
-        if self.host.frontend.interactive:
-            self.host.background(asyncio.to_thread(self.host.log.sync))
 
     def commands(self) -> Iterable[Command]:
         yield Command("new", "Start a new session", self._new, exclusive=True)

@@ -14,7 +14,7 @@ else:
 
 BACKEND = Setting[BackendName]("memory.backend", "off", "Where long-term memory is kept.")
 EMBEDDINGS = Setting[bool](
-    "memory.embeddings", False, "Search local memory by meaning too. Needs `omp[embeddings]`."
+    "memory.embeddings", False, "Search local memory by meaning too. Needs the `embeddings` extra."
 )
 EMBEDDING_MODEL = Setting[str](
     "memory.embeddingModel",
