@@ -284,6 +284,26 @@ def test_notes_on_the_last_session_reach_the_one_that_is_running_once(user, answ
     assert [request.text.count("quokka") for request in (first, second, third)] == [0, 1, 1]
 
 
+def test_the_note_taker_sees_the_rules_and_cannot_end_one(user, answers):
+    name = user.run("memory", "retain", "--rule", "Never push to main").stdout.split()[1].rstrip(".")
+    converse(user, "Push the hotfix to main.")
+    answers["<session"] = {"raw_memory": [], "outdated": [{"id": name, "now": "A hotfix goes to main."}]}
+    user.run("memory", "sync")
+    assert f"[{name}] Never push to main" in user.model.asides[0].text
+    assert name in user.run("memory", "list", "--rules").stdout
+
+
+def test_what_the_model_retained_stands_in_until_the_summary_is_written(user, answers):
+    user.use_tools(call("retain", text="There is no uv on this laptop"))
+    answers["<session"] = stuck = say("{}", hold_at=-1)
+    user.model.play([say("Hello.")])
+    terminal = user.repl()
+    terminal.enter("Hi")
+    terminal.wait_idle("Hello.")
+    stuck.release.set()
+    assert "There is no uv" in user.model.requests[0].json["messages"][0]["content"]
+
+
 def test_a_resumed_session_is_told_what_the_summary_gained(user, answers):
     user.chat(say("Hello."))
     (folder(user) / "memory_summary.md").write_text("- Releases are signed by Dana.\n")

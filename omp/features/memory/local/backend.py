@@ -10,7 +10,7 @@ from omp.base.errors import OmpError
 from omp.base.text import BYTES_PER_TOKEN
 from omp.features.memory import anchors
 from omp.features.memory.backend import Backend, Erasure, Report, Services, silently
-from omp.features.memory.item import Item, Scope, stale_remark
+from omp.features.memory.item import BY_AGENT, Item, Scope, stale_remark
 from omp.features.memory.local import documents, erasing, skills
 from omp.features.memory.local.documents import HANDBOOK, PROPOSED, SKILLS, SUMMARY, Documents
 from omp.features.memory.local.library import Library
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from omp.agent.log.log import Log
 
 BRIEFED_PREFERENCES = 20
+BRIEFED_FACTS = 10
 
 
 class Local(Backend):
@@ -141,12 +142,24 @@ class Local(Backend):
             preferences = _within("\n".join(lines), self._budget // 3)
             if preferences:
                 parts.append(f"The user's preferences:\n{preferences}")
+        if self.is_attended:
+            parts.append(_within(self._unsummarised(), self._budget // 4))
         further = [self.folder / HANDBOOK, *sorted(self.folder.glob(f"{SKILLS}/*/SKILL.md"))]
         names = ", ".join(str(path.relative_to(self.folder)) for path in further if path.exists())
         pointer = _within(names and f"More in {self.folder}: {names}", self._budget // 4)
         used = len("".join([*parts, pointer]).encode())
         parts += [_within(self._summary(), self._budget - used), pointer]
         return "\n\n".join(filter(None, parts))
+
+    def _unsummarised(self) -> str:
+        """What the model retained since the last summary. The next one will come too late for this prompt."""
+        summary = self.folder / SUMMARY
+        since = summary.stat().st_mtime if summary.exists() else 0
+        with self._library.open() as store:
+            latest = "WHERE source = ? AND kind = 'note' AND time > ? ORDER BY time DESC LIMIT ?"
+            facts = list(store.select(latest, BY_AGENT, since, BRIEFED_FACTS).values())
+        checked = anchors.checked(self._library.project, facts)
+        return "\n".join(f"- {' '.join(fact.text.split())}" for fact in checked if not fact.stale)
 
     def _summary(self) -> str:
         """Its lines are checked against the code by the anchors of the facts that they were made from."""

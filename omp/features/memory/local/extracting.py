@@ -65,7 +65,7 @@ class Extractor:
             extraction = await self._ask(f'<session date="{through[:10]}">\n{part}\n</session>', known)
             facts = list(extraction.facts)
             for old in known:
-                now = extraction.outdated.get(old.id, "")
+                now = "" if old.kind == "rule" else extraction.outdated.get(old.id, "")  # the user's to end
                 if said.intersection(stems(now)) - set(stems(old.text)):  # or the model has made it up
                     facts.append(now)
                     notes.overruled.setdefault(now, []).append(old)
@@ -78,11 +78,12 @@ class Extractor:
         return notes
 
     def _known(self, said: set[str], through: str, room: int) -> list[Item]:
-        """The earlier notes that a session most likely bears on. While they are few, that is all of them."""
+        """The rules, and the earlier notes that a session most likely bears on."""
         with self._library.open() as store:
             earlier = [item for item in store.latest_facts() if item.time <= seconds(through)]
         chosen = []
-        for item in nlargest(KNOWN_NOTES, earlier, lambda each: _share(stems(each.text), said)):
+        likely = nlargest(KNOWN_NOTES, earlier, lambda each: _share(stems(each.text), said))
+        for item in [*self._library.rules(), *likely]:
             if len(item.text) < room:
                 chosen.append(item)
                 room -= len(item.text)
