@@ -1,13 +1,14 @@
 """The tools that read, change and search files, and `@file` mentions."""
 
 import re
+import time
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
 from msgspec import structs
 
-from omp.agent.events import Event, Outcome, Rewound
+from omp.agent.events import Event, Outcome, Rewound, ToolStarted
 from omp.agent.extension import Extension
 from omp.agent.host import Host
 from omp.agent.permissions import Access
@@ -50,6 +51,7 @@ class FileTools(Extension):
         super().__init__(host)
         files = SessionFiles(host)
         self._files = files
+        self._started_ns: dict[str, int] = {}
         self._read = Read(files)
         self._write = Write(files)
         self._edit = Edit(files)
@@ -65,9 +67,15 @@ class FileTools(Extension):
     def on_event(self, event: Event) -> None:
         if isinstance(event, Rewound):
             self._files.seen.reload()
+        elif isinstance(event, ToolStarted):
+            self._started_ns[event.call.id] = time.time_ns()
 
     async def after_tool(self, use: ToolUse, output: Output) -> Output:
-        if use.access.tier != "read" or use.tool.delegates or self.host.writes_in_background():
+        started_ns = self._started_ns.pop(use.call.id, None)
+        may_change_files = use.access.tier != "read" or use.tool.delegates
+        if may_change_files and started_ns and not use.access.writes:
+            self._files.seen.note_call(started_ns)
+        if may_change_files or self.host.writes_in_background():
             self._files.forget_tree()
         if use.access.command:
             from omp.features.files.in_passing import note_files_shown

@@ -3,6 +3,7 @@
 It is all in the log, so a resume, a rewind and a compaction agree with the live session.
 """
 
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +22,7 @@ from omp.llm.messages import ToolResult
 MAX_EDIT_BYTES = 32 << 20
 SIGHT_ENTRY = "file_sight"
 STAMPS_ENTRY = "file_stamps"  # older sessions have this, and stamps in the details of results
+CLOCK_SLACK_NS = 10 * 10**6  # a file's time comes from a coarser clock
 Span = tuple[int, int]
 """A first and a last line."""
 
@@ -40,9 +42,14 @@ class Seen:
         self._loaded: dict[str, Sight] | None = None
         self._undelivered: set[Path] = set()
         """Files that only the results of the current reply show, which the model has yet to get."""
+        self._calls: list[range] = []
+        """The times, in nanoseconds, at which calls ran that may have changed any file."""
 
     def begin_reply(self) -> None:
         self._undelivered.clear()
+
+    def note_call(self, started_ns: int) -> None:
+        self._calls.append(range(started_ns - CLOCK_SLACK_NS, time.time_ns() + 1))
 
     def note_read(self, path: Path, stamp: str, spans: Iterable[Span], total: int | None) -> None:
         """Parts that were read of one content add up. `total` is the number of its lines, if known."""
@@ -66,11 +73,15 @@ class Seen:
         self._note(path, Sight(stamp, whole=True, in_passing=last is None or last.in_passing))
 
     def require_unchanged(self, path: Path, data: bytes) -> None:
-        """For a change that quotes what it replaces, and so cannot destroy what the model has not seen."""
+        """For a change that quotes what it replaces, and so cannot destroy what the model has not seen.
+
+        It need only hear of others' changes, and not of what its own formatter or `sed` has done.
+        """
         last = self._last(path)
         if not last or last.stamp == stamp_of(data):
             return
-        if not last.in_passing:
+        changed_ns = path.stat().st_ctime_ns
+        if not (last.in_passing or any(changed_ns in call for call in self._calls)):
             raise self._changed(path)
         self._note(path, replace(last, stamp=stamp_of(data), whole=False))
 

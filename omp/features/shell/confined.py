@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import stat
 from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager, suppress
@@ -9,11 +10,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from omp.agent.command import Command
 from omp.agent.events import Outcome
 from omp.agent.extension import Extension
 from omp.agent.host import Host
-from omp.agent.permissions import Concern
+from omp.agent.permissions import Access, Concern
 from omp.agent.settings import APPROVAL_MODE
 from omp.agent.tool import Output, ToolUse
 from omp.base.text import prompt_beside
@@ -66,7 +69,9 @@ class Confined(Extension):
         return Confinement.LEFT if unconfined and not self.host.read_only else Confinement.SANDBOX
 
     async def before_tool(self, use: ToolUse) -> ToolUse:
-        """Have each name in /tmp mean to this call what it means to sandboxed commands."""
+        """A job's server and each name in /tmp mean to this call what they mean to sandboxed commands."""
+        if use.access.harmless and self._is_served_by_job(use.access.scope):
+            return replace(use, access=Access("read"))
         if use.access.confinement is Confinement.SANDBOX or "/tmp" not in str(use.call.arguments):
             return use
         if choice.srt_in_use(self.host.settings) or not self._is_in_use():  # with srt, they use $TMPDIR
@@ -145,6 +150,10 @@ class Confined(Extension):
         from omp.workspace.running.sandbox import temporary
 
         return temporary.folder(self.host.project)
+
+    def _is_served_by_job(self, site: str) -> bool:
+        local = re.fullmatch(r"(?:localhost|127\.0\.0\.1):(\d+)", site)
+        return bool(local and self._supervisor and self._supervisor.shared.backend.serves(int(local[1])))
 
     def _is_in_use(self) -> bool:
         wanted = self.host.read_only or self.host.settings[APPROVAL_MODE] == "write"

@@ -149,10 +149,11 @@ class Jobs:
     def wake(self) -> None:
         self._news.set()
 
-    async def stop(self, job: Job, ending: str) -> None:
+    async def stop(self, job: Job, ending: str, *, quietly: bool = False) -> None:
+        """`quietly`, if the user sees it anyway."""
         if not job.ending:
             await _cancel(job)
-            await self._announce(job, ending, Timing.ASIDE)
+            await self._announce(job, ending, Timing.ASIDE, quietly=quietly)
 
     async def take_back(self, job: Job) -> None:
         """The model is not told, since the call that started the job leaves its context."""
@@ -232,7 +233,7 @@ class Jobs:
                 return output
             return output + self._confined.remarks(job.launch, output, failed=False)
 
-    async def _announce(self, job: Job, ending: str, timing: Timing) -> None:
+    async def _announce(self, job: Job, ending: str, timing: Timing, *, quietly: bool = False) -> None:
         async with job.reporting:
             if job.ending:
                 return
@@ -240,7 +241,8 @@ class Jobs:
             output += self._confined.remarks(job.launch, output, failed=job.failed)
             job.unread = Capture()
             job.ending = ending
-            self._host.inform(job.headline)
+            if not quietly:
+                self._host.inform(job.headline)
             message = note(COMPLETION, f"{job.headline}\n{output}".rstrip(), job=job.number)
             job.announcement = self._host.inbox.push(message, timing)
             self.wake()

@@ -192,7 +192,7 @@ class JobTool(Tool[JobArguments]):
             await job.type(arguments.text or "")
             await jobs.await_answer(job, seconds)
         elif arguments.action == "stop":
-            await jobs.stop(job, "stopped")
+            await jobs.stop(job, "stopped", quietly=True)
         return _remarked(Output(await jobs.read(job), job.state), asked)
 
 

@@ -52,7 +52,8 @@ class Fetch(Tool[FetchArguments]):
         from omp.features.web import download, page
 
         url = download.parse_url(arguments.url)
-        self._visited.add(download.site_of(url))
+        if context.access.scope:
+            self._visited.add(context.access.scope)
         return await page.fetch(self._host, url, raw=arguments.raw)
 
 

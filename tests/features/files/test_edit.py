@@ -221,18 +221,23 @@ def test_several_replacements_are_one_step(user):
 
 def test_a_file_that_changed_since_it_was_read_is_not_overwritten(user):
     path = user.write("a", "one\n")
+
+    def save(request):
+        if len(request.results) == 3:
+            path.write_text(path.read_text() + "theirs\n")
+
+    user.model.respond = save
     results = user.use_tools(
         call("read", path="a"),
-        shell("touch a"),
+        shell("echo own >> a"),
         edit("a", "one", "two"),
-        shell("echo theirs >> a"),
         edit("a", "two", "three"),
         call("write", path="a", content="mine\n"),
         call("read", path="a"),
         edit("a", "two", "four"),
     )
-    assert ["changed since" in result for result in results] == [False] * 4 + [True] * 2 + [False] * 2
-    assert path.read_text() == "four\ntheirs\n"
+    assert ["changed since" in result for result in results] == [False] * 3 + [True] * 2 + [False] * 2
+    assert path.read_text() == "four\nown\ntheirs\n"
 
 
 def test_that_holds_across_a_resume_and_for_mentions(user):

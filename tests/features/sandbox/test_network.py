@@ -216,3 +216,18 @@ def test_a_pattern_grants_its_own_hosts_and_no_others(one, other, port):
     assert destination.matches(f"HTTPS://{one.upper()}.:{port}/path")
     assert not destination.matches(f"{one}:{port % 65535 + 1}")
     assert hosts.split(f"{one} {other}") is None
+
+
+def test_fetch_reaches_a_jobs_server_unasked_while_it_runs(user):
+    port = free_port()
+    user.write("a.txt", "served")
+    fetch = call("fetch", url=f"http://127.0.0.1:{port}/a.txt")
+    *_, page, _, later = confined(
+        user,
+        call("bash", command=f"python3 -m http.server -b 127.0.0.1 {port}", background=True),
+        f"until curl -so /dev/null localhost:{port}; do sleep 0.05; done",
+        fetch,
+        call("job", action="stop", id=1),
+        fetch,
+    )
+    assert page.endswith("served") and later.startswith("Denied")

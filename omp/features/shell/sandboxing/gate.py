@@ -149,8 +149,9 @@ class Gate:
 
     def announce(self, port: int, outer_port: int, age: float) -> bool:
         jobs = [running for running in self.running if running.trace.is_job]
-        may_be_a_test = port >= FIRST_RANDOM_PORT or len(jobs) < len(self.running)
-        if may_be_a_test and age < SETTLED_SECONDS:
+        if len(jobs) < len(self.running):  # it may be the port of a command that is no job
+            return False
+        if port >= FIRST_RANDOM_PORT and age < SETTLED_SECONDS:
             return False
         job = jobs[-1]
         job.ports += 1

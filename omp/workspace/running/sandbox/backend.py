@@ -35,6 +35,10 @@ class Backend:
         """Hide more from the command that is running under this very policy. Says whether that worked."""
         return False
 
+    def serves(self, port: int) -> bool:
+        """Whether a port of the user's loopback leads to a job in the sandbox."""
+        return False
+
     async def rest(self) -> None:
         """Give up what waits for another command."""
 

@@ -103,6 +103,9 @@ class Bubblewrap(Backend):
         done = await process.run(argv, Path("/"), env={}, stdin=_listing(list(map(mounts.cover, paths))))
         return done.code == 0
 
+    def serves(self, port: int) -> bool:
+        return self._network is not None and port in self._network[1].outer_ports
+
     async def rest(self) -> None:
         while self._idle:
             await self._idle.popitem()[1].close()

@@ -33,6 +33,11 @@ class Ports:
         self._commands = 0
         self._timer: asyncio.TimerHandle | None = None
 
+    @property
+    def outer_ports(self) -> set[int]:
+        """Where jobs' ports appear on the user's loopback."""
+        return {door.port for doors in self._published.values() for door in doors}
+
     def enter(self) -> None:
         """A command is about to start. Ports are watched only while one runs."""
         self._commands += 1
@@ -64,7 +69,7 @@ class Ports:
             self._timer = asyncio.get_running_loop().call_later(POLL_SECONDS, self._poll)
 
     def _mirror_services(self) -> None:
-        own = {door.port for doors in self._published.values() for door in doors}
+        own = self.outer_ports
         wanted = {
             (address, port) for address, port in listeners.on_loopback(self._outside) if port not in own
         }
