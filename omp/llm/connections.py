@@ -1,6 +1,5 @@
 """The HTTP connections to providers, which all the sessions of a runtime share."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -9,8 +8,8 @@ if TYPE_CHECKING:
 
 def load_libraries() -> None:
     """They take most of a tenth of a second, which a caller that waits for something else can hide."""
-    for name in ("httpx", "httpcore"):
-        import_module(name)
+    import httpcore  # noqa: F401
+    import httpx  # noqa: F401
 
 
 class Connections:
