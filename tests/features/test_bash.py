@@ -251,3 +251,14 @@ def test_a_shell_that_was_started_ahead_behaves_like_a_fresh_one(user):
     calls = (call("bash", command=each) for each in (probe, probe, replace, "ls"))
     first, second, _, replaced = user.use_tools(*calls, cwd=folder)
     assert first == second and "line 2: nowhere: command not found" in first and replaced == "b"
+
+
+def test_a_program_that_is_not_on_the_path_is_pointed_to(user):
+    user.write(".venv/pyvenv.cfg", "")
+    for name in (".venv/bin/checker", "node_modules/.bin/bundler"):
+        user.write(name, "").chmod(0o755)
+    found, absent = user.use_tools(
+        call("bash", command="checker; bundler; true"), call("bash", command="other")
+    )
+    assert found.endswith("the project has .venv/bin/checker, node_modules/.bin/bundler]")
+    assert "project" not in absent

@@ -18,6 +18,7 @@ from omp.features.shell.capture import Capture, Live
 from omp.features.shell.confined import Confined
 from omp.features.shell.job import Job
 from omp.features.shell.launch import LAST_JOB, Launch
+from omp.features.shell.output import missing
 from omp.features.shell.output.digest import digest
 from omp.features.shell.output.redraws import final_text
 from omp.features.shell.runner import Runner
@@ -223,6 +224,7 @@ class Jobs:
         if failed:
             outcome = job.ending or "stopped"
             text = f"{text}\n[{outcome}]".lstrip("\n")
+        text += missing.hint(text, self._host.project.root, job.launch.cwd)
         text += self._confined.remarks(job.launch, text, failed=failed)
         return Output(text, outcome, failed, preview=_preview(whole))
 

@@ -31,7 +31,7 @@ class BashArguments(Arguments, frozen=True):
     terminal: Annotated[bool, doc("Run as a job that you type into")] = False
     needs: Annotated[tuple[str, ...], doc("Paths to ask for in the sandbox: `.env`, `write:~/out`")] = ()
     unconfined: Annotated[bool, doc("Ask the user to leave the sandbox, if any. A last resort")] = False
-    reason: Annotated[str, doc("Why, for network, needs and unconfined")] = ""
+    reason: Annotated[str, doc("Why; shown if the user is asked")] = ""
     workdir: str = ""
 
     @property
