@@ -26,7 +26,9 @@ DAY_SECONDS = 86_400
 
 class BashArguments(Arguments, frozen=True):
     command: str
-    timeout: Annotated[float, doc("Seconds")] | None = None
+    timeout: (
+        Annotated[float, doc("Seconds until it is stopped. Without one, a long command becomes a job")] | None
+    ) = None
     background: Annotated[bool, doc("Run as a job; you are told when it ends")] = False
     terminal: Annotated[bool, doc("Run as a job that you type into")] = False
     needs: Annotated[tuple[str, ...], doc("Paths to ask for in the sandbox: `.env`, `write:~/out`")] = ()
