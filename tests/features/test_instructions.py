@@ -59,3 +59,11 @@ def test_a_folders_instructions_arrive_once_with_its_first_file(user):
     user.chat(call("read", path="web/c.js"), say("Hi."), flags=["-c"])
     last = user.model.requests[-1].text
     assert last.count("Use tabs here.") == last.count("At the top.") == 1
+
+
+def test_the_model_is_told_of_a_virtual_environment_that_is_not_on_the_path(user, model):
+    user.write(".venv/pyvenv.cfg", "home = /usr/bin\n")
+    user.chat(say("Hi."))
+    assert "Python environment: .venv (not activated)" in model.requests[0].text
+    user.chat(say("Hi."), env={"PATH": f"{user.project}/.venv/bin:/usr/bin:/bin"})
+    assert "Python environment" not in model.requests[0].text

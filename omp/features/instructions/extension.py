@@ -1,6 +1,7 @@
 """The system prompt, the project's instructions, and the facts that change between prompts."""
 
 import asyncio
+import os
 import sys
 import time
 from datetime import date
@@ -89,12 +90,24 @@ class Guidance(Extension):
         facts = f"Date: {date.today()}. System: {sys.platform}. Working directory: {host.cwd}."
         if added := host.options.added_folders:
             facts += f" You may also work in: {', '.join(map(str, added))}."
+        if environment := _inactive_environment(host.cwd, host.project.root):
+            facts += f" Python environment: {paths.display(environment, host.cwd)} (not activated)."
         git_dir = host.project.git_dir
         if git_dir and (git_dir / "HEAD").is_file():
             head = (git_dir / "HEAD").read_text(errors="replace").strip()
             branch = head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else "(detached)"
             facts += f" Git branch: {branch[:200]}."
         return clean(facts)
+
+
+def _inactive_environment(*folders: Path) -> Path | None:
+    """Models try a bare `python` or `pytest` first."""
+    active = {os.path.realpath(folder) for folder in os.get_exec_path()}
+    for folder in folders:
+        for name in (".venv", "venv"):
+            if os.path.isfile(folder / name / "pyvenv.cfg"):
+                return None if os.path.realpath(folder / name / "bin") in active else folder / name
+    return None
 
 
 class Instructions(Guidance):
