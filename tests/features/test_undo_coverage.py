@@ -235,6 +235,23 @@ def test_the_users_commits_stay_here_and_in_another_work_tree(user):
     assert "as far as your own change" in said and "another work tree" in said
 
 
+@needs_bubblewrap
+def test_a_folder_with_a_secret_file_goes_only_after_a_yes_and_comes_back(user):
+    user.write("config/.env", "TOKEN=only-in-this-file-7")
+    before = tree(user.project)
+    assert user.use_tools(bash("rm -rf config"), mode="write")[0].startswith("Denied")
+    assert tree(user.project) == before
+    user.model.play([bash("rm -rf config"), say("Removed.")])
+    terminal = user.repl("Go.")
+    terminal.wait_for("Allow this?")
+    terminal.enter("y")
+    terminal.wait_idle("Removed.")
+    assert not (user.project / "config").exists()
+    terminal.enter("/undo overwrite")
+    terminal.wait_idle("Went back")
+    assert tree(user.project) == before
+
+
 def test_a_secret_file_is_stored_only_once_the_agent_has_changed_it(user):
     secret = user.write(".env", "TOKEN=only-in-this-file-7")
     for number in range(2):
