@@ -267,4 +267,8 @@ async def _cancel(job: Job) -> None:
 
 
 def _preview(output: str) -> str:
-    return secrets.mask(final_text(output[-8 * PREVIEW_CHARS :]))[-PREVIEW_CHARS:]
+    text = secrets.mask(final_text(output[-8 * PREVIEW_CHARS :]))
+    if len(text) <= PREVIEW_CHARS:
+        return text
+    end = text[-PREVIEW_CHARS:]
+    return end.partition("\n")[2] or f"…{end}"

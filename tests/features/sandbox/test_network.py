@@ -113,6 +113,32 @@ def test_an_answer_that_comes_after_the_program_gave_up_serves_the_next_command(
     assert user.model.requests[-1].results[1] == "got /a"
 
 
+def test_a_command_keeps_its_retries_while_the_user_thinks(user, site):
+    tries = f"for n in 1 2 3 4; do curl -sm 1 localhost:{site.server_port}/a && break; done"
+    user.model.play([call("bash", command=tries), say("All done.")])
+    terminal = user.repl("Go.", ready="service on localhost")
+    time.sleep(4.5)  # the user's hesitation is what is tested
+    terminal.enter("y")
+    terminal.wait_idle("All done.")
+    assert user.model.requests[-1].results == ["got /a"]
+
+
+def test_a_yes_outlasts_a_command_that_failed(user, site):
+    visit = f"curl -s localhost:{site.server_port}/a"
+    script = [call("bash", command=each) for each in (f"{visit}; false", "true", visit)]
+    user.model.play([*script, say("All done.")])
+    terminal = user.repl("Go.", ready="service on localhost")
+    terminal.enter("y")
+    terminal.wait_idle("All done.")
+    assert user.model.requests[-1].results[2] == "got /a"
+
+
+def test_the_hosts_file_tells_which_names_are_this_machine(tmp_path, monkeypatch):
+    (tmp_path / "hosts").write_text("\n127.0.1.1 box PyPI.test # far.test\n10.0.0.1\tfar.test\n")
+    monkeypatch.setattr(dialer, "HOSTS_FILE", tmp_path / "hosts")
+    assert list(filter(dialer.is_this_machine, ("pypi.test", "far.test", "other.test"))) == ["pypi.test"]
+
+
 def test_a_local_service_is_reached_over_any_protocol_once_it_is_granted(user):
     user.write("talk.py", TALK)
     with serving(Shout) as service:
@@ -141,7 +167,7 @@ def test_a_granted_name_does_not_open_the_loopback_behind_it(user, site):
     ["127.0.0.9", "::1", "::ffff:127.0.0.1", "0.0.0.0", "169.254.7.7", "fe80::7", "::ffff:169.254.7.7"],
 )
 def test_no_address_of_this_machine_or_its_link_is_dialled_for_a_name(address):
-    gate = mock.Mock(**{"is_granted.return_value": False})
+    gate = mock.Mock(admits=mock.AsyncMock(return_value=False))
     answer = [(0, 0, 0, "", (address, 0))]
     with (
         mock.patch.object(socket, "getaddrinfo", return_value=answer),

@@ -1,6 +1,7 @@
 """Asks the user about what a running command does, such as each host that it connects to."""
 
 import asyncio
+import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,12 +16,14 @@ from omp.base.text import one_line
 from omp.features.shell.launch import Launch
 from omp.features.shell.sandboxing.needs import HOST
 from omp.workspace.running.sandbox import hosts
+from omp.workspace.running.sandbox.backend import Backend
 from omp.workspace.running.sandbox.hosts import Destination
 from omp.workspace.running.sandbox.order import Trace
 from omp.workspace.running.sandbox.settings import SANDBOX_NETWORK
 
 SETTLED_SECONDS = 0.5  # most ports that tests open are closed again by then
 FIRST_RANDOM_PORT = 32768
+FREEZE_SECONDS = 2  # a program that waits longer for an answer may begin to use up its retries
 NOTABLE_WAIT_SECONDS = 10
 MAX_NOTES = 8
 
@@ -28,7 +31,8 @@ MAX_NOTES = 8
 class Running:
     """A command in the sandbox, from its start until its result has been given."""
 
-    def __init__(self, launch: Launch, host: Host) -> None:
+    def __init__(self, launch: Launch, host: Host, backend: Backend) -> None:
+        self._backend = backend
         self.launch = launch
         self.host = host
         self.trace = Trace(is_job=launch.background)
@@ -39,6 +43,10 @@ class Running:
         self.waits: dict[str, float] = {}
         """For each host that the user was slow to allow, the seconds that it took."""
         self._notes: dict[str, bool] = {}
+
+    def send(self, number: signal.Signals) -> None:
+        if self.trace.policy:
+            self._backend.send(self.trace.policy, number)
 
     def note(self, text: str) -> None:
         """Keep a line for the model, which is told it once."""
@@ -58,8 +66,9 @@ class Gate:
         self._host = host
         self.running: list[Running] = []
         self._questions: dict[str, tuple[asyncio.Task[bool], list[Running]]] = {}
-        self._allowed_late: dict[str, bool] = {}
-        """Answers of "once" that came after their command had given up. They go to the next."""
+        self._unspent: set[str] = set()
+        """The hosts that were allowed once, for a command that failed. The model will try again."""
+        self._frozen: list[Running] = []
         self._open_questions = 0
         self._waited = 0.0
         self._waiting_since = 0.0
@@ -68,8 +77,6 @@ class Gate:
     @contextmanager
     def watching(self, running: Running) -> Iterator[None]:
         self._check_setting()
-        running.answers |= self._allowed_late
-        self._allowed_late = {}
         self.running.append(running)
         try:
             yield
@@ -80,16 +87,21 @@ class Gate:
                 if all(asker.ended for asker in askers):
                     question.cancel()
 
-    async def settle(self, running: Running) -> None:
+    async def settle(self, running: Running, *, failed: bool) -> None:
         """A program may give up before the user answers. Its result waits, or the model would try again."""
         for label, (question, askers) in list(self._questions.items()):
             if running in askers and not running.trace.is_job:
                 await asyncio.wait([question])
                 if not question.cancelled() and question.result():
-                    self._allowed_late[label] = True
+                    failed = True
                     running.note(
                         f"The user allowed {label} only after the command had given up. Send it again."
                     )
+        allowed = {label for label, is_allowed in running.answers.items() if is_allowed}
+        self._unspent = self._unspent | allowed if failed else self._unspent - allowed
+
+    def end_run(self) -> None:
+        self._unspent.clear()
 
     def clock(self) -> float:
         """Seconds, which stand still while a question is open."""
@@ -109,6 +121,9 @@ class Gate:
         if any(suspect.launch.read_only for suspect in suspects):
             self._note(suspects, f"{label} was refused: a read-only command has no network.")
             return False
+        if label in self._unspent:
+            for suspect in suspects:
+                suspect.answers[label] = True
         if self.is_granted(destination):
             return True
         if any(label in suspect.answers for suspect in suspects):
@@ -130,7 +145,7 @@ class Gate:
             options.insert(1, Option("always", f"Always allow {names} in this project", "a"))
         question = Question(f"{text}\n{_about(suspects)}", tuple(options), free_text="a reason to refuse")
         try:
-            with self._clock_stopped():
+            with self._standing_still(suspects):
                 answer = await host.ask(question) or Answer("no")
         except OmpError:
             return None
@@ -191,16 +206,27 @@ class Gate:
         return allowed
 
     @contextmanager
-    def _clock_stopped(self) -> Iterator[None]:
+    def _standing_still(self, suspects: list[Running]) -> Iterator[None]:
+        """Stop the clock, and the commands that a call waits for. A job may be serving the user."""
         if not self._open_questions:
             self._waiting_since = time.monotonic()
         self._open_questions += 1
+        timer = asyncio.get_running_loop().call_later(FREEZE_SECONDS, self._freeze, suspects)
         try:
             yield
         finally:
+            timer.cancel()
             self._open_questions -= 1
             if not self._open_questions:
                 self._waited += time.monotonic() - self._waiting_since
+                while self._frozen:
+                    self._frozen.pop().send(signal.SIGCONT)
+
+    def _freeze(self, suspects: list[Running]) -> None:
+        for suspect in suspects:
+            if not suspect.trace.is_job:
+                suspect.send(signal.SIGSTOP)
+                self._frozen.append(suspect)
 
     def _listed(self) -> list[str]:
         """The lists add up, so a project's does not take the user's away."""

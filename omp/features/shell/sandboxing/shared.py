@@ -59,6 +59,7 @@ class Shared:
 
     def end_run(self) -> None:
         self.warned.clear()
+        self.gate.end_run()
         self.history.end_run()
         for sandbox in self._sandboxes.values():
             sandbox.end_run()

@@ -72,7 +72,7 @@ class Supervisor:
         with self._watching(launch, order) as running:
             consent = partial(self.shared.history.agrees, running)
             code = await self.shared.sandbox(self._host).run(order, sink, running.trace, consent)
-            await self.shared.gate.settle(running)
+            await self.shared.gate.settle(running, failed=code != 0)
         return code
 
     @asynccontextmanager
@@ -113,7 +113,7 @@ class Supervisor:
 
     @contextmanager
     def _watching(self, launch: Launch, order: Order) -> Iterator[Running]:
-        running = Running(launch, self._host)
+        running = Running(launch, self._host, self.shared.backend)
         self._commands[id(launch)] = running
         try:
             with self.shared.gate.watching(running):

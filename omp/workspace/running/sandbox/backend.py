@@ -35,6 +35,9 @@ class Backend:
         """Hide more from the command that is running under this very policy. Says whether that worked."""
         return False
 
+    def send(self, policy: Policy, number: int) -> None:
+        """Signal all processes of the command that is running under this very policy, if that can be done."""
+
     def serves(self, port: int) -> bool:
         """Whether a port of the user's loopback leads to a job in the sandbox."""
         return False

@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -95,13 +95,20 @@ class Bubblewrap(Backend):
             yield Wrapped(argv, launcher.env, launcher.pass_fds)
 
     async def hide(self, policy: Policy, paths: list[str]) -> bool:
-        report = os.pread(self._reports[id(policy)], 1000, 0) if id(policy) in self._reports else b""
-        first_process = re.search(rb'"child-pid": (\d+)', report)
-        if first_process is None:
+        first = self._first_process(policy)
+        if first is None:
             return False
-        argv = [*namespace.python("cover.py"), "0", "join", first_process[1].decode()]
+        argv = [*namespace.python("cover.py"), "0", "join", first]
         done = await process.run(argv, Path("/"), env={}, stdin=_listing(list(map(mounts.cover, paths))))
         return done.code == 0
+
+    def send(self, policy: Policy, number: int) -> None:
+        first = self._first_process(policy)
+        if sandbox := first and _pid_namespace(first):
+            for pid in filter(str.isdigit, os.listdir("/proc")):
+                if _pid_namespace(pid) == sandbox:
+                    with suppress(OSError):
+                        os.kill(int(pid), number)
 
     def serves(self, port: int) -> bool:
         return self._network is not None and port in self._network[1].outer_ports
@@ -118,6 +125,11 @@ class Bubblewrap(Backend):
         if self._shelf:
             self._shelf.close()
             self._shelf = None
+
+    def _first_process(self, policy: Policy) -> str | None:
+        report = os.pread(self._reports[id(policy)], 1000, 0) if id(policy) in self._reports else b""
+        found = re.search(r'"child-pid": (\d+)', report.decode())
+        return found[1] if found else None
 
     async def _close_network(self) -> None:
         if self._network:
@@ -193,6 +205,15 @@ class Bubblewrap(Backend):
                     os.unlink(path)
                 is_folder = not mount.source or os.path.isdir(mount.source)
                 held.enter_context(placeholders.mount_point(path, is_folder=is_folder))
+
+
+def _pid_namespace(pid: str) -> str | None:
+    """`None` for omp's own, and for a process that has gone."""
+    try:
+        name = os.readlink(f"/proc/{pid}/ns/pid")
+    except OSError:
+        return None
+    return None if name == os.readlink("/proc/self/ns/pid") else name
 
 
 def _listing(covers: list[Cover]) -> bytes:

@@ -13,6 +13,7 @@ from omp.base import http
 from omp.workspace.running.sandbox import hosts, relay
 from omp.workspace.running.sandbox.hosts import Destination, Gate
 
+HOSTS_FILE = "/etc/hosts"
 CONNECT_SECONDS = 30
 NEXT_ADDRESS_SECONDS = 3
 LOOK_UP_SECONDS = 2  # behind a proxy, names often do not resolve at all
@@ -43,13 +44,28 @@ def credentials(proxy: SplitResult) -> list[tuple[bytes, bytes]]:
 
 async def connect(destination: Destination, proxy: SplitResult | None, gate: Gate) -> socket.socket:
     """The address that was checked is the one that is dialled, so a second look-up cannot change it."""
-    async with asyncio.timeout(CONNECT_SECONDS):
-        if proxy is None:
-            return await dial_any(await _permitted_addresses(destination, gate), destination.port)
+    if proxy is None:
+        addresses = await _permitted(
+            await _resolve(destination.host, CONNECT_SECONDS), destination.port, gate
+        )
+        port = destination.port
+    else:
         with suppress(OSError):
-            async with asyncio.timeout(LOOK_UP_SECONDS):
-                await _permitted_addresses(destination, gate)
-        return await dial_any(await _resolve(proxy.hostname or ""), proxy.port or 80)
+            await _permitted(await _resolve(destination.host, LOOK_UP_SECONDS), destination.port, gate)
+        addresses = await _resolve(proxy.hostname or "", CONNECT_SECONDS)
+        port = proxy.port or 80
+    async with asyncio.timeout(CONNECT_SECONDS):
+        return await dial_any(addresses, port)
+
+
+def is_this_machine(name: str) -> bool:
+    """By the hosts file alone, since a look-up would send the name out before the user has agreed."""
+    with suppress(OSError), open(HOSTS_FILE, errors="replace") as file:
+        for line in file:
+            address, *names = line.partition("#")[0].lower().split() or [""]
+            if name in names:
+                return hosts.canonical(address) == hosts.LOCALHOST
+    return False
 
 
 async def dial_any(addresses: list[str], port: int) -> socket.socket:
@@ -71,19 +87,20 @@ def describe(error: Exception) -> str:
     return str(error)
 
 
-async def _permitted_addresses(destination: Destination, gate: Gate) -> list[str]:
-    found = await _resolve(destination.host)
-    local = Destination(hosts.LOCALHOST, destination.port)
-    permitted = [address for address in found if not hosts.is_barred(address)]
-    if not gate.is_granted(local):
-        permitted = [address for address in permitted if hosts.canonical(address) != hosts.LOCALHOST]
-    if permitted:
-        return permitted
-    if hosts.is_barred(found[0]):
+async def _permitted(found: list[str], port: int, gate: Gate) -> list[str]:
+    """A name that leads only to this machine takes the grant of that service too."""
+    unbarred = [address for address in found if not hosts.is_barred(address)]
+    if not unbarred:
         raise Barred(f"it leads to {found[0]}, a link-local or metadata address, which no grant opens")
-    raise Barred(f"it leads to this machine, which takes `{local.label}` in the setting sandbox.network")
+    if remote := [address for address in unbarred if hosts.canonical(address) != hosts.LOCALHOST]:
+        return remote
+    local = Destination(hosts.LOCALHOST, port)
+    if not await gate.admits(local):
+        raise Barred(f"it leads to {local.label}, which is not granted")
+    return unbarred
 
 
-async def _resolve(host: str) -> list[str]:
-    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+async def _resolve(host: str, seconds: float) -> list[str]:
+    async with asyncio.timeout(seconds):
+        found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
     return list(dict.fromkeys(str(address[0]) for *_, address in found))

@@ -101,13 +101,13 @@ class Proxy:
                 HTTPStatus.FORBIDDEN, label, "no grant opens a link-local or metadata address"
             )
         try:
-            if destination.is_local:
+            proxy = None if destination.is_local else dialer.users_proxy(scheme, destination)
+            if destination.is_local or (proxy is None and dialer.is_this_machine(destination.host)):
                 return await self._dial_local(destination.port), None
             if not await self._gate.admits(destination):
                 raise Refusal(
                     HTTPStatus.FORBIDDEN, f"{label} is not granted; see the setting sandbox.network."
                 )
-            proxy = dialer.users_proxy(scheme, destination)
             return await dialer.connect(destination, proxy, self._gate), proxy
         except dialer.Barred as error:
             raise self._failure(HTTPStatus.FORBIDDEN, label, str(error)) from None
