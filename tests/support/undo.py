@@ -154,7 +154,9 @@ def wreck_and_undo(user, dice, mode):
     commands = [havoc(user, dice) for _ in range(dice.randint(1, 5))]
     work(user, *(bash(f"{command}; echo it ran") for command in commands), flags=["--approval-mode", mode])
     results = user.model.requests[-1].results[-len(commands) :]
-    assert all("it ran" in result for result in results), (commands, results)
+    for result in results:  # moving or removing a secret file needs a yes, and without one nothing runs
+        is_refused = result.startswith("Denied") and "which holds secrets" in result
+        assert "it ran" in result or is_refused, (commands, results)
     after = tree(user.project)
     said = slash(user, "/undo overwrite")  # on a busy machine, a command may take long enough to be doubted
     assert not (wrong := differing(tree(user.project), before)), (wrong, commands, said)
