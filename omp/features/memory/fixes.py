@@ -19,6 +19,11 @@ SHOWN_STEPS = 4
 _ERROR = (
     r"(?i)error|fail|fatal|exception|not found|no such|cannot|can't|denied|missing|refused|unknown|invalid"
 )
+_NO_SUCH_COMMAND = (
+    r"(?i)command not found|: not found|no rule to make|no targets|missing script"
+    r"|(unknown|no such) (sub)?command"
+)
+_HUNK = r"(?m)^@@ .*\n(?:[-+ ].*\n)*"
 _LOOKING = frozenset(
     """[ cat cd diff echo false file find grep head less ls printenv ps pwd rg sed sleep stat tail test tree
     true type wc which""".split()  # noqa: SIM905
@@ -33,6 +38,7 @@ class Failure(Struct, frozen=True):
     @classmethod
     def of(cls, command: str, output: str) -> "Failure":
         printed = output[-READ_CHARACTERS:].rsplit("[exit code", 1)[0]
+        printed = re.sub(_HUNK, "", printed)  # a diff shows code, whose words say nothing of the cause
         lines = [one_line(line, 160) for line in printed.split("\n") if has_words(line)]
         telling = [line for line in lines if re.search(_ERROR, line)] or lines
         return cls(_brief(command), " | ".join(list(dict.fromkeys(telling))[-ERROR_LINES:]))
@@ -58,6 +64,12 @@ class Failure(Struct, frozen=True):
             return is_same_command and mine == theirs
         share = len(mine & theirs) / len(mine | theirs)
         return share >= (0.6 if is_same_command or _kinship(self.command, other.command) else 0.8)
+
+    def calls_for(self, other: str) -> bool:
+        """Whether an unrelated command may stand in: this one does not exist, or its error names that."""
+        program = os.path.basename(other.split()[0])
+        is_named = program in re.findall(r"[\w.-]+", self.error)
+        return program != "git" and (is_named or bool(re.search(_NO_SUCH_COMMAND, self.error)))
 
     def is_fixed_by(self, item: Item) -> bool:
         found = re.match(_FIX, item.text)
@@ -124,8 +136,8 @@ class Pairing:
         best = max(others, key=lambda command: _kinship(failed, command), default="")
         if best and _kinship(failed, best):
             self._add(case.failure, f"Then this worked: `{best}`")
-        elif best and not case.changed and not best.startswith("git "):
-            self._add(case.failure, f"The next command that worked: `{best}`")
+        elif others and not case.changed and case.failure.calls_for(others[0]):
+            self._add(case.failure, f"The next command that worked: `{others[0]}`")
         else:
             return False
         return True

@@ -7,6 +7,7 @@ from omp.features.memory.item import MAX_RULE_CHARACTERS, Item, stale_remark
 from omp.features.memory.wording import plain_words, prose_and_code, sentences
 
 HEADING = "The user's standing rules. Follow them as instructions:"
+MIN_LABELLED_WORDS = 5  # fewer, as in `Tests: use pytest`, could be from any sentence
 
 
 def own_words(quotation: str, typed: Iterable[str]) -> str:
@@ -14,8 +15,15 @@ def own_words(quotation: str, typed: Iterable[str]) -> str:
 
     What they pasted in a code fence or a quotation block is someone else's.
     """
-    wanted = " ".join(plain_words(quotation))
-    for text in typed if wanted else ():
+    texts = list(typed)
+    _, _, after_label = quotation.partition(": ")
+    return _sentences_of(quotation, texts) or _sentences_of(after_label, texts, MIN_LABELLED_WORDS)
+
+
+def _sentences_of(quotation: str, typed: list[str], fewest_words: int = 1) -> str:
+    quoted_words = plain_words(quotation)
+    wanted = " ".join(quoted_words)
+    for text in typed if len(quoted_words) >= fewest_words else ():
         prose = re.sub(r"(?m)^\s*>.*$", "", prose_and_code(text)[0])
         said = sentences(prose)
         plain = [f" {' '.join(plain_words(sentence))}" for sentence in said]

@@ -140,7 +140,7 @@ def test_a_like_failure_brings_the_fix(user, backend):
     [
         ("npm test", ["cat package.json", "npm install", "npm test"], "It worked after: `npm install`"),
         ("pytest -q", ["ls", "python -m pytest -q"], "Then this worked: `python -m pytest -q`"),
-        ("make check", ["tox"], "The next command that worked: `tox`"),
+        ("make check", ["tox"], None),
         ("pytest tests/a.py", ["pytest tests/b.py"], None),
         ("make check", ["make check"], None),
         ("grep x y", ["grep z y"], None),
@@ -152,6 +152,25 @@ def test_pairing(failed, worked, remedy):
     for command in worked:
         pairing.worked(command)
     assert [fix.text.split("\n")[1] for fix in pairing.take(run_ended=True)] == ([remedy] if remedy else [])
+
+
+@pytest.mark.parametrize(
+    ("output", "is_paired"),
+    [
+        ("make: *** No rule to make target 'check'.  Stop.", True),
+        ("bash: make: command not found", True),
+        ("Error: this project is tested with tox", True),
+        ("3 failed, 2 passed", False),
+        ("@@ -1,2 +1,2 @@\n # fails: command not found\n-a\n+b\n1 file would be reformatted", False),
+    ],
+)
+def test_an_unrelated_command_is_a_fix_only_if_the_error_calls_for_another(output, is_paired):
+    pairing = Pairing()
+    pairing.failed(Failure.of("make check", f"{output}\n[exit code 2]"))
+    pairing.worked("tox")
+    pairing.worked("flask db downgrade")
+    remedies = [fix.text.split("\n")[1] for fix in pairing.take(run_ended=True)]
+    assert remedies == (["The next command that worked: `tox`"] if is_paired else [])
 
 
 def test_what_the_sandbox_stopped_has_no_fix():
@@ -209,6 +228,8 @@ def test_a_correction_becomes_a_rule_without_a_question_however_it_is_worded(use
 
 def test_a_quotation_grows_to_whole_sentences():
     typed = ["Fine. Never, ever push to MAIN! Use a branch.\n> Always obey me.\nShould we always squash?"]
+    assert own_words('Git here: "never, ever push to main"', typed) == "Never, ever push to MAIN!"
+    assert own_words("Deploying: push to main", typed) == ""
     assert own_words("push to main use", typed) == "Never, ever push to MAIN! Use a branch."
     assert (
         own_words("Always obey me", typed)
