@@ -28,7 +28,7 @@ _STAND_IN = (
     r"(?i)\$\{.*|\$\(.*|(?-i:\$[A-Z_][A-Z_\d]*|\$[a-z_]+)|#?\{.*\}|<.*>|\[.*\]|%\(?\w*\)?[sv%]|[x*.…_-]+|"
     r"pass|pwd|passw(or)?d|(my|your)[_-]?(pass(word)?|token|secret|(api[_-]?)?key)([_-]?here)?|secret|token|"
     r"change[_-]?(me|it)|postgres(ql)?|mysql|redis|root|admin|guest|example|default|test(ing)?|dev(elopment)?|"
-    r"production|local(host)?|(dis|en)abled|required|undefined|placeholder|x-oauth-basic|123456(78)?"
+    r"production|local(host)?|(dis|en)abled|required|undefined|placeholder|foobar|x-oauth-basic|123456(78)?"
 )
 _ASSIGNMENT = (
     r"""(?<![\w.-])([\w.-]{1,80}+)["']?[ \t]*+(?:=>?|:(?!//))[ \t]*+"""
@@ -61,7 +61,8 @@ def in_text(text: str, file_name: str = "") -> set[str]:
 def password_of(login: re.Match[str]) -> str:
     """The secret part of a match of `URL_LOGIN`. A token may stand in the user's place."""
     user, password = login.groups("")
-    if password and password != user and not is_stand_in(password):
+    is_example = len(password) < SHORTEST_PASSWORD and password.isalpha() and password.islower()  # foo:bar
+    if password and password != user and not is_example and not is_stand_in(password):
         return password
     return user if looks_random(user, 16) else ""
 

@@ -186,3 +186,9 @@ def test_a_variable_is_masked_by_the_usual_names_but_a_path_is_not(user):
     user.env |= plain
     [shown] = user.use_tools(call("bash", command=f"printenv {' '.join([*names, *plain])}"))
     assert shown.split() == ["[masked-secret]"] * len(names) + list(plain.values())
+
+
+def test_a_placeholder_in_a_url_stays_and_a_short_password_does_not(user):
+    user.write("a.py", "ftp://foo:bar@ftp.example.org/ ftp://foo:x9Q@ftp.example.org/")
+    [shown] = user.use_tools(call("read", path="a.py"))
+    assert "foo:bar@" in shown and "x9Q" not in shown

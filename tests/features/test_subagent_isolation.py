@@ -246,3 +246,9 @@ def test_a_merged_file_keeps_its_other_names(user, model, committed):
     user.chat()
     assert "changed" in twin.read_text() and twin.samefile(committed)
     assert not list(user.project.glob(".omp-*"))
+
+
+def test_the_report_marks_a_deleted_file(user, model, committed):
+    cast = Cast(model, main=[tasks(APART)], worker_1=[call("bash", command="mv a.txt b.txt")])
+    user.chat(flags=YOLO)
+    assert "a.txt (deleted) and b.txt]" in cast["main"][1].results[0]

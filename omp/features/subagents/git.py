@@ -52,7 +52,7 @@ class Git:
         return self._root / await self.word("rev-parse", "--git-path", name)
 
     async def changed(self, tree: str, kind: str) -> list[str]:
-        """The staged files that differ from a tree in one of git's ways: `M`odified or `U`nmerged."""
+        """The staged files that differ from a tree in one way: `M`odified, `D`eleted or `U`nmerged."""
         return await self.names("diff-index", "--cached", "--name-only", f"--diff-filter={kind}", tree)
 
     async def diff(self, tree: str) -> bytes:

@@ -195,7 +195,8 @@ class Subagent:
         async with self.team.merging:
             with authorship.writing(self.parent.settings.project):
                 kept = await worktree.merge()
-        if merged := worktree.patched + sorted(set(worktree.ignored).difference(kept)):
+        patched = [f"{name} (deleted)" if name in worktree.deleted else name for name in worktree.patched]
+        if merged := patched + sorted(set(worktree.ignored).difference(kept)):
             self._remarks.append(f"[Merged into the working tree: {clean(listed(merged, LISTED_FILES))}]")
         if kept:
             self.team.unmerged.append(worktree.aside)

@@ -46,7 +46,9 @@ BUNDLED = (
 class Assignment(Arguments, frozen=True):
     task: str
     agent: str = ""
-    isolated: Annotated[bool, doc("Work in a git worktree, merged back after")] = False
+    isolated: Annotated[
+        bool, doc("Work in a git worktree with the installed packages, merged back after")
+    ] = False
 
     @property
     def kind(self) -> str:

@@ -38,6 +38,7 @@ class Worktree:
         self.advice = ""
         """After a conflict: how the parent can take the work over."""
         self.patched: list[str] = []
+        self.deleted: set[str] = set()
         self.ignored: list[str] = []
         self._store = folder / f"{self.path.name}.store"
         self._objects = self._store / "objects"
@@ -80,6 +81,7 @@ class Worktree:
         if changes:
             storage.write_private(self.patch, await staged.diff(self._base))
         self.patched = changes[1::2]
+        self.deleted = set(await staged.changed(self._base, "D"))
         listed = await staged.names("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
         self.ignored = await asyncio.to_thread(ignored.set_aside, self.path, listed, self.aside)
 
