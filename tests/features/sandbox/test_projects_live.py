@@ -193,3 +193,8 @@ def test_a_job_of_an_ordinary_user_loses_sight_of_a_new_secret(user):
     watch = "touch started; until [ -e .en? ] && [ ! -r .en? ]; do sleep 0.02; done; touch hidden"
     confined(user, call("bash", command=watch, background=True))
     assert (user.project / "hidden").exists()
+
+
+def test_a_folder_that_is_closed_to_the_user_refuses_as_it_does_outside(user):
+    look = call("bash", command="for top in /*/; do [ -r $top ] || [ -x $top ] || ls $top; done; true")
+    assert confined(user, look) == user.use_tools(look)

@@ -165,7 +165,7 @@ def _is_unseen(path: str, seen: Evidence) -> bool:
     if (
         path in ("/", "/tmp", "/var/tmp")
         or is_within_any(path, ("/dev", "/proc"))
-        or not os.path.exists(path)
+        or not os.access(path, os.R_OK)
     ):
         return False
     real = os.path.realpath(path)

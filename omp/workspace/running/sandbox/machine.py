@@ -161,6 +161,12 @@ def credentials() -> list[str]:
     return [os.path.realpath(path) for path in every if os.access(path, os.R_OK)]
 
 
+def closed_folders() -> list[str]:
+    """Those at the top, such as `/root`, that the user can neither list nor enter."""
+    tops = filter(os.path.isdir, glob("/*"))
+    return [path for path in tops if not (os.access(path, os.R_OK) or os.access(path, os.X_OK))]
+
+
 def sockets() -> Iterator[str]:
     """The paths that this machine's programs listen on. A read-only mount does not stop a connection."""
     with suppress(FileNotFoundError), open("/proc/net/unix", "rb") as table:

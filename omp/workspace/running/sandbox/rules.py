@@ -147,6 +147,10 @@ class Rules:
         substitutes = []
         if self._substitutes and "/tmp" not in changeable:
             substitutes.append(Substitute("/tmp", str(storage.tmp), writable=True))
+        if self._substitutes:  # they refuse as they do outside, rather than being absent
+            substitutes += (
+                Substitute(path, f"{storage.unreadable}/folder") for path in machine.closed_folders()
+            )
         return Policy(
             cwd=os.path.realpath(order.cwd),
             env=self._environment(order),
