@@ -281,6 +281,17 @@ def test_a_fetch_needs_no_question(user):
     assert subjects(user, "origin/main")[0] == subjects(user, "FETCH_HEAD")[0] == "Theirs"
 
 
+def test_a_fetch_from_this_machine_asks_before_it_would_fail(user):
+    origin = user.home / "origin"
+    user.git("clone", "-q", ".", str(origin))
+    user.git("remote", "add", "origin", str(origin))
+    user.model.play([call("bash", command="git fetch -q"), say("All done.")])
+    terminal = user.repl("Go.", ready="read the folder ~/origin/.git")
+    terminal.enter("y")
+    terminal.wait_idle("All done.")
+    assert subjects(user, "origin/main")[0] == "Add b.txt"
+
+
 def test_a_linked_work_tree_stages_and_commits(user):
     tree = user.root / "tree"
     user.git("worktree", "add", "-q", str(tree))

@@ -1,13 +1,16 @@
-"""What a command's text shows that it wants of secret files, so that the user is asked before it fails."""
+"""What a command's text shows that it will need, so that the user is asked before it fails."""
 
 import glob
 import os
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from omp.agent.host import Host
 from omp.agent.permissions import Concern, Grant
-from omp.base import paths, secretfiles
+from omp.base import paths, secretfiles, storage
+from omp.base.errors import OmpError
 from omp.features.shell.sandboxing import needs
 from omp.workspace.running.sandbox.git import verbs
 from omp.workspace.running.sandbox.order import Order
@@ -16,6 +19,29 @@ from omp.workspace.running.sandbox.sandbox import Sandbox
 
 MOVERS = ("mv", "rm")
 MAX_MOVED_SECRETS = 10  # more do not fit in a question
+
+
+def local_remotes(command: str, cwd: Path, host: Host) -> Iterator[Grant]:
+    """The grants to read the repositories on this machine that it fetches from."""
+    for folder, (verb, *words) in verbs.git_calls(command, cwd):
+        if verb not in ("fetch", "pull", "ls-remote", "clone") and [verb, *words[:1]] != ["remote", "update"]:
+            continue
+        remotes = _remotes(host) if verb != "clone" and folder.is_relative_to(host.project.root) else {}
+        operands = [word for word in words if not word.startswith("-")]
+        names = remotes if "--all" in words or verb == "remote" else operands or ["origin"]
+        for name in names:
+            address = remotes.get(name, name).removeprefix("file://")
+            path = paths.resolve(address, host.project.root if name in remotes else folder)
+            stores = (each for each in (path / ".git", path) if os.path.isfile(each / "HEAD"))
+            with suppress(OmpError):
+                yield from needs.wanted([str(store) for store in stores], folder, host)
+
+
+def _remotes(host: Host) -> dict[str, str]:
+    with suppress(OmpError, OSError):
+        settings = storage.read_text(host.project.identity / ".git/config")
+        return dict(re.findall(r'(?m)^\[remote "(.+)"\][^\[]*?^\s*url *= *(.+)', settings))
+    return {}
 
 
 async def concerns(order: Order, asked: tuple[Grant, ...], sandbox: Sandbox, host: Host) -> list[Concern]:

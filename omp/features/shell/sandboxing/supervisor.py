@@ -40,7 +40,8 @@ class Supervisor:
     async def concerns(self, command: str, cwd: Path, asked_for: tuple[str, ...]) -> list[Concern]:
         host = self._host
         await self.shared.backend.warm_up()
-        asked = needs.wanted(asked_for, cwd, host)
+        foreseen = () if host.read_only else foresight.local_remotes(command, cwd, host)
+        asked = tuple(dict.fromkeys((*needs.wanted(asked_for, cwd, host), *foreseen)))
         found = list(needs.concerns(asked, host))
         found += await foresight.concerns(Order(command, cwd), asked, self.shared.sandbox(host), host)
         self._asked.pop((command, cwd, asked_for), None)
