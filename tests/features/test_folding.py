@@ -30,6 +30,10 @@ STYLES = {
         "[ERROR] Tests run: 2, Failures: 1, Errors: 0, Time elapsed: 0.1 s <<< FAILURE! -- in a.{name}",
     ),
     "tap": ("ok {n} - {title}", "not ok {n} - {title}"),
+    "node": (
+        "# Subtest: when {title} is so\nok {n} - when {title} is so",
+        "# Subtest: {title}\nnot ok {n} - {title}",
+    ),
     "a word of its own": ("{n} copied {name}.dat state=intact", "{n} copied {name}.dat state=torn"),
     "a status": ("12:00:{n} GET /{name}/{n} 200 {n}ms", "12:00:{n} GET /{name}/{n} 503 {n}ms"),
     "numbers": ("{n} 0.{n}", "{n} nan"),

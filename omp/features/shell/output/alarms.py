@@ -3,7 +3,7 @@
 import re
 from itertools import accumulate, pairwise
 
-from omp.features.shell.output.likeness import EXAMINED_CHARS, SUCCESS_MARKS
+from omp.features.shell.output.likeness import EXAMINED_CHARS
 
 _BEFORE = r"(?<![\w./-])(?<!\w\[)"  # a word inside a name, a path or a test's parameter means nothing
 _AFTER = r"(?![\w/-]|\.\w)"
@@ -33,10 +33,10 @@ def suspects(lines: list[str]) -> list[int]:
     return list(dict.fromkeys(accumulate(steps)))
 
 
-def is_alarm(line: str, family: str | None) -> bool:
+def is_alarm(line: str, is_about_success: bool) -> bool:
     """The name of a test that passed may well speak of errors."""
     text = line[: 4 * EXAMINED_CHARS]
-    return bool(_LOUD.search(text) or (family not in SUCCESS_MARKS and _QUIET.search(text)))
+    return bool(_LOUD.search(text) or (not is_about_success and _QUIET.search(text)))
 
 
 def is_finding(line: str) -> bool:

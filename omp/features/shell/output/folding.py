@@ -16,6 +16,7 @@ CONTEXT_LINES = 2
 DETAIL_LINES = 40  # of what is indented below an alarm, such as a stack
 REPEATS = 3  # an alarm that has come so often, word for word, is no news
 LONGEST_LINE = 2000  # once the output does not fit
+NAME_WORDS = 3  # lines that end in so many of the same words name the same test
 GAP_CHARS = 34  # what the line that stands for a cut costs at most
 
 
@@ -97,7 +98,17 @@ class Excerpt:
     @cached_property
     def _alarms(self) -> list[int]:
         judge = cache(is_alarm)
-        return [at for at in suspects(self._lines) if judge(self._exemplars[at], self._families[at])]
+        found = suspects(self._lines)
+        passed = {_ending(self._lines[at]) for at in found if self._families[at] in likeness.SUCCESS_MARKS}
+
+        def is_about_success(at: int) -> bool:
+            """Some runners announce a test on one line, and give its result on another."""
+            family = self._families[at]
+            if family in likeness.SUCCESS_MARKS:
+                return True
+            return bool(passed and family) and _ending(self._lines[at]) in passed
+
+        return [at for at in found if judge(self._exemplars[at], is_about_success(at))]
 
     def _places_of(self, exemplars: Collection[str]) -> Iterator[int]:
         return compress(count(), map(exemplars.__contains__, self._exemplars))
@@ -136,6 +147,10 @@ class Excerpt:
             return f"[{place}]"
         counts = [f'{lines} with "{word[:12]}"' for word, lines in words.most_common(2) if word]
         return f"[{place}: {', '.join(counts) or 'all alike'}]"
+
+
+def _ending(line: str) -> tuple[str, ...]:
+    return tuple(line.rsplit(maxsplit=NAME_WORDS)[1:])
 
 
 def _indentation(line: str) -> int:
