@@ -1,4 +1,4 @@
-"""A project's installed packages, which git ignores and a copy of the project needs all the same."""
+"""A project's installed packages, which git does not track and a copy of the project needs all the same."""
 
 import os
 import re

@@ -1,12 +1,15 @@
 """The folders that a tool makes again, and whose loss is therefore none."""
 
+import os
 from collections.abc import Collection
+from pathlib import Path
 
 PYTHON_CACHE = b"__pycache__"
 NAMES = frozenset(
     b"node_modules site-packages __pycache__ .next .nuxt .svelte-kit .turbo .parcel-cache .vite .angular"
     b" .gradle .dart_tool .zig-cache .stack-work".split()
 )
+FILES = frozenset(b".coverage .eslintcache .stylelintcache tsconfig.tsbuildinfo".split())
 CACHE_TAG = b"CACHEDIR.TAG"  # Cargo, pytest, mypy, ruff, tox and others leave one
 PARTS_OF_A_VENV = frozenset(
     b"pyvenv.cfg bin lib lib64 include share etc man .gitignore .lock CACHEDIR.TAG .DS_Store".split()
@@ -29,3 +32,7 @@ def is_marked(names: Collection[bytes]) -> bool:
     if b"CMakeCache.txt" in names:
         return b"CMakeLists.txt" not in names  # and so does `cmake .`
     return CACHE_TAG in names or b"conda-meta" in names or b"meson-private" in names
+
+
+def is_rebuilt(folder: Path) -> bool:
+    return os.fsencode(folder.name) in NAMES or is_marked(os.listdir(os.fsencode(folder)))

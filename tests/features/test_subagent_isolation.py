@@ -178,15 +178,17 @@ def test_two_that_create_the_same_file_conflict_and_a_deletion_does_too(user, mo
 
 
 def test_ignored_files_that_a_command_made_come_back_and_replace_nothing(user, model, committed):
-    user.write(".gitignore", "*.csv\nout/\n__pycache__/\n")
+    user.write(".gitignore", "*.csv\nout/\n__pycache__/\n.coverage\n")
+    user.write(".coverage", "old")
     mine = user.write("out/b.txt", "mine")
-    work = "mkdir -p out __pycache__; echo new | tee report.csv out/a.txt out/b.txt __pycache__/x.pyc"
+    work = "mkdir -p out __pycache__; echo new | tee .coverage report.csv out/{a,b}.txt __pycache__/x.pyc"
     cast = Cast(model, main=[tasks(APART)], worker_1=[call("bash", command=work)])
     stderr = user.chat(flags=YOLO).stderr
     assert (user.project / "report.csv").read_text() == (user.project / "out/a.txt").read_text() == "new\n"
     assert mine.read_text() == "mine" and not (user.project / "__pycache__").exists()
     [aside] = leftovers(user)
     assert (aside / "out/b.txt").read_text() == "new\n" and aside.name in stderr
+    assert ".coverage" not in cast["main"][1].results[0]
     assert "out/a.txt and report.csv" in cast["main"][1].results[0]
 
 
@@ -213,10 +215,12 @@ def test_no_filter_runs_and_nothing_enters_the_users_git(user, model, committed)
     assert user.git("cat-file", "--batch-all-objects", "--batch-check") == objects
 
 
-@pytest.mark.parametrize("mode", ["yolo", "write"])
-def test_it_tests_its_own_copy_with_borrowed_packages(user, model, committed, mode):
+@pytest.mark.parametrize(
+    ("mode", "ignored"), [("yolo", ".venv/\nnode_modules/\n"), ("write", ".venv/\n"), ("write", "bin\nlib\n")]
+)
+def test_it_tests_its_own_copy_with_borrowed_packages(user, model, committed, mode, ignored):
     user.configure({"bash": {"allow": [".venv/bin/check", "cat *"]}})  # for systems that have no sandbox
-    user.write(".gitignore", ".venv/\nnode_modules/\n")
+    user.write(".gitignore", f"{ignored}__pycache__/\n")
     venv.create(user.project / ".venv", symlinks=True)
     [packages] = user.project.glob(".venv/lib/*/site-packages")
     user.write(packages / "library/__init__.py", "NAME = 'library'")
@@ -236,7 +240,18 @@ def test_it_tests_its_own_copy_with_borrowed_packages(user, model, committed, mo
     _, modules, checked = cast["worker-1"][-1].results
     assert modules == "NAME = 'new'\nmodule"
     assert checked == "new library"
+    assert "[Merged into the working tree: src/app.py]" in cast["main"][1].results[0]
     assert (packages / "library/__init__.py").exists() and not leftovers(user)
+
+
+def test_packages_that_git_tracks_are_part_of_the_work(user, model, committed):
+    user.write("node_modules/library/index.js", "module\n")
+    user.git("add", ".")
+    user.git("commit", "-qm", "Vendored")
+    work = call("bash", command="echo more > node_modules/library/new.js")
+    Cast(model, main=[tasks(APART)], worker_1=[work])
+    user.chat(flags=YOLO)
+    assert (user.project / "node_modules/library/new.js").read_text() == "more\n"
 
 
 def test_a_merged_file_keeps_its_other_names(user, model, committed):

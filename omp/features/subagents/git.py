@@ -7,7 +7,7 @@ from pathlib import Path
 from omp.base import process
 from omp.base.errors import OmpError
 from omp.base.text import one_line
-from omp.workspace import git
+from omp.workspace import dependencies, git, rebuilt
 
 # No preference of the user's changes what a patch says.
 _GIT = (
@@ -63,13 +63,24 @@ class Git:
 
         `git add` would run `git status` in each submodule, with the filters of that one's own configuration.
         """
-        names = [*await self.names("ls-files", "--modified", "--others", "--exclude-standard"), *ignored]
+        packages = tuple(await self._untracked_packages())
+        listed = await self.names("ls-files", "--modified", "--others", "--exclude-standard")
+        names = [*(name for name in listed if not name.startswith(packages)), *ignored]
         filtered = await self._filtered()  # the index holds what their filter made of them
         gone = [name for name in names if not self._is_there(name)]
         await self._update(["--force-remove"], [*gone, *filtered])
         present = [name for name in (*names, *filtered) if self._is_there(name) and not name.endswith("/")]
         await self._update(["--add", "--remove", "--replace"], present)
         return [name for name in names if name.endswith("/")]
+
+    async def _untracked_packages(self) -> list[str]:
+        """Folders of installed packages are no part of the work, whether or not git ignores them."""
+        found = []
+        for folder in filter(rebuilt.is_rebuilt, dependencies.installed(self._root)):
+            name = f"{folder.relative_to(self._root)}/"
+            if not await self.run("--literal-pathspecs", "ls-files", "--", name):
+                found.append(name)
+        return found
 
     async def _filtered(self) -> list[str]:
         if not self._filters_off:

@@ -45,17 +45,14 @@ def _move(source: Path, target: Path) -> None:
 
 
 def _files_at(copy: Path, name: Path) -> Iterator[Path]:
-    if not any(_is_rebuilt(copy / folder) for folder in name.parents[:-1]):
+    if not any(rebuilt.is_rebuilt(copy / folder) for folder in name.parents[:-1]):
         yield from _files_in(copy / name)
 
 
 def _files_in(path: Path) -> Iterator[Path]:
     if path.is_symlink() or path.is_file():
-        yield path
-    elif path.is_dir() and not _is_rebuilt(path):
+        if os.fsencode(path.name) not in rebuilt.FILES:
+            yield path
+    elif path.is_dir() and not rebuilt.is_rebuilt(path):
         for inner in path.iterdir():
             yield from _files_in(inner)
-
-
-def _is_rebuilt(folder: Path) -> bool:
-    return os.fsencode(folder.name) in rebuilt.NAMES or rebuilt.is_marked(os.listdir(os.fsencode(folder)))
