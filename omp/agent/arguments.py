@@ -52,14 +52,22 @@ def _respelled_value(value: Any, schema: Any, aliases: Mapping[str, str]) -> Any
         try:
             decoded = jsonio.loads(value)
         except msgspec.DecodeError:
-            return value
+            decoded = None
         if isinstance(decoded, list if kind == "array" else dict):
             value = decoded
+        elif _is_bare_item(value, schema):
+            value = [value]
     if isinstance(value, list) and kind == "array":
         return [_respelled_value(item, schema.get("items"), aliases) for item in value]
     if isinstance(value, dict) and kind == "object" and "properties" in schema:
         return respelled(value, schema, aliases)
     return value
+
+
+def _is_bare_item(text: str, schema: Json) -> bool:
+    """One text where a list of them belongs. What opens with a bracket is a list that went wrong."""
+    items = schema.get("items")
+    return isinstance(items, dict) and items.get("type") == "string" and text.strip()[:1] not in ("", "[")
 
 
 def _folded(name: str) -> str:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from omp.agent.command import Command
 from omp.agent.events import Event, Notice, Outcome, Shown, events_of
 from omp.agent.frontend import Answer, Frontend, Question
+from omp.agent.grants import Grants
 from omp.agent.inbox import Inbox
 from omp.agent.log.entries import Entry, ModelChange, ModelUsage
 from omp.agent.log.log import Log
@@ -90,7 +91,7 @@ class Owner(Protocol):
 
 
 class Host:
-    __slots__ = ("_asking", "_inbox", "_model", "_pairing", "_session", "_setup")
+    __slots__ = ("_asking", "_grants", "_inbox", "_model", "_pairing", "_session", "_setup")
 
     def __init__(self, session: Owner, setup: Setup) -> None:
         self._session = session
@@ -99,6 +100,7 @@ class Host:
         self._inbox = Inbox()
         self._asking = asyncio.Lock()
         self._pairing = Pairing()
+        self._grants: Grants = setup.parent.grants if setup.parent else Grants(setup.project)
 
     # What the session is made of
 
@@ -136,6 +138,10 @@ class Host:
     @property
     def inbox(self) -> Inbox:
         return self._inbox
+
+    @property
+    def grants(self) -> Grants:
+        return self._grants
 
     @property
     def call_places(self) -> asyncio.Semaphore:

@@ -19,7 +19,7 @@ _ALWAYS = (
     r"\.vault[_-](token|pass.*)|\.dockercfg|(.*\.)?kubeconfig|id_(rsa|dsa|ecdsa|ed25519)([._-].*)?|"
     rf".*\.(p12|pfx|jks|keystore|ppk|kdbx|secrets?|tfstate(\..*)?)|\.?(secrets|credentials)({_DATA})?"
 )
-_SHARED_ENV = r"\.env\.(test|testing|development|defaults|ci)"  # by custom these are committed
+_SHARED_ENV = r"\.env\.(test|testing|development|defaults|ci)|\.flaskenv"  # by custom these are committed
 _KEY_FILE = r".*\.(pem|key|p8)"
 _SETTINGS_FILE = (
     r"\.envrc(\..*)?|\.(npmrc|yarnrc(\.yml)?|pypirc|s3cfg|boto|my\.cnf|terraformrc)|pip\.conf|"

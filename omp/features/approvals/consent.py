@@ -56,13 +56,12 @@ class Consent:
         answer = await self._host.ask(question.question_about(use, concerns)) or Answer()
         wanted = question.grants_for(concerns)
         looks = [grant for concern in concerns for grant in concern.grants if _only_looks(use, grant)]
-        if answer.key not in ("once", "always"):
+        if answer.key not in grants.YES:
             if wanted and set(wanted) == set(looks):
                 self._refusals[wanted] = Answer(answer.key, answer.text)  # each one is a new object
             return answer
         self._seen.update(looks)
-        if answer.key == "always":
-            grants.add(self._host.project, wanted)
+        self._host.grants.keep(answer, wanted)
         return None
 
 

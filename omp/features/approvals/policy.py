@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from omp.agent import grants
 from omp.agent.host import Host
 from omp.agent.permissions import Concern, Grant
 from omp.agent.settings import APPROVAL_MODE
@@ -116,7 +115,7 @@ class Policy:
     def _granted(self) -> Granted:
         host = self._host
         return Granted(
-            [*grants.load(host.project), *claude.grants(host, self._use), *self._for_session],
+            [*host.grants.all(), *claude.grants(host, self._use), *self._for_session],
             self._patterns(BASH_ALLOW) + self._patterns(BASH_ALLOW_AGENT_CODE),
         )
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from omp.agent import grants
-from omp.agent.frontend import Option, Question
+from omp.agent.frontend import Question
 from omp.agent.permissions import Concern, Grant
 from omp.agent.tool import ToolUse
 from omp.base import paths, secrets
@@ -31,13 +31,10 @@ def question_about(use: ToolUse, concerns: list[Concern]) -> Question:
     lines = [f"Allow this? {first}", *others]
     if purpose := one_line(secrets.mask(use.access.purpose), 300):
         lines.append(f"The model's reason: {purpose}")
-    options = [Option("once", "Yes", "y"), Option("no", "No", "n")]
-    if wanted := grants_for(concerns):
-        options.insert(1, Option("always", f"Always allow {_described(wanted)} in this project", "a"))
     detail = use.tool.preview(use.arguments) or View()
     return Question(
         "\n".join(lines),
-        tuple(options),
+        grants.options(_described(grants_for(concerns))),
         View(use.title, detail.body, detail.style),
         free_text="a reason to refuse",
         tool_call_id=use.call.id,

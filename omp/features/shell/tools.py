@@ -44,8 +44,8 @@ class BashArguments(Arguments, frozen=True):
 class Bash(Tool[BashArguments]):
     name = "bash"
     description = (
-        "Run a command in a fresh bash in the working directory, without stdin. Whatever it leaves "
-        "running is stopped."
+        "Run a command in a fresh bash in the working directory, without stdin, with CI=true and NO_COLOR=1. "
+        "Whatever it leaves running is stopped."
     )
     unlisted = ("workdir",)
     aliases = {

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from omp.agent import grants
 from omp.agent.events import Progress
 from omp.agent.host import Host
 from omp.agent.log.entries import CustomEntry
@@ -60,8 +59,7 @@ class Recorder:
             return [coverage.concern_about_failure(error)]
         if not gaps:
             return []
-        allowed = [path for kind, path in grants.load(self._host.project) if kind == coverage.GRANT]
-        return coverage.concerns_about(gaps, self.label, allowed)
+        return coverage.concerns_about(gaps, self.label, self._host.grants.of_kind(coverage.GRANT))
 
     async def begin(self, key: object, call: Call) -> None:
         async with self._turn:
@@ -145,11 +143,10 @@ class Recorder:
         """All that a command can change without a question: the project first, and none within another."""
         host = self._host
         root = host.project.root
-        granted = [path for kind, path in grants.load(host.project) if kind in WRITE_GRANTS]
         others: list[Path | str] = [
             *host.options.added_folders,
             *host.settings[SANDBOX_WRITE],
-            *granted,
+            *host.grants.of_kind(*WRITE_GRANTS),
             *self._let_into,
         ]
         places = [root]

@@ -49,8 +49,7 @@ class Questions:
 
     async def _choose(self, question: Question, call: Call) -> Answer | None:
         shows_all = self._editor.abilities.shows_whole_requests
-        # The protocol cannot hand a text over for editing.
-        options = [each for each in question.options if not (question.tool_call_id and each.key == "edit")]
+        options = [each for each in question.options if _can_be_offered(each, question)]
         refusal = next((each for each in options if _kind(each) == "reject_once"), SKIP)
         choices = [each for each in options if each is not refusal]
         steps = [choices] if shows_all else _steps(choices)
@@ -132,6 +131,13 @@ class Questions:
             case {"action": "accept", "content": {"answer": str(text)}} if text.strip():
                 return Answer(text=text)
         return None
+
+
+def _can_be_offered(option: Option, question: Question) -> bool:
+    """The protocol cannot hand a text over for editing, and has no kind of option for one session."""
+    if option.key == "edit":
+        return not question.tool_call_id
+    return not (option.shortcut and option.key == "session")
 
 
 def _kind(option: Option) -> str:

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from omp.agent import grants
+from omp.agent.grants import Grants
 from omp.base.project import find_project
 from omp.workspace.running.sandbox.git.verbs import verbs_in
 from tests.support.sandbox import confined, needs_bubblewrap
@@ -24,7 +24,7 @@ def _history(user):
 
 
 def allow(user, *verbs):
-    grants.add(find_project(user.project), tuple(("sandboxed git", f"git {verb}") for verb in verbs))
+    Grants(find_project(user.project)).save([("sandboxed git", f"git {verb}") for verb in verbs])
 
 
 def subjects(user, *revisions):

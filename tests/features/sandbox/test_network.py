@@ -88,6 +88,16 @@ def test_the_user_is_asked_once_for_each_host(user, proxy):
     assert confined(user, fetch.format("always"))[0].count("got ") == 2
 
 
+def test_a_host_that_is_granted_for_the_session_is_refused_in_the_next(user, proxy):
+    fetch = "curl -s http://packages.test/"
+    user.model.play([call("bash", command=f"{fetch}{n}") for n in range(2)] + [say("All done.")])
+    terminal = user.repl("Go.", ready="connect to packages.test")
+    terminal.enter("s")
+    terminal.wait_idle("All done.")
+    assert [result.count("got ") for result in user.model.requests[-1].results] == [1, 1]
+    assert "refused a connection" in confined(user, fetch)[0]
+
+
 def test_the_time_limit_stands_still_while_the_user_thinks(user, site):
     command = f"curl -s localhost:{site.server_port}/slow"
     user.model.play([call("bash", command=command, timeout=2), say("All done.")])

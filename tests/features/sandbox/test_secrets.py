@@ -142,6 +142,24 @@ def test_a_secret_file_is_granted_for_the_project_and_its_values_stay_masked(use
     assert "Permission denied" in confined(user, "cat .env")[0]
 
 
+def test_a_grant_for_the_session_is_asked_once_and_ends_with_it(user):
+    user.write(".env", "API_KEY=k3y-v4lue-9f8e7d\n")
+    reads = [call("bash", command="cat .env", needs=needs) for needs in (".env", [".env"], [])]
+    user.model.play([*reads, say("All done.")])
+    terminal = user.repl("Go.", ready="for this session only")
+    terminal.enter("s")
+    terminal.wait_idle("All done.")
+    assert user.model.requests[-1].results == ["API_KEY=[masked-secret]"] * 3
+    terminal.enter("/sandbox")
+    terminal.wait_for("your answer, for this session")
+    assert "Permission denied" in confined(user, "cat .env")[0]
+
+
+def test_flasks_public_settings_are_readable(user):
+    user.write(".flaskenv", "FLASK_APP=blog.py\n")
+    assert confined(user, "cat .flaskenv") == ["FLASK_APP=blog.py"]
+
+
 def test_a_folder_and_a_variable_are_granted_once_and_the_folders_secrets_stay_hidden(user):
     folder = user.write(user.home / "out/.env", "hunter2").parent
     command = 'echo "$DEPLOY_TOKEN" > ~/out/a; cat ~/out/.env'

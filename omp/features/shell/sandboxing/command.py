@@ -2,7 +2,6 @@
 
 import os
 
-from omp.agent import grants
 from omp.agent.host import Host
 from omp.agent.permissions import Grant
 from omp.base import paths
@@ -35,7 +34,7 @@ def manage(host: Host, line: str) -> None:
 def granted(host: Host) -> dict[str, Grant]:
     """By the words that name each."""
     found = {}
-    for kind, value in grants.load(host.project):
+    for kind, value in host.grants.all():
         if kind in needs.KINDS:
             name = paths.display(paths.resolve(value, host.cwd), host.cwd) if os.path.isabs(value) else value
             found[_PREFIXES.get(kind, "") + name] = (kind, value)
@@ -43,7 +42,10 @@ def granted(host: Host) -> dict[str, Grant]:
 
 
 def _overview(host: Host) -> View:
-    rows = [[name, "your answer"] for name in granted(host)]
+    rows = [
+        [name, "your answer, for this session" if grant in host.grants.for_session else "your answer"]
+        for name, grant in granted(host).items()
+    ]
     for setting in (SANDBOX_NETWORK, SANDBOX_READ, SANDBOX_WRITE):
         rows += ([value, setting.key] for value in host.settings[setting])
     problem = choice.problem(host.project, host.settings)
@@ -62,7 +64,7 @@ def _allow(host: Host, what: str) -> None:
         raise OmpError(f"{what} is no host, and no file or folder that exists.")
     if grant is None:
         raise OmpError(f"The sandbox does not withhold {what}.")
-    grants.add(host.project, (grant,))
+    host.grants.save([grant])
     host.inform(f"Sandboxed commands in this project may now {'use' if is_path else 'connect to'} {what}.")
 
 
@@ -70,5 +72,5 @@ def _revoke(host: Host, what: str) -> None:
     grant = granted(host).get(what)
     if grant is None:
         raise OmpError(f"No answer of yours grants {what}. /sandbox lists what does.")
-    grants.remove(host.project, (grant,))
+    host.grants.revoke(grant)
     host.inform(f"{what} is no longer granted. A job that is running keeps its files.")

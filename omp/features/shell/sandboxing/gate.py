@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from omp.agent import grants
-from omp.agent.frontend import Answer, Option, Question
+from omp.agent.frontend import Answer, Question
 from omp.agent.host import Host
 from omp.agent.permissions import Grant
 from omp.base import secrets
@@ -108,7 +108,7 @@ class Gate:
         return (self._waiting_since if self._open_questions else time.monotonic()) - self._waited
 
     def is_granted(self, destination: Destination) -> bool:
-        patterns = [value for kind, value in grants.load(self._host.project) if kind == HOST]
+        patterns = self._host.grants.of_kind(HOST)
         if any(map(destination.matches, (*self._listed(), *patterns))):
             return True
         return any(running.answers.get(destination.label) for running in self.running)
@@ -134,26 +134,24 @@ class Gate:
         await asyncio.wait([question])
         return not question.cancelled() and question.result()
 
-    async def ask(self, suspects: list[Running], text: str, always: list[Grant]) -> Answer | None:
-        """`None` if nobody could be asked. An answer of "always" saves those grants."""
+    async def ask(self, suspects: list[Running], text: str, wanted: list[Grant]) -> Answer | None:
+        """`None` if nobody could be asked. The grants are kept for as long as the answer says."""
         host = suspects[-1].host
         if not host.frontend.interactive:
             return None
-        names = " and ".join(value for _, value in always)
-        options = [Option("once", "Yes", "y"), Option("no", "No", "n")]
-        if always:
-            options.insert(1, Option("always", f"Always allow {names} in this project", "a"))
-        question = Question(f"{text}\n{_about(suspects)}", tuple(options), free_text="a reason to refuse")
+        names = " and ".join(value for _, value in wanted)
+        question = Question(
+            f"{text}\n{_about(suspects)}", grants.options(names), free_text="a reason to refuse"
+        )
         try:
             with self._standing_still(suspects):
                 answer = await host.ask(question) or Answer("no")
         except OmpError:
             return None
-        if answer.key == "always":
-            try:
-                grants.add(self._host.project, tuple(always))
-            except (OmpError, OSError) as error:
-                self._host.warn(f"{names} is allowed only for now, since the answer was not saved: {error}")
+        try:
+            host.grants.keep(answer, wanted)
+        except (OmpError, OSError) as error:
+            self._host.warn(f"{names} is allowed only for now, since the answer was not saved: {error}")
         return answer
 
     def explain(self, failure: str) -> None:
@@ -191,7 +189,7 @@ class Gate:
         if destination.is_local:
             text = f"Allow this? It would use your service on {label}, where /undo covers nothing."
         answer = await self.ask(suspects, text, [(HOST, label)])
-        allowed = answer is not None and answer.key in ("once", "always")
+        allowed = answer is not None and answer.key in grants.YES
         for suspect in suspects:
             suspect.answers[label] = allowed
             if allowed and (waited := time.monotonic() - started) > NOTABLE_WAIT_SECONDS:

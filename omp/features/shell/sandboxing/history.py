@@ -55,7 +55,7 @@ class HistoryQuestions:
             remedy = " and ".join(map(_remedy, names)) or "run omp in a terminal"
             running.note(f"Nobody is here to approve that. The user can {remedy}.")
             return False
-        if answer.key in ("once", "always"):
+        if answer.key in grants.YES:
             return True
         self._refused.update(change for change in changes if not change.verbs)
         running.note(f"The user refused that. {answer.text}".rstrip())
@@ -76,11 +76,10 @@ def _is_granted(change: Change, host: Host) -> bool:
     if not change.verbs:
         return False
     verb = change.verbs[0]
-    saved = grants.load(host.project)
-    allowed = [value for kind, value in saved if kind == "command"]
+    allowed = host.grants.of_kind("command")
     if setting := host.settings.schema.get(ALLOW_KEY):
         allowed += (pattern for _, listed in host.settings.each(setting) for pattern in listed)
-    return (GIT, verb) in saved or any(patterns.matches(pattern, verb) for pattern in allowed)
+    return verb in host.grants.of_kind(GIT) or any(patterns.matches(pattern, verb) for pattern in allowed)
 
 
 def _remedy(verb: str) -> str:

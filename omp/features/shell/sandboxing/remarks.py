@@ -65,7 +65,7 @@ def lines(seen: Evidence) -> Iterator[str]:
         yield _why_read_only(seen)
     for label, seconds in seen.waits.items():
         if seen.lines(IMPATIENT):
-            yield f"The connection to {label} was held for {seconds:.0f} s while the user was asked about it."
+            yield f"The user took {seconds:.0f} s to allow {label}, and the connection was held until then."
     if not seen.failed:
         return
     if os.geteuid() == 0 and any(map(_is_another_users, map(seen.located, seen.words_beside(FORBIDDEN)))):

@@ -3,7 +3,6 @@
 from functools import partial
 from pathlib import Path
 
-from omp.agent import grants
 from omp.agent.host import Host
 from omp.agent.permissions import Grant
 from omp.features.shell.sandboxing import denials
@@ -18,7 +17,7 @@ class Shared:
     """What a session has in common with its helpers."""
 
     def __init__(self, host: Host) -> None:
-        self._project = host.project
+        self._grants = host.grants
         self._granted: list[Grant] | None = None
         self.gate = Gate(host)
         self.history = HistoryQuestions(self.gate)
@@ -45,7 +44,7 @@ class Shared:
 
     def granted(self) -> list[Grant]:
         if self._granted is None:
-            self._granted = grants.load(self._project)
+            self._granted = self._grants.all()
         return self._granted
 
     def forget_grants(self) -> None:
