@@ -46,6 +46,19 @@ def unknown_names(value: Any, schema: Json) -> Iterator[str]:
             yield from unknown_names(item, schema["items"])
 
 
+def wrong_choices(value: Any, schema: Json, name: str = "") -> Iterator[str]:
+    """A sentence for each given argument that is none of its choices, which the validator does not name."""
+    if "enum" in schema and value not in schema["enum"]:
+        yield f" `{name}` is one of: {', '.join(map(str, schema['enum']))}."
+    elif isinstance(value, dict):
+        for key, inner in schema.get("properties", {}).items():
+            if value.get(key) is not None:
+                yield from wrong_choices(value[key], inner, key)
+    elif isinstance(value, list) and isinstance(schema.get("items"), dict):
+        for item in value:
+            yield from wrong_choices(item, schema["items"], name)
+
+
 def _respelled_value(value: Any, schema: Any, aliases: Mapping[str, str]) -> Any:
     kind = schema.get("type") if isinstance(schema, dict) else None
     if isinstance(value, str) and kind in ("array", "object"):

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar, get_args
 import msgspec
 from msgspec import Struct
 
-from omp.agent.arguments import respelled, schema_of, unknown_names
+from omp.agent.arguments import respelled, schema_of, unknown_names, wrong_choices
 from omp.agent.permissions import Access, Tier
 from omp.agent.report import Step, Touched
 from omp.base.errors import OmpError
@@ -98,7 +98,8 @@ class Tool(Generic[A]):
         try:
             parsed: A = msgspec.convert(given, self._arguments_type, strict=False)
         except msgspec.ValidationError as error:
-            raise OmpError(f"Invalid arguments for {self.name}: {error}.") from None
+            advice = "".join(dict.fromkeys(wrong_choices(given, self._accepted)))
+            raise OmpError(f"Invalid arguments for {self.name}: {error}.{advice}") from None
         return parsed
 
     def subject(self, arguments: A) -> str:

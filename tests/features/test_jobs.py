@@ -224,3 +224,8 @@ def test_typing_into_a_job_outside_the_sandbox_needs_approval(user):
 def test_a_command_sent_along_with_a_job_lets_it_start_first(user):
     job = ("bash", {"command": "sleep 0.3; echo up > state; sleep 60", "background": True})
     assert user.use_tools(Reply(calls=[job, ("bash", {"command": "cat state"})]))[1] == "up"
+
+
+def test_an_unknown_action_is_answered_with_those_that_exist(user):
+    [result] = user.use_tools(job("murder"))
+    assert result.endswith("`action` is one of: list, read, stop, wait, write.")

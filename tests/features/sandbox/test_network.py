@@ -267,3 +267,9 @@ def test_fetch_reaches_a_jobs_server_unasked_while_it_runs(user):
         fetch,
     )
     assert page.endswith("served") and later.startswith("Denied")
+
+
+def test_only_a_failure_of_the_network_is_put_down_to_it(user):
+    errors = ("getaddrinfo ENOTFOUND db.test", "ModuleNotFoundError: x", "Could not resolve './app'")
+    results = confined(user, *(f'echo "{error}"; false' for error in errors))
+    assert ["HTTPS_PROXY" in result for result in results] == [True, False, False]

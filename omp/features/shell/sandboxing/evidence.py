@@ -16,9 +16,9 @@ MAX_WORDS = 200
 EDGE_CHARS = 4000
 WORD = r"[\w.@+~$/{}-]+"
 
-FORBIDDEN = r"permission denied|not permitted|eacces|eperm"
-BUSY = r"resource busy|ebusy"
-READ_ONLY = rf"read-only file system|erofs|{BUSY}"
+FORBIDDEN = r"permission denied|not permitted|\b(eacces|eperm)\b"
+BUSY = r"resource busy|\bebusy\b"
+READ_ONLY = rf"read-only file system|\berofs\b|{BUSY}"
 MISSING = r"no such file|enoent|not found|not exist|can't open|cannot (find|open|access)|file exists"
 
 

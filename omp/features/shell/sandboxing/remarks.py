@@ -10,7 +10,10 @@ from omp.features.shell.sandboxing.evidence import BUSY, FORBIDDEN, MAX_NAMED, M
 from omp.workspace.running.sandbox import preferences, temporary
 from omp.workspace.running.sandbox.policy import is_within, is_within_any
 
-NO_ROUTE = r"network is unreachable|enetunreach|not resolve|name resolution|eai_again|enotfound|dns error"
+NO_ROUTE = (
+    r"network is unreachable|not resolve (host|proxy)|name resolution|dns error|"
+    r"\b(enetunreach|eai_again|enotfound)\b"
+)
 NO_LOGIN = r"could not read username|unable to locate credentials|gh auth login|failed to sign|docker\.sock"
 IMPATIENT = r"retry|retries|timed? ?out|deadline"
 PORT_TAKEN = r"address already in use|eaddrinuse"
