@@ -61,6 +61,14 @@ def test_a_folders_instructions_arrive_once_with_its_first_file(user):
     assert last.count("Use tabs here.") == last.count("At the top.") == 1
 
 
+def test_the_model_is_told_that_there_is_an_env_file(user, model):
+    user.chat(say("Hi."))
+    assert "There is a .env" not in model.requests[0].text
+    user.write(".env", "A=b\n")
+    user.chat(say("Hi."))
+    assert "There is a .env" in model.requests[0].text
+
+
 def test_the_model_is_told_of_a_virtual_environment_that_is_not_on_the_path(user, model):
     user.write(".venv/pyvenv.cfg", "home = /usr/bin\n")
     user.chat(say("Hi."))

@@ -92,6 +92,8 @@ class Guidance(Extension):
             facts += f" You may also work in: {', '.join(map(str, added))}."
         if environment := _inactive_environment(host.cwd, host.project.root):
             facts += f" Python environment: {paths.display(environment, host.cwd)} (not activated)."
+        if os.path.isfile(host.cwd / ".env"):  # a listing leaves it out, and the sandbox withholds it
+            facts += " There is a .env, which the project's programs may load."
         git_dir = host.project.git_dir
         if git_dir and (git_dir / "HEAD").is_file():
             head = (git_dir / "HEAD").read_text(errors="replace").strip()
