@@ -34,6 +34,7 @@ STYLES = {
         "# Subtest: when {title} is so\nok {n} - when {title} is so",
         "# Subtest: {title}\nnot ok {n} - {title}",
     ),
+    "mocha": ("\n  {title}\n    when {name}\n      ✔ {title}", "      1) {title}"),
     "a word of its own": ("{n} copied {name}.dat state=intact", "{n} copied {name}.dat state=torn"),
     "a status": ("12:00:{n} GET /{name}/{n} 200 {n}ms", "12:00:{n} GET /{name}/{n} 503 {n}ms"),
     "numbers": ("{n} 0.{n}", "{n} nan"),
@@ -87,6 +88,13 @@ def test_failures_among_thousands_of_lines_stay_and_the_rest_goes(style):
 def test_many_like_failures_are_all_kept(form):
     text = "\n".join(step(form, n, random.Random(n)) for n in range(400))
     assert folded(text) == text
+
+
+def test_what_a_test_prints_is_no_heading():
+    passes = ["  a group", *(f"    ✔ case {n}" for n in range(50))]
+    printed = ["Listening on a socket", "  warning: slow"]
+    shown = folded("\n".join([*passes, printed[0], *passes, printed[1], *passes[1:]]))
+    assert all(line in shown for line in printed) and len(shown) < 600
 
 
 def test_of_too_many_errors_the_rare_kind_is_kept():

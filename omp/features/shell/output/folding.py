@@ -34,6 +34,8 @@ class Excerpt:
         self._exemplars = likeness.exemplars(self._lines)
         family_of = likeness.families(Counter(self._exemplars))
         self._families = list(map(family_of.__getitem__, self._exemplars))
+        if not likeness.SUCCESS_MARKS.isdisjoint(family_of.values()):
+            self._count_headings_as_successes()
         spare = [family is not None for family in self._families]
         for index in self._needed(family_of):
             if 0 <= index < len(spare):
@@ -75,6 +77,21 @@ class Excerpt:
             start = end
         return "\n".join(rows)
 
+    def _count_headings_as_successes(self) -> None:
+        """Runners nest tests under the titles of their groups."""
+        marks = likeness.SUCCESS_MARKS
+        for index in range(len(self._lines) - 1, 0, -1):
+            if self._families[index] not in marks or self._families[index - 1] in marks:
+                continue
+            if _heads(self._lines[index - 1], self._lines[index]):
+                self._families[index - 1] = self._families[index]
+        # A failed test may have resembled nothing but the headings.
+        sizes = Counter(self._families)
+        left = {
+            family: family for family, size in sizes.items() if size >= likeness.MIN_FAMILY or family in marks
+        }
+        self._families = list(map(left.get, self._families))
+
     def _are_successes(self, start: int, size: int) -> bool:
         """A passing test may take a line or two besides the one with its mark."""
         successes = sum(map(likeness.SUCCESS_MARKS.__contains__, self._families[start : start + size]))
@@ -91,7 +108,8 @@ class Excerpt:
                 needed.update(self._details(index))
         others = family_of.keys() - {self._exemplars[index] for index in self._alarms}
         for index in self._places_of({line for line in others if family_of[line] is None}):
-            needed.update((index - 1, index + 1))
+            if self._families[index] is None:
+                needed.update((index - 1, index + 1))
         needed.update(self._places_of(set(filter(is_finding, others))))
         return needed
 
@@ -147,6 +165,11 @@ class Excerpt:
             return f"[{place}]"
         counts = [f'{lines} with "{word[:12]}"' for word, lines in words.most_common(2) if word]
         return f"[{place}: {', '.join(counts) or 'all alike'}]"
+
+
+def _heads(line: str, below: str) -> bool:
+    """What a test prints is not indented, or has a label such as `warning:`."""
+    return not line or (": " not in line and 0 < _indentation(line) < _indentation(below))
 
 
 def _ending(line: str) -> tuple[str, ...]:
