@@ -30,6 +30,12 @@ def test_a_write_that_would_not_last_fails_and_says_why(user):
     assert (user.home / ".bashrc").read_text() == "mine"
 
 
+def test_a_program_that_wants_a_folder_at_home_is_shown_a_way_though_a_pipe_hides_its_failure(user):
+    program = "python3 -c \"import os; os.mkdir(os.path.expanduser('~/.tool')); print('ran')\" 2>&1 | tail -1"
+    failed, ran = confined(user, program, f"HOME=$(mktemp -d) {program}")
+    assert "HOME=$(mktemp -d)" in failed and ran == "ran"
+
+
 def test_every_tool_sees_the_same_tmp_and_it_lasts(user, tmp_name):
     made, written = f"/tmp/{tmp_name}-made", f"/tmp/{tmp_name}-written"
     _, read, found, _, seen = confined(

@@ -17,6 +17,8 @@ NO_ROUTE = (
 NO_LOGIN = r"could not read username|unable to locate credentials|gh auth login|failed to sign|docker\.sock"
 IMPATIENT = r"retry|retries|timed? ?out|deadline"
 PORT_TAKEN = r"address already in use|eaddrinuse"
+OWN_COMPLAINT = r"^\S+: .*: [\w -]+$|(EROFS: |Errno 30\] ).* '/"
+"""As a shell tool, Node and Python word it, unlike a source file that has these words."""
 LOOKS_AT_PROCESSES = (
     r"(?m)(^|[;&|(`]|\bxargs)\s*(ps|pgrep|pkill|pidof|killall|lsof|fuser|top|kill( -\w+)? \d+)(?=\s|$)"
 )
@@ -105,8 +107,8 @@ def _secrets_in_git(seen: Evidence) -> Iterator[str]:
 
 def _met_read_only(seen: Evidence) -> bool:
     complaints = seen.lines(READ_ONLY)
-    if not seen.failed:  # `program: path: Read-only file system`, and not a source file with these words
-        return any(re.match(r"\S+: .*: [\w -]+$", line) for line in complaints)
+    if not seen.failed:  # a pipe may have hidden the failure
+        return any(re.search(OWN_COMPLAINT, line) for line in complaints)
     is_silent = not seen.output.partition("[exit code")[0].strip()
     return bool(complaints) or (seen.launch.read_only and is_silent and "git" in seen.programs)
 
@@ -126,14 +128,22 @@ def _why_read_only(seen: Evidence) -> str:
     if any(".claude" in line for line in complaints):
         return "The sandbox guards .claude, whose rules and hooks bind you. That takes `unconfined: true`."
     if not any(re.search(r"\.git\b|\.omp\b|\brefs?\b|HEAD", line) for line in complaints):
-        return (
+        advice = (
             "The sandbox lets commands change only the project and temporary files. To ask for a path that "
             f"exists, send the command again with {as_needs(['write:PATH'])}; for more, `unconfined: true`."
         )
+        if any(map(_is_new_in_home, seen.words_beside(READ_ONLY))):
+            advice += " A program that only keeps its own files at home runs with `HOME=$(mktemp -d)`."
+        return advice
     return (
         "The sandbox guards .omp, git's hooks, and any inner repository that the command does not name with "
         "`cd` or `git -C`. For those, `unconfined: true`."
     )
+
+
+def _is_new_in_home(path: str) -> bool:
+    """A hidden file or folder that does not exist yet, and so cannot be granted."""
+    return path.startswith(f"{Path.home()}/.") and not os.path.lexists(path)
 
 
 def _unseen_paths(seen: Evidence) -> Iterator[str]:
