@@ -9,7 +9,6 @@ NAMES = frozenset(
     b"node_modules site-packages __pycache__ .next .nuxt .svelte-kit .turbo .parcel-cache .vite .angular"
     b" .gradle .dart_tool .zig-cache .stack-work".split()
 )
-FILES = frozenset(b".coverage .eslintcache .stylelintcache tsconfig.tsbuildinfo".split())
 CACHE_TAG = b"CACHEDIR.TAG"  # Cargo, pytest, mypy, ruff, tox and others leave one
 PARTS_OF_A_VENV = frozenset(
     b"pyvenv.cfg bin lib lib64 include share etc man .gitignore .lock CACHEDIR.TAG .DS_Store".split()

@@ -178,17 +178,20 @@ def test_two_that_create_the_same_file_conflict_and_a_deletion_does_too(user, mo
 
 
 def test_ignored_files_that_a_command_made_come_back_and_replace_nothing(user, model, committed):
-    user.write(".gitignore", "*.csv\nout/\n__pycache__/\n.coverage\n")
+    user.write(".gitignore", "*.csv\nout/\n__pycache__/\n.coverage\ncoverage/\n")
     user.write(".coverage", "old")
     mine = user.write("out/b.txt", "mine")
-    work = "mkdir -p out __pycache__; echo new | tee .coverage report.csv out/{a,b}.txt __pycache__/x.pyc"
+    work = (
+        "mkdir -p out __pycache__ coverage; "
+        "echo new | tee .coverage coverage/a report.csv out/{a,b}.txt __pycache__/x.pyc"
+    )
     cast = Cast(model, main=[tasks(APART)], worker_1=[call("bash", command=work)])
     stderr = user.chat(flags=YOLO).stderr
     assert (user.project / "report.csv").read_text() == (user.project / "out/a.txt").read_text() == "new\n"
     assert mine.read_text() == "mine" and not (user.project / "__pycache__").exists()
     [aside] = leftovers(user)
     assert (aside / "out/b.txt").read_text() == "new\n" and aside.name in stderr
-    assert ".coverage" not in cast["main"][1].results[0]
+    assert "coverage" not in cast["main"][1].results[0]
     assert "out/a.txt and report.csv" in cast["main"][1].results[0]
 
 

@@ -10,6 +10,8 @@ from pathlib import Path
 from omp.base import storage
 from omp.workspace import rebuilt
 
+LEFT_BY_CHECKS = {".coverage", "coverage", "htmlcov", ".nyc_output", ".eslintcache", "tsconfig.tsbuildinfo"}
+
 
 def set_aside(copy: Path, listed: Iterable[str], aside: Path) -> list[str]:
     """Move them out of the copy, but for what a tool rebuilds. `listed` are files and folders."""
@@ -45,14 +47,21 @@ def _move(source: Path, target: Path) -> None:
 
 
 def _files_at(copy: Path, name: Path) -> Iterator[Path]:
-    if not any(rebuilt.is_rebuilt(copy / folder) for folder in name.parents[:-1]):
+    if not any(_is_disposable(copy / folder) for folder in name.parents[:-1]):
         yield from _files_in(copy / name)
 
 
 def _files_in(path: Path) -> Iterator[Path]:
+    if _is_disposable(path):
+        return
     if path.is_symlink() or path.is_file():
-        if os.fsencode(path.name) not in rebuilt.FILES:
-            yield path
-    elif path.is_dir() and not rebuilt.is_rebuilt(path):
+        yield path
+    elif path.is_dir():
         for inner in path.iterdir():
             yield from _files_in(inner)
+
+
+def _is_disposable(path: Path) -> bool:
+    return path.name in LEFT_BY_CHECKS or (
+        path.is_dir() and not path.is_symlink() and rebuilt.is_rebuilt(path)
+    )
