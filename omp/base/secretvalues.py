@@ -34,6 +34,7 @@ _ASSIGNMENT = (
     r"""(?<![\w.-])([\w.-]{1,80}+)["']?[ \t]*+(?:=>?|:(?!//))[ \t]*+"""
     r"""(?:"((?:[^"\\]|\\.){0,4096}+)"|'([^']{0,4096}+)'|(?![{\[])([^\r\n]*+))"""
 )
+_TEMPLATE_CODE = r"\{\{ [^{}\n]{1,300} \}\}|\{% [^{}\n]{1,300} %\}|<%= [^<>\n]{1,300} %>"
 _NAMES_A_THING = r"(?i)(name|user|db|database|host|project)$"
 _CODE_KEY = r"(?i)(cache|sort|partition|primary|foreign|hash|range|storage|routing|lock|queue)_?key$"
 _FILE_FOR_SECRETS = r"(^|/)(\.env(?!rc)|\.?secrets(\.\w+)?$)|\.env$"
@@ -129,6 +130,7 @@ def _settings(text: str, file_name: str) -> Iterator[tuple[str, str]]:
 
 def _assignments(text: str) -> Iterator[tuple[str, str]]:
     text = re.sub(r"(?m)^//\S*:(?=\w+ *=)", "", text)  # the registry before a setting of npm
+    text = re.sub(_TEMPLATE_CODE, "{}", text)
     for name, double, single, bare in re.findall(_ASSIGNMENT, text):
         yield name, double or single or re.split(r"\s[#;]", bare)[0].strip().strip("`")
         if "\\" in double:

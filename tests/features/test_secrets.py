@@ -89,6 +89,8 @@ def test_ordinary_text_is_left_alone(text):
         (".env.test", "TOKEN=a1b2c3d4e5", True),
         ("secrets/db", "tulip-garden\n", True),
         ("db_password.txt", "tulip-garden\n", True),
+        ("reset_password.txt", "Open this:\n\n{{ url_for('reset', token=token, _external=True) }}\n", False),
+        ("reset_password.txt", "Dear {{ name }},\n\npassword: tulip-garden\n", True),
         (".docker/config.json", '{"auths": {"r": {"auth": "bWU6dHVsaXA="}}}', True),
         ("app/config.json", '{"auth": "bWU6dHVsaXA="}', False),
         ("token.json", '{"refresh_token": "1//tulip-garden"}', True),
