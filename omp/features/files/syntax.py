@@ -15,6 +15,7 @@ MARGIN_LINES = 10
 APART_LINES = 200
 MAX_PLACES = 4
 SIMPLY_QUOTED = ("javascript", "typescript", "tsx", "go", "java", "c")  # no here-documents and the like
+PREPROCESSED = ("c", "cpp", "csharp")
 Problem = tuple[int, str]
 """A line, from 1, and what is wrong there."""
 
@@ -23,6 +24,8 @@ def feedback(path: Path, old: bytes, new: bytes) -> str:
     """A line about the first error that `new` has and `old` had not, or nothing."""
     language = languages.of(path)
     if not language or max(len(old), len(new)) > languages.MAX_PARSED_BYTES:
+        return ""
+    if language in PREPROCESSED and _conditionals(new) > _conditionals(old):
         return ""
     before = Document(old)
     after = Document(new)
@@ -33,6 +36,11 @@ def feedback(path: Path, old: bytes, new: bytes) -> str:
         return ""
     number, what = problems[0]
     return f"Syntax error introduced at line {number} ({what}): {shortened(_line(after, number), 200)}"
+
+
+def _conditionals(source: bytes) -> int:
+    """An `#if` may stand in the midst of any construct, where the grammars expect none."""
+    return len(re.findall(rb"(?m)^[ \t]*#[ \t]*if", source))
 
 
 def _added_problems(before: Document, after: Document, language: str) -> list[Problem]:

@@ -27,6 +27,14 @@ def test_the_result_names_a_syntax_error_that_the_change_introduced(user):
     assert "Syntax" not in mended + inherited + prose
 
 
+def test_a_conditional_of_the_preprocessor_is_no_syntax_error(user):
+    source = "int f(int a\n#if LINES\n  , int line\n#endif\n) { return a; }\n"
+    sound, broken = user.use_tools(
+        call("write", path="a.c", content=source), call("write", path="b.c", content="int f( { return 1; }\n")
+    )
+    assert "Syntax" not in sound and "Syntax error introduced" in broken
+
+
 @pytest.mark.parametrize("language", languages.SUFFIXES)
 def test_each_grammar_is_there_and_finds_errors(language):
     path = Path(f"a.{languages.SUFFIXES[language].split()[0]}")
