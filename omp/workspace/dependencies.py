@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from omp.base.errors import OmpError
 MAX_DEPTH = 3
 MAX_FOLDERS = 2000
 MAX_SCRIPT_BYTES = 1 << 20
+MAX_COPIED_ENTRIES = 50_000
+MAX_COPIED_BYTES = 600 << 20
 _CACHES = {".cache", ".tmp", ".vite", ".vite-temp", "__pycache__"}
 _VENV_LAYOUT = r"bin|lib(64)?|(python|pypy)[\d.]+t?|site-packages"
 _NAMES_PATHS = r"pyvenv\.cfg|\.gitignore|.*\.(pth|egg-link)|_+editable.*\.py"
@@ -44,18 +47,19 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
 
 
 def lend(root: Path, copy: Path) -> list[Path]:
-    """Give a copy of the project folders of its own, in which each package is a link to the original's.
+    """Give a copy of the project folders of its own, with the original's packages in them.
 
     A link to the whole folder would not do: an editable install, or a package of the workspace, would then
     lead back to the original's code, and tests would pass or fail without the copy's changes.
     """
-    lent = []
-    for folder in installed(root):
-        target = copy / folder.relative_to(root)
-        if target.parent.is_dir() and not os.path.lexists(target):
-            _mirror(folder, target, root, copy)
-            lent.append(target)
-    return lent
+    targets = {folder: copy / folder.relative_to(root) for folder in installed(root)}
+    wanted = {folder: to for folder, to in targets.items() if to.parent.is_dir() and not os.path.lexists(to)}
+    # Node follows a link, so a linked package would look for files, and write them, in the original.
+    of_node = [folder for folder in wanted if folder.name == "node_modules"]
+    copied = of_node if _are_small(of_node) else []
+    for folder, target in wanted.items():
+        _mirror(folder, target, root, copy, _copy if folder in copied else os.symlink)
+    return list(wanted.values())
 
 
 def variables_for(root: Path, copy: Path) -> dict[str, str]:
@@ -64,7 +68,34 @@ def variables_for(root: Path, copy: Path) -> dict[str, str]:
     return {name: os.fsdecode(_moved(value, root, copy)) for name, value in given.items() if value}
 
 
-def _mirror(folder: Path, target: Path, root: Path, copy: Path) -> None:
+def _are_small(folders: list[Path]) -> bool:
+    pending = list(map(str, folders))
+    entries = 0
+    size = 0
+    while pending and entries <= MAX_COPIED_ENTRIES and size <= MAX_COPIED_BYTES:
+        for entry in _entries(pending.pop()):
+            entries += 1
+            if not entry.is_dir(follow_symlinks=False):
+                size += entry.stat(follow_symlinks=False).st_size
+            elif entry.name not in _CACHES:
+                pending.append(entry.path)
+    return entries <= MAX_COPIED_ENTRIES and size <= MAX_COPIED_BYTES
+
+
+def _copy(source: str, target: Path) -> None:
+    """What cannot be copied, as a package that another user installed, is linked."""
+    try:
+        if os.path.isdir(source):
+            shutil.copytree(source, target, symlinks=True, copy_function=shutil.copy)
+        else:
+            shutil.copy(source, target)
+    except OSError:
+        shutil.rmtree(target, ignore_errors=True)
+        target.unlink(missing_ok=True)
+        target.symlink_to(source)
+
+
+def _mirror(folder: Path, target: Path, root: Path, copy: Path, place: Callable[[str, Path], None]) -> None:
     target.mkdir()
     for entry in _entries(str(folder)):
         new = target / entry.name
@@ -72,14 +103,14 @@ def _mirror(folder: Path, target: Path, root: Path, copy: Path) -> None:
             new.symlink_to(_link_for(entry.path, root, copy))
         elif entry.is_dir():
             if _holds_packages(folder, entry.name):
-                _mirror(Path(entry.path), new, root, copy)
+                _mirror(Path(entry.path), new, root, copy, place)
             elif entry.name not in _CACHES:
-                new.symlink_to(entry.path)
+                place(entry.path, new)
         elif (text := _text_with_paths(folder, entry)) is not None:
             new.write_bytes(_moved(text, root, copy))
             shutil.copymode(entry.path, new)
         else:
-            new.symlink_to(entry.path)
+            place(entry.path, new)
 
 
 def _holds_packages(parent: Path, name: str) -> bool:

@@ -5,6 +5,7 @@ import venv
 
 import pytest
 
+from omp.workspace import dependencies
 from tests.support.scripted_model import Reply, call, say
 from tests.support.team import After, Cast, held, tasks
 from tests.support.user import eventually
@@ -245,6 +246,26 @@ def test_it_tests_its_own_copy_with_borrowed_packages(user, model, committed, mo
     assert checked == "new library"
     assert "[Merged into the working tree: src/app.py]" in cast["main"][1].results[0]
     assert (packages / "library/__init__.py").exists() and not leftovers(user)
+
+
+def test_a_node_package_that_writes_beside_itself_does_so_in_the_copy(user, model, committed):
+    user.write(".gitignore", "node_modules/\n")
+    tool = '#!/bin/sh\ncd "$(dirname "$(readlink -f "$0")")" && echo x > state && pwd'
+    user.write("node_modules/.store/tool/run", tool).chmod(0o755)
+    (user.project / "node_modules/.bin").mkdir()
+    (user.project / "node_modules/.bin/tool").symlink_to("../.store/tool/run")
+    cast = Cast(model, main=[tasks(APART)], worker_1=[call("bash", command="node_modules/.bin/tool")])
+    user.chat(flags=YOLO)
+    assert cast["worker-1"][-1].results[0].startswith(str(user.state / "worktrees"))
+    assert not (user.project / "node_modules/.store/tool/state").exists()
+
+
+def test_packages_beyond_the_limit_are_linked(tmp_path, monkeypatch):
+    monkeypatch.setattr(dependencies, "MAX_COPIED_ENTRIES", 2)
+    (tmp_path / "app/node_modules/a/b/c").mkdir(parents=True)
+    (tmp_path / "copy").mkdir()
+    [lent] = dependencies.lend(tmp_path / "app", tmp_path / "copy")
+    assert (lent / "a").is_symlink() and (lent / "a/b/c").is_dir()
 
 
 def test_packages_that_git_tracks_are_part_of_the_work(user, model, committed):

@@ -261,7 +261,7 @@ class Subagent:
             self._kind.instructions or prompt_beside(__file__, self._kind.name),
         ]
         if self._read_only:
-            sections.append("You are read-only: a call that could change anything is refused.")
+            sections.append("You are read-only: what would change the project is refused, or fails.")
         if cwd != self.parent.cwd:
             sections.append(prompt_beside(__file__, "isolated").format(original=self.parent.project.root))
         if self._lent:
