@@ -16,6 +16,7 @@ APART_LINES = 200
 MAX_PLACES = 4
 SIMPLY_QUOTED = ("javascript", "typescript", "tsx", "go", "java", "c")  # no here-documents and the like
 PREPROCESSED = ("c", "cpp", "csharp")
+MACRO = r"\b[A-Z][A-Z\d_]{2,}(\(|\s+[A-Za-z_]|$)"  # where a constant would not stand; it may mean anything
 Problem = tuple[int, str]
 """A line, from 1, and what is wrong there."""
 
@@ -35,7 +36,10 @@ def feedback(path: Path, old: bytes, new: bytes) -> str:
     if not problems:
         return ""
     number, what = problems[0]
-    return f"Syntax error introduced at line {number} ({what}): {shortened(_line(after, number), 200)}"
+    line = shortened(_line(after, number), 200)
+    if language in PREPROCESSED and re.search(MACRO, line):
+        return ""
+    return f"Syntax error introduced at line {number} ({what}): {line}"
 
 
 def _conditionals(source: bytes) -> int:

@@ -27,10 +27,18 @@ def test_the_result_names_a_syntax_error_that_the_change_introduced(user):
     assert "Syntax" not in mended + inherited + prose
 
 
-def test_a_conditional_of_the_preprocessor_is_no_syntax_error(user):
-    source = "int f(int a\n#if LINES\n  , int line\n#endif\n) { return a; }\n"
+@pytest.mark.parametrize(
+    "source",
+    [
+        "int f(int a\n#if LINES\n  , int line\n#endif\n) { return a; }\n",
+        "PUBLIC(item *) last(const item *array, int n);\n",
+        "int APP_CDECL main(void)\n{ return 0; }\n",
+    ],
+)
+def test_the_preprocessors_work_is_no_syntax_error(user, source):
     sound, broken = user.use_tools(
-        call("write", path="a.c", content=source), call("write", path="b.c", content="int f( { return 1; }\n")
+        call("write", path="a.c", content=source),
+        call("write", path="b.c", content="int f( { return MAX; }\n"),
     )
     assert "Syntax" not in sound and "Syntax error introduced" in broken
 
