@@ -258,7 +258,7 @@ def test_fetch_reaches_a_jobs_server_unasked_while_it_runs(user):
     port = free_port()
     user.write("a.txt", "served")
     fetch = call("fetch", url=f"http://127.0.0.1:{port}/a.txt")
-    *_, page, _, later = confined(
+    *_, page, stopped, later = confined(
         user,
         call("bash", command=f"python3 -m http.server -b 127.0.0.1 {port}", background=True),
         f"until curl -so /dev/null localhost:{port}; do sleep 0.05; done",
@@ -267,6 +267,7 @@ def test_fetch_reaches_a_jobs_server_unasked_while_it_runs(user):
         fetch,
     )
     assert page.endswith("served") and later.startswith("Denied")
+    assert "can open" not in stopped
 
 
 def test_only_a_failure_of_the_network_is_put_down_to_it(user):

@@ -26,6 +26,7 @@ FIRST_RANDOM_PORT = 32768
 FREEZE_SECONDS = 2  # a program that waits longer for an answer may begin to use up its retries
 NOTABLE_WAIT_SECONDS = 10
 MAX_NOTES = 8
+OPEN_PORT = "The user can open the sandbox's port"
 
 
 class Running:
@@ -56,6 +57,8 @@ class Running:
     def take_notes(self) -> list[str]:
         unread = [text for text, is_unread in self._notes.items() if is_unread]
         self._notes = dict.fromkeys(self._notes, False)
+        if self.ended:
+            return [text for text in unread if not text.startswith(OPEN_PORT)]
         return unread
 
 
@@ -171,7 +174,7 @@ class Gate:
         if job.ports <= MAX_NOTES or port < FIRST_RANDOM_PORT:
             url = f"http://localhost:{outer_port}/"
             self._host.inform(f"A job listens on port {port}: {url}")
-            job.note(f"The user can open the sandbox's port {port} at {url}")
+            job.note(f"{OPEN_PORT} {port} at {url}")
         return True
 
     def _suspects(self) -> list[Running]:
