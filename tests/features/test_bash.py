@@ -262,3 +262,9 @@ def test_a_program_that_is_not_on_the_path_is_pointed_to(user):
     )
     assert found.endswith("the project has .venv/bin/checker, node_modules/.bin/bundler]")
     assert "project" not in absent
+
+
+def test_a_program_may_use_colours_and_the_model_gets_none(user):
+    coloured = "printf '\\033[1;32m%s\\033[0m' ${NO_COLOR-green}"
+    commands = (coloured, f"{coloured} | tail -1")
+    assert user.use_tools(*(call("bash", command=command) for command in commands)) == ["green", "green"]

@@ -18,8 +18,8 @@ UNATTENDED = {
     "PYTHONUNBUFFERED": "1",  # or a program that is still running would seem to have said nothing
     "GIT_EDITOR": "true",
     "GIT_TERMINAL_PROMPT": "0",
-    "NO_COLOR": "1",
 }
+"""Without NO_COLOR: tests pass as they do in CI, and those of a program's colours would fail with it."""
 
 
 class Launch(Struct, frozen=True):

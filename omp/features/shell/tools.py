@@ -44,7 +44,7 @@ class BashArguments(Arguments, frozen=True):
 class Bash(Tool[BashArguments]):
     name = "bash"
     description = (
-        "Run a command in a fresh bash in the working directory, without stdin, with CI=true and NO_COLOR=1. "
+        "Run a command in a fresh bash in the working directory, without stdin, with CI=true. "
         "Whatever it leaves running is stopped."
     )
     unlisted = ("workdir",)

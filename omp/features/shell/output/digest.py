@@ -9,7 +9,7 @@ from omp.agent.host import Host
 from omp.base import secrets
 from omp.base.text import count
 from omp.features.shell.launch import Launch
-from omp.features.shell.output.redraws import final_text
+from omp.features.shell.output.redraws import final_text, without_colours
 
 SHORT_CHARS = 6000
 TABLE_CHARS = 12_000  # like lines up to this size may well be the results that a script was run for
@@ -47,6 +47,7 @@ def _digested(output: str, launch: Launch, budget: int) -> _Digest:
     from omp.features.shell.output.purpose import Purpose, purpose_of
 
     purpose = Purpose.BOTH if launch.terminal else purpose_of(launch.command)
+    output = without_colours(output)
     if purpose is not Purpose.CONTENT:  # in a file, a carriage return hides nothing
         output = final_text(output).rstrip("\n")
     fits = len(output) <= budget
