@@ -194,3 +194,10 @@ def test_a_placeholder_in_a_url_stays_and_a_short_password_does_not(user):
     user.write("a.py", "ftp://foo:bar@ftp.example.org/ ftp://foo:x9Q@ftp.example.org/")
     [shown] = user.use_tools(call("read", path="a.py"))
     assert "foo:bar@" in shown and "x9Q" not in shown
+
+
+def test_a_key_that_a_colour_splits_is_masked_in_saved_output_too(user):
+    user.env["API_TOKEN"] = "tulip-garden-9f8e7d"
+    [shown] = user.use_tools(bash("seq 30000; printenv API_TOKEN | grep --color=always garden"))
+    [saved] = user.state.rglob("output-*.log")
+    assert shown.endswith(MASK) and saved.read_text().endswith(MASK)

@@ -29,7 +29,7 @@ async def digest(output: str, launch: Launch, host: Host) -> str:
     budget = overflow.result_budget(host) - RESERVED_CHARS
     if len(output) <= min(SHORT_CHARS, budget) and not any(control in output for control in "\x1b\r\b"):
         return output
-    output = secrets.mask(output)  # before cutting, which could split a key
+    output = secrets.mask(without_colours(output))  # a colour, or a later cut, could split a key
     if len(output) < THREAD_CHARS:
         made = _digested(output, launch, budget)
     else:
@@ -47,7 +47,6 @@ def _digested(output: str, launch: Launch, budget: int) -> _Digest:
     from omp.features.shell.output.purpose import Purpose, purpose_of
 
     purpose = Purpose.BOTH if launch.terminal else purpose_of(launch.command)
-    output = without_colours(output)
     if purpose is not Purpose.CONTENT:  # in a file, a carriage return hides nothing
         output = final_text(output).rstrip("\n")
     fits = len(output) <= budget
