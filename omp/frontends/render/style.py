@@ -33,7 +33,7 @@ def wants_colour(stream: TextIO) -> bool:
 
 def width_of(styled: str) -> int:
     plain = strip_colours(styled)
-    if plain.isascii():
+    if plain.replace("·", "").isascii():  # each call's line has that dot, and wcwidth is slow to load
         return len(plain)
     from wcwidth import wcswidth
 

@@ -17,8 +17,8 @@ EDGE_CHARS = 4000
 WORD = r"[\w.@+~$/{}-]+"
 
 FORBIDDEN = r"permission denied|not permitted|\b(eacces|eperm)\b"
-BUSY = r"resource busy|\bebusy\b"
-READ_ONLY = rf"read-only file system|\berofs\b|{BUSY}"
+BUSY = r"resource busy|ebusy\b"
+READ_ONLY = rf"read-only file system|erofs\b|{BUSY}"
 MISSING = r"no such file|enoent|not found|not exist|can't open|cannot (find|open|access)|file exists"
 
 
