@@ -170,7 +170,8 @@ def test_a_late_server_a_new_tool_and_a_resume_extend_the_request(user):
     eventually(lambda: "sprout" in next(user.home.rglob("omp/mcp/*.json")).read_text())
     terminal.enter("fourth")
     terminal.wait_idle("Four.")
-    assert "mcp__late_sprout" in user.model.requests[-1].json["messages"][-1]["content"]
+    since_growing = user.model.requests[-1].json["messages"][-4:]  # the news may beat the third reply
+    assert any("mcp__late_sprout" in message["content"] for message in since_growing)
     terminal.close()
     before = user.model.requests[-2:]
     user.model.play([say("Five.")])
