@@ -214,3 +214,15 @@ def test_saved_output_can_be_searched_from_the_sandbox(user):
 
     user.model.respond = search
     assert confined(user, "seq 40000")[1].startswith("20000\nsessions\n[The sandbox hides ~/.omp")
+
+
+def test_it_works_with_a_python_that_was_built_for_an_old_c_library(user):
+    user.write(".env", "API_KEY=k3y-v4lue-9f8e7d\n")
+    old_build = (
+        "import os\nfrom omp.agent.extension import Extension\nclass OldBuild(Extension): ...\n"
+        "for name in ('memfd_create', 'pidfd_open'): vars(os).pop(name, None)\n"
+    )
+    user.write(user.state / "old_build.py", old_build)
+    user.configure({"extensions": ["old_build.py"]})
+    ran, secret = confined(user, "echo ran", "cat .env")
+    assert ran == "ran" and "Permission denied" in secret

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import tempfile
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import cache
@@ -172,7 +173,7 @@ class Bubblewrap(Backend):
         protected = {
             path: _open_protected(path, held) for path in policy.protected if path not in substituted
         }
-        handles = [_memory_file(b"", held), *protected.values()]
+        handles = [_unnamed_file(b"", held), *protected.values()]
         unreadable = mounts.bind(self._storage.unreadable, mounts.UNREADABLE)
         layout = [
             *passages,
@@ -194,7 +195,7 @@ class Bubblewrap(Backend):
         if len(covers) <= FEW_COVERS:
             sources = ((f"{unreadable}/{os.path.basename(source)}", target) for source, target in covers)
             return [word for pair in sources for word in ("--ro-bind", *pair)], []
-        handles.append(_memory_file(_listing(covers), held))
+        handles.append(_unnamed_file(_listing(covers), held))
         return ["--cap-add", "CAP_SYS_ADMIN"], [*namespace.python("cover.py"), str(handles[-1]), "run"]
 
     def _hold_mount_points_in_tmp(self, layout: list[Mount], held: ExitStack) -> None:
@@ -220,9 +221,9 @@ def _listing(covers: list[Cover]) -> bytes:
     return b"\0".join(os.fsencode(path) for cover in covers for path in cover)
 
 
-def _memory_file(content: bytes, held: ExitStack) -> int:
-    handle = os.memfd_create("omp")
-    held.callback(os.close, handle)
+def _unnamed_file(content: bytes, held: ExitStack) -> int:
+    """Python as conda builds it has no `memfd_create`."""
+    handle = held.enter_context(tempfile.TemporaryFile()).fileno()  # noqa: SIM115
     os.pwrite(handle, content, 0)
     return handle
 
