@@ -27,7 +27,7 @@ def printable(text: str) -> str:
 
 def strip_colours(text: str) -> str:
     """Drop the colour codes of a program's output, which are noise to a model."""
-    return re.sub(r"\x1b\[[0-9;]*[mK]", "", text) if "\x1b" in text else text
+    return re.sub(r"\x1b\[[0-9;:]*[mK]", "", text) if "\x1b" in text else text
 
 
 def one_line(text: str, width: int = 100) -> str:

@@ -9,7 +9,7 @@ from omp.agent.host import Host
 from omp.base import secrets
 from omp.base.text import count
 from omp.features.shell.launch import Launch
-from omp.features.shell.output.redraws import final_text, without_colours
+from omp.features.shell.output.redraws import final_text
 
 SHORT_CHARS = 6000
 TABLE_CHARS = 12_000  # like lines up to this size may well be the results that a script was run for
@@ -29,7 +29,7 @@ async def digest(output: str, launch: Launch, host: Host) -> str:
     budget = overflow.result_budget(host) - RESERVED_CHARS
     if len(output) <= min(SHORT_CHARS, budget) and not any(control in output for control in "\x1b\r\b"):
         return output
-    output = secrets.mask(without_colours(output))  # a colour, or a later cut, could split a key
+    output = secrets.mask(output)  # before cutting, which could split a key
     if len(output) < THREAD_CHARS:
         made = _digested(output, launch, budget)
     else:

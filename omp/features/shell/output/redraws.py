@@ -20,10 +20,6 @@ def final_text(output: str) -> str:
     return "\n".join(map(_final_line, lines))
 
 
-def without_colours(output: str) -> str:
-    return re.sub(r"\x1b\[[\d;:]*m", "", output)
-
-
 def _final_line(line: str) -> str:
     versions = _ESCAPE.sub("", _TO_LINE_START.sub("\r", line)).split("\r")
     last = next((version for version in reversed(versions) if version.strip()), versions[0])
