@@ -184,7 +184,7 @@ def test_ignored_files_that_a_command_made_come_back_and_replace_nothing(user, m
     mine = user.write("out/b.txt", "mine")
     work = (
         "mkdir -p out __pycache__ coverage; "
-        "echo new | tee .coverage coverage/a report.csv out/{a,b}.txt __pycache__/x.pyc"
+        "echo new | tee .coverage coverage/lcov.info report.csv out/{a,b}.txt __pycache__/x.pyc"
     )
     cast = Cast(model, main=[tasks(APART)], worker_1=[call("bash", command=work)])
     stderr = user.chat(flags=YOLO).stderr
@@ -194,6 +194,14 @@ def test_ignored_files_that_a_command_made_come_back_and_replace_nothing(user, m
     assert (aside / "out/b.txt").read_text() == "new\n" and aside.name in stderr
     assert "coverage" not in cast["main"][1].results[0]
     assert "out/a.txt and report.csv" in cast["main"][1].results[0]
+
+
+def test_an_ignored_file_in_the_projects_own_coverage_folder_comes_back(user, model, committed):
+    user.write(".gitignore", "*.csv\n")
+    user.write("coverage/policies.py", "LIMIT = 1\n")
+    Cast(model, main=[tasks(APART)], worker_1=[call("bash", command="echo new > coverage/claims.csv")])
+    user.chat(flags=YOLO)
+    assert (user.project / "coverage/claims.csv").read_text() == "new\n"
 
 
 def test_no_filter_runs_and_nothing_enters_the_users_git(user, model, committed):

@@ -10,7 +10,9 @@ from pathlib import Path
 from omp.base import storage
 from omp.workspace import rebuilt
 
-LEFT_BY_CHECKS = {".coverage", "coverage", "htmlcov", ".nyc_output", ".eslintcache", "tsconfig.tsbuildinfo"}
+LEFT_BY_CHECKS = {".coverage", "htmlcov", ".nyc_output", ".eslintcache", "tsconfig.tsbuildinfo"}
+COVERAGE_REPORTS = {"lcov.info", "lcov-report", "coverage-final.json", "clover.xml", ".resultset.json"}
+"""One of these tells a tool's `coverage` folder from a project's own."""
 
 
 def set_aside(copy: Path, listed: Iterable[str], aside: Path) -> list[str]:
@@ -62,6 +64,10 @@ def _files_in(path: Path) -> Iterator[Path]:
 
 
 def _is_disposable(path: Path) -> bool:
-    return path.name in LEFT_BY_CHECKS or (
-        path.is_dir() and not path.is_symlink() and rebuilt.is_rebuilt(path)
-    )
+    if path.name in LEFT_BY_CHECKS:
+        return True
+    if path.is_symlink() or not path.is_dir():
+        return False
+    if path.name == "coverage" and not COVERAGE_REPORTS.isdisjoint(os.listdir(path)):
+        return True
+    return rebuilt.is_rebuilt(path)
