@@ -63,8 +63,8 @@ class Git:
 
         `git add` would run `git status` in each submodule, with the filters of that one's own configuration.
         """
-        packages = tuple(await self._untracked_packages())
         listed = await self.names("ls-files", "--modified", "--others", "--exclude-standard")
+        packages = tuple(await self._untracked_packages(listed)) if listed else ()
         names = [*(name for name in listed if not name.startswith(packages)), *ignored]
         filtered = await self._filtered()  # the index holds what their filter made of them
         gone = [name for name in names if not self._is_there(name)]
@@ -73,12 +73,13 @@ class Git:
         await self._update(["--add", "--remove", "--replace"], present)
         return [name for name in names if name.endswith("/")]
 
-    async def _untracked_packages(self) -> list[str]:
+    async def _untracked_packages(self, listed: list[str]) -> list[str]:
         """Folders of installed packages are no part of the work, whether or not git ignores them."""
         found = []
         for folder in filter(rebuilt.is_rebuilt, dependencies.installed(self._root)):
             name = f"{folder.relative_to(self._root)}/"
-            if not await self.run("--literal-pathspecs", "ls-files", "--", name):
+            is_listed = any(each.startswith(name) for each in listed)  # most are ignored
+            if is_listed and not await self.run("--literal-pathspecs", "ls-files", "--", name):
                 found.append(name)
         return found
 

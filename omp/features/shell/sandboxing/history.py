@@ -76,10 +76,11 @@ def _is_granted(change: Change, host: Host) -> bool:
     if not change.verbs:
         return False
     verb = change.verbs[0]
-    allowed = host.grants.of_kind("command")
+    granted = host.grants.all()
+    allowed = [value for kind, value in granted if kind == "command"]
     if setting := host.settings.schema.get(ALLOW_KEY):
         allowed += (pattern for _, listed in host.settings.each(setting) for pattern in listed)
-    return verb in host.grants.of_kind(GIT) or any(patterns.matches(pattern, verb) for pattern in allowed)
+    return (GIT, verb) in granted or any(patterns.matches(pattern, verb) for pattern in allowed)
 
 
 def _remedy(verb: str) -> str:
